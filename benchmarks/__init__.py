@@ -1,0 +1,1 @@
+"""ASV classes around the workloads in jaxperf.workloads, one file an area."""

@@ -1,0 +1,1 @@
+"""A performance regression tracker for JAX."""

@@ -1,0 +1,1 @@
+"""The commands, and their terminal, Markdown and JSON output."""

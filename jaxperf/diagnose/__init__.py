@@ -1,0 +1,1 @@
+"""From a slowdown to its release, its commit and its cause."""

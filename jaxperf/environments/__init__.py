@@ -1,0 +1,1 @@
+"""Finding a Python, and building and caching an environment for each target."""

@@ -1,0 +1,13 @@
+"""The errors that users are meant to read."""
+
+
+class JaxperfError(Exception):
+    """Bad input or a broken set-up. The message names the cause and the next step."""
+
+
+class BuildError(JaxperfError):
+    """An environment could not be resolved or built."""
+
+
+class NoSolutionError(BuildError):
+    """The index answered, and no set of packages meets the requirements."""

@@ -1,0 +1,1 @@
+"""Driving workers: rounds, paired comparisons and sweeps."""

@@ -1,0 +1,1 @@
+"""Code that runs beside the measured JAX. It imports only the standard library, NumPy, JAX and asv_runner."""

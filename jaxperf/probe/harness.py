@@ -1,0 +1,125 @@
+"""Base classes that turn a workload into an ASV benchmark. They behave alike under asv and under jaxperf."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import jax
+
+from jaxperf.probe import fingerprint, identity, runtime
+from jaxperf.workloads import Workload
+
+T = TypeVar("T")
+
+FULL_SIZE = os.environ.get("JAXPERF_SIZE") == "full"
+_BATCH_SECONDS = 0.004
+
+
+def sized(default: T, full: T) -> T:
+    """Choose by `--size`."""
+    return full if FULL_SIZE else default
+
+
+class Benchmark(ABC):
+    """What every benchmark of ours shares. Use a subclass, or add a `track_` or `timeraw_` method."""
+
+    timeout = sized(120, 1800)
+    study: str | None = None
+    """Names a study. Cases that differ only in the parameter `variant` are shown side by side."""
+    x64 = False
+    shares_process = True
+    """May follow benchmarks of other modules in one worker."""
+
+    @abstractmethod
+    def workload(self, *params: Any, **_: Any) -> Any: ...
+
+    @cached_property
+    def version(self) -> str:
+        return fingerprint.version_of(type(self), sized("default", "full"))
+
+    def build(self, *params: Any) -> Any:
+        """The workload, once this process is known to have loaded the JAX that was asked for."""
+        identity.verify()
+        if self.x64:
+            jax.config.update("jax_enable_x64", True)
+        return self.workload(*params)
+
+
+class Timed(Benchmark):
+    """Times a call of the workload: already compiled, checked, and blocked on."""
+
+    # A process can run steadily 10-20% off, so asv gets many processes and few samples from each.
+    # With so few samples its significance test cannot be swayed by one odd process.
+    rounds = 8
+    repeat = 1
+    number = 1
+    warmup_time = 0.05
+
+    _workload: Workload | None = None
+    _batch = 1
+
+    def setup(self, *params: Any) -> None:
+        # asv runs this before every call, so the costly part happens only once.
+        if self._workload is None:
+            runtime.settle_allocator()
+            workload: Workload = self.build(*params)
+            started = time.perf_counter()
+            workload.verify()
+            self._workload, self._args = workload, workload.args
+            if not workload.fresh_args and time.perf_counter() - started < 1:
+                self._choose_batch()
+        if self._workload.fresh_args:
+            self._args = jax.block_until_ready(self._workload.fresh_args())
+
+    def _choose_batch(self) -> None:
+        while True:
+            started = time.perf_counter()
+            self.time_call()
+            elapsed = time.perf_counter() - started
+            if elapsed > _BATCH_SECONDS / 8:
+                self._batch = max(1, round(self._batch * _BATCH_SECONDS / elapsed))
+                return
+            self._batch *= 4
+
+    def timer(self) -> float:
+        """A clock slowed by the batch size, so that a batch reads as one call."""
+        return time.perf_counter() / self._batch
+
+    def time_call(self, *params: Any) -> None:
+        assert self._workload
+        run, args, block = self._workload.run, self._args, runtime.block
+        for _ in range(self._batch):
+            block(run(*args))
+
+
+class Counted(Benchmark):
+    """Reports a number that does not depend on timing. The workload is checked first."""
+
+    unit = "count"
+
+    @abstractmethod
+    def count(self, call: Callable[[], Any], workload: Workload) -> float: ...
+
+    def track_count(self, *params: Any) -> float:
+        workload: Workload = self.build(*params)
+        workload.verify()
+        args = workload.fresh_args() if workload.fresh_args else workload.args
+        return self.count(lambda: runtime.block(workload.run(*args)), workload)
+
+
+class PeakMemory(Benchmark):
+    """The peak resident memory of a fresh process that runs the workload once."""
+
+    unit = "bytes"
+    needs_fresh_process = True
+
+    def track_peak_memory(self, *params: Any) -> int:
+        # Not `peakmem_`: on Linux, asv's reading starts from the parent process's peak.
+        workload: Workload = self.build(*params)
+        result = jax.block_until_ready(workload.run(*workload.args))
+        peak = runtime.peak_memory()
+        workload.check(result)
+        return peak

@@ -1,0 +1,28 @@
+"""Groups the benchmarks that are ways of writing the same thing."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from jaxperf.records.model import BenchmarkInfo
+
+
+@dataclass(frozen=True)
+class Contest:
+    study: str
+    title: str
+    variants: dict[str, str]
+    """Variant to benchmark name."""
+
+
+def contests(benchmarks: Iterable[BenchmarkInfo]) -> list[Contest]:
+    """Within each study, the sets of benchmarks that differ only in the parameter `variant`."""
+    grouped: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for benchmark in benchmarks:
+        params = dict(zip(benchmark.param_names, benchmark.params, strict=False))
+        if benchmark.study and "variant" in params:
+            variant = params.pop("variant").strip("'\"")
+            owner = benchmark.function.rpartition(".")[0] or benchmark.function
+            title = " ".join([owner, *(f"{name}={value}" for name, value in params.items())])
+            grouped[benchmark.study, title][variant] = benchmark.name
+    return [Contest(study, title, variants) for (study, title), variants in sorted(grouped.items())]

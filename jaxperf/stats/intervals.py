@@ -1,0 +1,62 @@
+"""Estimates of a ratio from process pairs. Everything here is in natural logarithms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from statistics import fmean, median
+
+# A few pairs can agree by luck. The variance is pooled with two imaginary pairs of a typical spread.
+PRIOR_SPREAD = 0.05
+PRIOR_PAIRS = 2
+
+
+def log_ratio(base: float, head: float) -> float:
+    """Positive where head is the greater. Infinite where the value leaves or crosses zero."""
+    if base == head:
+        return 0.0
+    if min(base, head) > 0:
+        return math.log(head) - math.log(base)
+    if max(base, head) < 0:
+        return math.log(-base) - math.log(-head)
+    return math.copysign(math.inf, head - base)
+
+
+def pair_log_ratio(base: Sequence[float], head: Sequence[float]) -> float:
+    """One pair's observation. Samples taken back to back share the machine's drift, which cancels."""
+    middle = median(log_ratio(a, b) for a, b in zip(base, head, strict=False))
+    return 0.0 if math.isnan(middle) else middle
+
+
+@cache
+def _t_quantile(freedom: int, alpha: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - alpha / 2))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    centre: float
+    error: float
+    freedom: int
+
+    def interval(self, alpha: float = 0.1) -> tuple[float, float]:
+        reach = _t_quantile(self.freedom, alpha) * self.error
+        return self.centre - reach, self.centre + reach
+
+
+def trimmed_estimate(observations: Sequence[float]) -> Estimate:
+    """The trimmed mean with Tukey and McLaughlin's standard error, moderated by the prior."""
+    ordered = sorted(observations)
+    if len(ordered) > 1 and ordered[0] == ordered[-1]:  # A count, which has no noise.
+        return Estimate(ordered[0], 0.0, len(ordered))
+    cut = len(ordered) // 8
+    kept = ordered[cut : len(ordered) - cut]
+    if not all(map(math.isfinite, kept)):
+        return Estimate(kept[0], 0.0, 1) if kept[0] == kept[-1] else Estimate(0.0, math.inf, 1)
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    middle = fmean(winsorized)
+    squares = sum((value - middle) ** 2 for value in winsorized) + PRIOR_PAIRS * PRIOR_SPREAD**2
+    freedom = len(kept) - 1 + PRIOR_PAIRS
+    return Estimate(fmean(kept), math.sqrt(squares / freedom / len(kept)), freedom)

@@ -1,0 +1,1 @@
+"""The release catalogue, version spellings and commits of JAX."""
