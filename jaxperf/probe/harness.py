@@ -3,11 +3,13 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
 import jax
+from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from jaxperf.probe import fingerprint, identity, runtime
 from jaxperf.workloads import Workload
@@ -21,6 +23,15 @@ _BATCH_SECONDS = 0.004
 def sized(default: T, full: T) -> T:
     """Choose by `--size`."""
     return full if FULL_SIZE else default
+
+
+@contextmanager
+def _skipping() -> Iterator[None]:
+    """Outside `setup`, asv takes only its own subclass of NotImplementedError as a skip."""
+    try:
+        yield
+    except NotImplementedError as error:
+        raise SkipNotImplemented(str(error)) from error
 
 
 class Benchmark(ABC):
@@ -90,7 +101,8 @@ class Timed(Benchmark):
 
     def time_call(self, *params: Any) -> None:
         assert self._workload
-        run, args, block = self._workload.run, self._args, runtime.block
+        run, args = self._workload.run, self._args
+        block = runtime.block if self._workload.asynchronous else id
         for _ in range(self._batch):
             block(run(*args))
 
@@ -104,10 +116,12 @@ class Counted(Benchmark):
     def count(self, call: Callable[[], Any], workload: Workload) -> float: ...
 
     def track_count(self, *params: Any) -> float:
-        workload: Workload = self.build(*params)
+        with _skipping():
+            workload: Workload = self.build(*params)
         workload.verify()
         args = workload.fresh_args() if workload.fresh_args else workload.args
-        return self.count(lambda: runtime.block(workload.run(*args)), workload)
+        with _skipping():
+            return self.count(lambda: runtime.block(workload.run(*args)), workload)
 
 
 class PeakMemory(Benchmark):
@@ -118,8 +132,26 @@ class PeakMemory(Benchmark):
 
     def track_peak_memory(self, *params: Any) -> int:
         # Not `peakmem_`: on Linux, asv's reading starts from the parent process's peak.
-        workload: Workload = self.build(*params)
+        with _skipping():
+            workload: Workload = self.build(*params)
         result = jax.block_until_ready(workload.run(*workload.args))
         peak = runtime.peak_memory()
         workload.check(result)
         return peak
+
+
+class FreshProcess(Benchmark):
+    """Times source code in a new interpreter. The workload is that code, and it imports `jax`."""
+
+    rounds = 4
+    repeat = 1
+    number = 1
+    warmup_time = 0
+
+    def timeraw_process(self, *params: Any) -> str:
+        # `build` vouches for this process's JAX. The new one must load the same, and is told in a form
+        # that survives asv's quoting.
+        source = self.build(*params)
+        return (
+            f"{source}\nassert jax.__file__.encode().hex() == '{jax.__file__.encode().hex()}', jax.__file__"
+        )

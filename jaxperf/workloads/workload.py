@@ -17,6 +17,8 @@ class Workload:
     check: Callable[[Any], None]
     fresh_args: Callable[[], tuple[Any, ...]] | None = None
     """Replaces `args` before every call, for work that JAX would otherwise do only once."""
+    asynchronous: bool = True
+    """False for NumPy alone, where looking for something to wait for could cost more than the work."""
 
     def verify(self) -> None:
         """Run once and check the result."""
