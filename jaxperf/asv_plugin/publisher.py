@@ -1,0 +1,46 @@
+"""What `asv publish` gains from the plugin. asv calls every OutputPublisher, in their order."""
+
+import html
+from pathlib import Path
+from typing import Any
+
+from asv.publishing import OutputPublisher
+
+from jaxperf.asv_plugin.first_use import as_user_error
+from jaxperf.asv_plugin.result_files import clean_text
+
+
+class PlainText(OutputPublisher):
+    """Cleans what asv's pages will insert as raw HTML. By now asv has matched results to parameters."""
+
+    name = "jaxperf-plain-text"
+    order = -1
+
+    @classmethod
+    def publish(cls, conf: Any, repo: Any, benchmarks: Any, graphs: Any, revisions: Any) -> None:
+        for entry in benchmarks.values():
+            entry["code"] = html.escape(entry.get("code") or "")
+            entry["param_names"] = [clean_text(name) for name in entry["param_names"]]
+            entry["params"] = [[clean_text(value) for value in values] for values in entry["params"]]
+            entry.update({key: clean_text(entry[key]) for key in ("unit", "pretty_name") if entry.get(key)})
+
+
+class Dashboard(OutputPublisher):
+    """Puts our pages in front of asv's. It runs last, so that its manifest covers the others' files."""
+
+    name = "jaxperf"
+
+    @classmethod
+    def publish(cls, conf: Any, repo: Any, benchmarks: Any, graphs: Any, revisions: Any) -> None:
+        from jaxperf.asv_plugin.stock import read_history
+        from jaxperf.dashboard.folder import SITE_MANIFEST, write_manifest
+        from jaxperf.dashboard.site import write_site
+
+        out = Path(conf.html_dir)
+        with as_user_error():
+            history = getattr(conf, "jaxperf_history", None) or read_history(Path(conf.results_dir))
+        if history:
+            # asv's page stays beside its data, and our front page forwards asv's `#` links to it.
+            (out / "index.html").rename(out / "asv.html")
+            write_site(history, out)
+        write_manifest(out, SITE_MANIFEST, to_come=("index.json", "info.json"))

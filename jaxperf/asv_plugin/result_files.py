@@ -1,0 +1,131 @@
+"""asv's files in a results folder. We read and write them ourselves, as asv's own writes are not atomic."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from asv.benchmarks import Benchmarks
+from asv.machine import Machine
+from asv.results import Results
+
+from jaxperf.files import digest, write_atomically
+
+Row = dict[str, Any]
+OnDamage = Callable[[Path, str], None]
+
+_MAX_BYTES = 200_000_000
+_UNSAFE_IN_NAME = re.compile(r"""[<>&"'()/\\\x00-\x1f\x7f]|^[.-]""")
+_LOOKALIKES = str.maketrans('<>&"', "\u2039\u203a\uff06\u201d")
+
+
+def clean_text(text: str) -> str:
+    """asv's pages insert text as raw HTML, and sometimes as text, so it cannot simply be escaped."""
+    return "".join(c if c.isprintable() else "?" for c in text).translate(_LOOKALIKES)
+
+
+def clean_name(name: str) -> str:
+    """For a name that asv also makes into a path. One that had to change gains a hash, to stay unique."""
+    if name and len(name.encode(errors="replace")) <= 200 and not _UNSAFE_IN_NAME.search(name):
+        return name
+    return f"{_UNSAFE_IN_NAME.sub('_', name)[:45]}_{digest(name)[:8]}"
+
+
+def timestamp(moment: str) -> int:
+    """An ISO date or time as asv stores it."""
+    parsed = datetime.fromisoformat(moment)
+    return int(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() * 1000)
+
+
+def is_stock(row: Row) -> bool:
+    """asv stamps every row that it measures. Ours have no stamp, and asv keeps them so when it rewrites a file."""
+    return row.get("started_at") is not None
+
+
+@dataclass
+class ResultFile:
+    """One machine's results for one commit in one environment."""
+
+    header: dict[str, Any]
+    rows: dict[str, Row]
+
+    def save(self, path: Path) -> None:
+        columns = list(dict.fromkeys(column for row in self.rows.values() for column in row))
+        table = {name: [row.get(column) for column in columns] for name, row in self.rows.items()}
+        _save(path, self.header | {"result_columns": columns, "results": table}, Results.api_version)
+
+
+def _save(path: Path, content: dict[str, Any], version: int) -> None:
+    text = json.dumps(content | {"version": version}, sort_keys=True).encode()
+    if not path.exists() or path.read_bytes() != text:
+        write_atomically(path, text)
+
+
+def _load(path: Path, version: int, check: Callable[[Any], Any], on_damage: OnDamage) -> Any:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise ValueError(f"over {_MAX_BYTES // 10**6} MB")
+        stored = json.loads(path.read_bytes())
+        if stored.pop("version") != version:
+            raise ValueError("the format of another asv")
+        return check(stored)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        on_damage(path, f"{type(error).__name__}: {error}")
+        return None
+
+
+def _expect(kind: type, *values: object) -> None:
+    if not all(isinstance(value, kind) for value in values):
+        raise TypeError(f"a field is not a {kind.__name__}")
+
+
+def _result_file(stored: dict[str, Any]) -> ResultFile:
+    columns, table = stored.pop("result_columns"), stored.pop("results")
+    _expect(str, stored["commit_hash"], stored["env_name"], stored["params"]["machine"])
+    _expect(dict, stored.setdefault("env_vars", {}))
+    rows = {name: dict(zip(columns, row, strict=False)) for name, row in table.items()}
+    for row in rows.values():
+        _expect(list, row["result"] or [], *(row["params"] or []))
+        _expect(str, row.get("version") or "", *(value for values in row["params"] or [] for value in values))
+        _expect(int, row.get("started_at") or 0)
+    return ResultFile(stored, rows)
+
+
+def _listing(stored: dict[str, Any]) -> dict[str, Any]:
+    for entry in stored.values():
+        _expect(str, entry["name"], entry["unit"], entry["type"], entry["version"], *entry["param_names"])
+        _expect(str, entry.get("code") or "", *(value for values in entry["params"] for value in values))
+    return stored
+
+
+def _machine(stored: dict[str, Any]) -> dict[str, Any]:
+    _expect(str, stored["machine"])
+    return stored
+
+
+def load_result_files(results: Path, on_damage: OnDamage) -> Iterator[tuple[Path, ResultFile]]:
+    for path in sorted(results.glob(f"*/{'[0-9a-f]' * 8}-*.json")):
+        if loaded := _load(path, Results.api_version, _result_file, on_damage):
+            yield path, loaded
+
+
+def load_listing(results: Path, on_damage: OnDamage) -> dict[str, Any]:
+    """benchmarks.json: what asv knows of each benchmark function."""
+    return _load(results / "benchmarks.json", Benchmarks.api_version, _listing, on_damage) or {}
+
+
+def save_listing(results: Path, listing: dict[str, Any]) -> None:
+    _save(results / "benchmarks.json", listing, Benchmarks.api_version)
+
+
+def load_machine(results: Path, name: str, on_damage: OnDamage) -> dict[str, Any]:
+    return _load(results / name / "machine.json", Machine.api_version, _machine, on_damage) or {}
+
+
+def save_machine(results: Path, fields: dict[str, Any]) -> None:
+    _save(results / fields["machine"] / "machine.json", fields, Machine.api_version)

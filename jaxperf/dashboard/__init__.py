@@ -1,0 +1,1 @@
+"""The static site: pages, downloads and feed, rendered from the history."""

@@ -1,0 +1,77 @@
+"""Confirmed steps across a series, and the changes of surroundings that may explain them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from jaxperf.records.history import Curve, Series, Step
+
+# The same margin that a verdict needs by default.
+NOTICEABLE = 1.1
+
+
+def latest_release(curve: Curve) -> str | None:
+    return next((p.release for p in reversed(curve.points.values()) if p.value is not None), None)
+
+
+@dataclass(frozen=True)
+class Change:
+    curve: Curve
+    step: Step
+
+    @property
+    def size(self) -> float:
+        """At least 1, either way. A count that leaves or reaches zero has no ratio, and counts as doubled."""
+        return max(self.step.ratio, 1 / self.step.ratio) if self.step.ratio else 2.0
+
+    @cached_property
+    def now(self) -> float:
+        """The latest point over the point before the step. No paired comparison stands behind it."""
+        was = self.curve.points[self.step.before].value or 0.0
+        latest = self.curve.points[latest_release(self.curve) or self.step.after].value or 0.0
+        if was > 0:
+            return latest / was
+        return math.inf if latest > was else 1.0
+
+    @property
+    def is_open(self) -> bool:
+        """A regression with no confirmed fix, from which the curve has not drifted back either."""
+        if not self.step.slower or self.step.fixed_in:
+            return False
+        return self.step.after == latest_release(self.curve) or self.now > NOTICEABLE
+
+    @property
+    def fixes(self) -> list[Step]:
+        return [step for step in self.curve.steps if step.fixed_in == self.step.after]
+
+
+def changes_of(curves: Iterable[Curve]) -> list[Change]:
+    return [Change(curve, step) for curve in curves for step in curve.steps]
+
+
+def by_release(series: Series) -> dict[str, list[Change]]:
+    """Newest release first. Within one: regressions, then improvements, the largest of each first."""
+    grouped: dict[str, list[Change]] = {release: [] for release in reversed(series.releases)}
+    for change in sorted(changes_of(series.curves.values()), key=lambda c: (not c.step.slower, -c.size)):
+        grouped[change.step.after].append(change)
+    return grouped
+
+
+def unfixed(series: Series) -> list[Change]:
+    """Ranked by how much of the step is left."""
+    still_open = [change for change in changes_of(series.curves.values()) if change.is_open]
+    return sorted(still_open, key=lambda change: -min(change.size, change.now))
+
+
+def surroundings(series: Series) -> dict[str, list[str]]:
+    """For each release measured on another Python or NumPy X.Y than the one before it: the new ones."""
+    found: dict[str, list[str]] = {}
+    last: dict[str, str] = {}
+    for release, target in series.releases.items():
+        for name, version in (("Python", target.python), ("NumPy", target.packages.get("numpy", ""))):
+            if minor := ".".join(version.split(".")[:2]):
+                if last.get(name, minor) != minor:
+                    found.setdefault(release, []).append(f"{name} {minor}")
+                last[name] = minor
+    return found

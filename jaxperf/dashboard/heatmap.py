@@ -1,0 +1,61 @@
+"""The heat map of benchmarks by release. A row is a few SVG paths, so that thousands of cells stay light."""
+
+from bisect import bisect
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import median
+
+from jaxperf.dashboard.chart import values_of
+from jaxperf.dashboard.wording import point_words
+from jaxperf.records.history import Curve, Point, Series
+
+BANDS = (1.1, 1.3, 2, 4)
+
+
+@dataclass(frozen=True)
+class Row:
+    curve: Curve
+    paths: dict[str, str]
+    """By CSS class. A cell is 10 by 10."""
+    readings: list[str]
+
+
+def shade(point: Point, typical: float) -> str:
+    """`s1` to `s4` above the typical value, `f1` to `f4` below it, or else `level` or the point's status."""
+    if point.value is None:
+        return point.status
+    if point.value == typical:
+        return "level"
+    low, high = sorted((point.value, typical))
+    band = bisect(BANDS, high / low) if low > 0 else len(BANDS)
+    return f"{'s' if point.value > typical else 'f'}{band}" if band else "level"
+
+
+def _row(curve: Curve, column: dict[str, int]) -> Row:
+    typical = median(values_of(curve).values() or [0.0])
+    points = [curve.points.get(release) for release in column]
+    paths: dict[str, str] = defaultdict(str)
+    start = 0
+    for name, run in groupby(shade(point, typical) if point else None for point in points):
+        width = 10 * len(list(run))
+        if name == "failed":
+            paths[name] += "".join(f"M{x + 3} 3l4 4m0-4l-4 4" for x in range(start, start + width, 10))
+        elif name == "skipped":
+            paths[name] += "".join(f"M{x + 3} 5h4" for x in range(start, start + width, 10))
+        elif name:
+            paths[name] += f"M{start} 0h{width}v10h-{width}z"
+        start += width
+    for step in curve.steps:
+        left = 10 * column[step.after] + 2
+        paths["mark"] += f"M{left} 7h6l-3-4z" if step.slower else f"M{left} 3h6l-3 4z"
+    return Row(curve, paths, [point_words(point, curve.benchmark.unit) for point in points])
+
+
+def rows_by_area(series: Series) -> dict[str, list[Row]]:
+    """An area is the first part of a benchmark's name: its file."""
+    column = {release: index for index, release in enumerate(series.releases)}
+    areas: dict[str, list[Row]] = defaultdict(list)
+    for curve in series.curves.values():
+        areas[curve.benchmark.function.partition(".")[0]].append(_row(curve, column))
+    return areas

@@ -1,0 +1,99 @@
+"""Renders every page and download of the site into a folder."""
+
+import json
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from jaxperf.dashboard import addresses, changes, chart, downloads, heatmap, wording
+from jaxperf.dashboard.standings import standings_by_study
+from jaxperf.dashboard.upgrade import upgrade_data
+from jaxperf.records.history import Series
+from jaxperf.units import format_value
+
+_STATIC = Path(__file__).with_name("static")
+# XML forbids these, even escaped. Error output brings them in.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.globals.update(
+        addresses=addresses,
+        changes=changes,
+        chart=chart,
+        heatmap=heatmap,
+        wording=wording,
+        format_value=format_value,
+        urn=lambda *parts: uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(parts)).urn,
+    )
+    return templates
+
+
+def _page(template: str, root: str, **context: Any) -> str:
+    """`root` leads from the page to the site's top. Every link is relative, so any prefix works."""
+    home = f"{root}{addresses.series_folder(context['series'])}/"
+    page = _templates().get_template(template).render(context, root=root, home=home, template=template)
+    return _UNPRINTABLE.sub("?", page)
+
+
+def _series_files(series: Series, history: Sequence[Series], in_front: bool) -> Iterator[tuple[str, str]]:
+    folder = addresses.series_folder(series)
+    studies = standings_by_study(series)
+    page = partial(
+        _page,
+        series=series,
+        history=history,
+        studies=studies,
+        labels={release: wording.release_label(target) for release, target in series.releases.items()},
+        x=chart.columns(series.releases),
+        surroundings=changes.surroundings(series),
+        by_release=changes.by_release(series),
+    )
+    overview = partial(page, "overview.html", areas=heatmap.rows_by_area(series))
+    if in_front:
+        yield "index.html", overview("")
+    yield f"{folder}/index.html", overview("../")
+    yield f"{folder}/upgrade.html", page("upgrade.html", "../", data=upgrade_data(series))
+    for name in ("releases.html", "studies.html", "feed.xml"):
+        yield f"{folder}/{name}", page(name, "../")
+    for name, curve in series.curves.items():
+        yield f"{folder}/{addresses.benchmark_page(name)}", page("benchmark.html", "../../", curve=curve)
+    document = downloads.history_document(series)
+    yield f"{folder}/history.json", json.dumps(document, allow_nan=False)
+    for name, table in downloads.tables(document).items():
+        yield f"{folder}/{name}", table
+
+
+def write_site(history: Sequence[Series], out: Path) -> None:
+    """The series with the most points is the one in front."""
+    front = max(history, key=lambda series: sum(len(curve.points) for curve in series.curves.values()))
+
+    def write(name: str, content: str) -> None:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_bytes(content.encode(errors="replace"))
+
+    for series in history:
+        for name, content in _series_files(series, history, series is front):
+            write(name, content)
+    for path in _STATIC.iterdir():
+        write(f"static/{path.name}", path.read_text("utf-8"))
+    listed = [
+        {"folder": addresses.series_folder(s), "machine": s.machine.name, "device": s.device, "size": s.size}
+        for s in history
+    ]
+    write("series.json", json.dumps({"schema": downloads.SCHEMA, "series": listed}))

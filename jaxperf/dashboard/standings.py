@@ -1,0 +1,51 @@
+"""How the variants of a study stand against each other, now and over releases."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from jaxperf.dashboard.chart import Scale, log_scale, values_of
+from jaxperf.records.history import Curve, Series
+from jaxperf.records.studies import Contest, contests
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    curve: Curve
+    ratios: dict[str, float]
+    """By release: its value over the leader's."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    title: str
+    release: str
+    """The newest release on which the most variants ran."""
+    variants: list[Variant]
+    """The leader on that release first."""
+    scale: Scale
+    largest: float
+
+
+def _standing(contest: Contest, series: Series) -> Standing:
+    curves = {variant: series.curves[name] for variant, name in contest.variants.items()}
+    values = {variant: values_of(curve) for variant, curve in curves.items()}
+    release = max(reversed(series.releases), key=lambda r: sum(r in known for known in values.values()))
+    order = sorted(curves, key=lambda variant: values[variant].get(release, float("inf")))
+    leader = {r: value for r, value in values[order[0]].items() if value > 0}
+    variants = [
+        Variant(
+            name, curves[name], {r: v / leader[r] for r, v in values[name].items() if r in leader and v > 0}
+        )
+        for name in order
+    ]
+    ratios = [ratio for variant in variants for ratio in variant.ratios.values()]
+    largest = max(known.get(release, 0.0) for known in values.values())
+    return Standing(contest.title, release, variants, log_scale([1.0, *ratios]), largest)
+
+
+def standings_by_study(series: Series) -> dict[str, list[Standing]]:
+    studies: dict[str, list[Standing]] = defaultdict(list)
+    for contest in contests(curve.benchmark for curve in series.curves.values()):
+        studies[contest.study].append(_standing(contest, series))
+    return studies

@@ -1,0 +1,52 @@
+"""The data from which static/upgrade.js compares any two releases. Lists go by release."""
+
+import math
+import shlex
+from typing import Any
+
+from jaxperf.dashboard import wording
+from jaxperf.dashboard.addresses import benchmark_page
+from jaxperf.dashboard.changes import NOTICEABLE
+from jaxperf.records.history import Curve, Series
+
+
+def _benchmark(curve: Curve, column: dict[str, int]) -> dict[str, Any]:
+    info = curve.benchmark
+    points = [curve.points.get(release) for release in column]
+    return {
+        "name": info.name,
+        "label": wording.short_name(info.name),
+        "description": info.description,
+        "page": benchmark_page(info.name),
+        "words": [wording.direction(slower, info.unit) for slower in (False, True)],
+        "values": [point.value if point else None for point in points],
+        "readings": [wording.point_words(point, info.unit) for point in points],
+        "steps": [
+            {
+                "before": column[step.before],
+                "after": column[step.after],
+                "ratio": step.ratio,
+                "slower": step.slower,
+            }
+            for step in curve.steps
+        ],
+        "checks": {
+            f"{column[before]},{column[after]}": {
+                "verdict": result.verdict,
+                "ratio": result.ratio if result.ratio and math.isfinite(result.ratio) else None,
+            }
+            for (before, after), result in curve.checks.items()
+            if before in column and after in column
+        },
+    }
+
+
+def upgrade_data(series: Series) -> dict[str, Any]:
+    column = {release: index for index, release in enumerate(series.releases)}
+    return {
+        "releases": list(column),
+        "labels": [wording.release_label(target) for target in series.releases.values()],
+        "arguments": shlex.join(series.arguments),
+        "threshold": NOTICEABLE,
+        "benchmarks": [_benchmark(curve, column) for curve in series.curves.values()],
+    }

@@ -1,0 +1,48 @@
+"""The words and commands that pages, tooltips and the feed share."""
+
+import re
+import shlex
+
+from jaxperf.records.history import Point, Series, Step
+from jaxperf.records.model import TargetInfo
+from jaxperf.units import format_ratio, format_value
+
+BRIDGED_MARK = "\N{DAGGER}"
+_HARNESS_METHOD = re.compile(r"\.(time_call|track_count)(?=\(|$)")
+
+
+def short_name(name: str) -> str:
+    """Without the method that every benchmark of its kind shares."""
+    return _HARNESS_METHOD.sub("", name, count=1)
+
+
+def release_label(target: TargetInfo) -> str:
+    return f"{target.release}{BRIDGED_MARK if target.bridged else ''}"
+
+
+def times(ratio: float) -> str:
+    return format_ratio(ratio).replace("x", "\N{MULTIPLICATION SIGN}")
+
+
+def direction(slower: bool, unit: str) -> str:
+    return ("slower" if slower else "faster") if unit == "seconds" else ("higher" if slower else "lower")
+
+
+def ratio_words(ratio: float, unit: str) -> str:
+    return f"{times(max(ratio, 1 / ratio))} {direction(ratio > 1, unit)}"
+
+
+def step_words(step: Step, unit: str) -> str:
+    if step.ratio:
+        return ratio_words(step.ratio, unit)
+    return "up from zero" if step.slower else "down to zero"
+
+
+def point_words(point: Point | None, unit: str) -> str:
+    if point is None:
+        return "not measured"
+    return point.status if point.value is None else format_value(point.value, unit)
+
+
+def compare_command(series: Series, before: str, after: str, name: str) -> str:
+    return shlex.join(["jaxperf", "compare", before, after, "-b", name, *series.arguments])
