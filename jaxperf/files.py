@@ -49,3 +49,14 @@ def locked(path: Path, *, shared: bool = False, on_wait: Callable[[], None] | No
                 on_wait()
             fcntl.flock(stream, mode)
         yield
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open() as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

@@ -47,8 +47,9 @@ def project_from(config: dict[str, Any]) -> Project:
     )
 
 
-def find_project() -> Project:
-    for path in (Path("asv.conf.json"), Path("asv.conf.jsonc")):
+def read_config(folder: Path = Path(), any_project: bool = False) -> dict[str, Any]:
+    """A folder's asv configuration, or nothing where it is absent or not for our plugin."""
+    for path in (folder / "asv.conf.json", folder / "asv.conf.jsonc"):
         if not path.is_file():
             continue
         if path.stat().st_size > MAX_CONFIG_BYTES:
@@ -61,6 +62,11 @@ def find_project() -> Project:
             raise JaxperfError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         except (ValueError, RecursionError) as error:
             raise JaxperfError(f"{path} is not valid JSON: {error}. Mend that line.") from None
-        if isinstance(config, dict) and PLUGIN in str(config.get("plugins")):
-            return project_from(config)
-    return Project()
+        if isinstance(config, dict) and (any_project or PLUGIN in str(config.get("plugins"))):
+            return config
+    return {}
+
+
+def find_project() -> Project:
+    config = read_config()
+    return project_from(config) if config else Project()

@@ -41,7 +41,7 @@ def timestamp(moment: str) -> int:
 
 
 def is_stock(row: Row) -> bool:
-    """asv stamps every row that it measures. Ours have no stamp, and asv keeps them so when it rewrites a file."""
+    """asv stamps each row that it measures. Ours have no stamp, even after asv rewrites their file."""
     return row.get("started_at") is not None
 
 

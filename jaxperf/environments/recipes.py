@@ -100,3 +100,8 @@ def with_cuda(recipe: Recipe, release: Release | None) -> Recipe:
     if not any("cuda" in name and name.startswith("jax") for name in pins):
         raise BuildError("This jax has no CUDA 12 plugin for this platform. Measure your own as python:PATH.")
     return replace(recipe, pins=pins)
+
+
+def is_bridged(release: Release) -> bool:
+    """Whether the release runs on a stand-in jaxlib, given the user's index."""
+    return bool(release.stand_in) and release_recipe(release, release.pythons[0]).bridged

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Literal
@@ -49,6 +50,8 @@ class Curve:
     steps: list[Step] = field(default_factory=list)
     checks: dict[tuple[str, str], Result] = field(default_factory=dict)
     """The latest paired comparison of each two releases, whatever its verdict."""
+    arguments: tuple[str, ...] = ()
+    """The options, such as --suite, that measure this benchmark again."""
 
 
 @dataclass
@@ -116,7 +119,7 @@ def _points(name: str, sweeps: Sequence[Record]) -> dict[str, Point]:
 
 def neighbours(curve: Curve) -> list[tuple[Point, Point]]:
     measured = [point for point in curve.points.values() if point.value is not None]
-    return list(zip(measured, measured[1:], strict=False))  # noqa: RUF007
+    return list(pairwise(measured))
 
 
 def _fix_of(step: Step, later: Iterable[Step], curve: Curve) -> str | None:
@@ -155,6 +158,7 @@ def _series(records: Sequence[Record]) -> Series:
         curve = curves[name] = Curve(
             latest[name], _points(name, [r for r in holding[name] if r.kind == "sweep"])
         )
+        curve.arguments = holding[name][-1].arguments
         dates = {}
         for record in holding[name]:
             for result in (result for result in record.results if result.name == name):

@@ -96,3 +96,8 @@ def remembered(question: object, answer: Callable[[], T], max_age: float = DAY) 
         raise
     write_atomically(path, json.dumps(fresh))
     return fresh
+
+
+def forget_answers() -> None:
+    for path in (cache_dir() / "answers").glob(f"{'[0-9a-f]' * 16}.json"):
+        path.unlink(missing_ok=True)

@@ -1,0 +1,63 @@
+"""The --accept file: slowdowns that are known and tolerated."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import json5
+
+from jaxperf.errors import JaxperfError
+from jaxperf.records.model import Result
+from jaxperf.units import format_ratio
+
+MAX_BYTES = 100_000
+_LINE = re.compile(r"(.+?)\s*[\s=:]\s*(\d+(?:\.\d+)?)x?")
+
+
+def _parse_lines(path: Path, text: str) -> dict[str, object]:
+    accepted: dict[str, object] = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if entry := re.sub(r"(^|\s)#.*", "", line).strip():
+            if not (match := _LINE.fullmatch(entry)):
+                raise JaxperfError(
+                    f"{path}, line {number}: write a benchmark's name and a ratio, as in `NAME 1.5`."
+                )
+            accepted[match[1]] = float(match[2])
+    return accepted
+
+
+def read_accepted(path: Path) -> dict[str, float]:
+    """Lines of `NAME RATIO`, or a JSON object of the same."""
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        raise JaxperfError(f"--accept needs a file of at most {MAX_BYTES // 1000} kB, and {path} is not one.")
+    content = path.read_bytes()
+    try:
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        is_json = path.suffix == ".json" or text.lstrip().startswith("{")
+        entries = json5.loads(text) if is_json else _parse_lines(path, text)
+    except (ValueError, RecursionError) as error:
+        raise JaxperfError(f"Cannot read {path}: {error}. Mend it, and save it as UTF-8.") from None
+    if not isinstance(entries, dict):
+        raise JaxperfError(f'{path} must hold one object, as in {{"NAME": 1.5}}.')
+    for name, ratio in entries.items():
+        if isinstance(ratio, bool) or not isinstance(ratio, (int, float)) or not ratio >= 1:
+            raise JaxperfError(f"{path}: {name} needs a ratio of at least 1, such as 1.5, not {ratio!r}.")
+    return {name: float(str(ratio)) for name, ratio in entries.items()}
+
+
+def tolerated_ratio(result: Result, accepted: dict[str, float]) -> float | None:
+    """A name without its parameters covers all of them."""
+    return accepted.get(result.name, accepted.get(result.name.partition("(")[0]))
+
+
+def is_accepted(result: Result, accepted: dict[str, float]) -> bool:
+    limit = tolerated_ratio(result, accepted)
+    return limit is not None and result.ratio is not None and result.ratio <= limit
+
+
+def annotated(result: Result, accepted: dict[str, float]) -> Result:
+    limit = tolerated_ratio(result, accepted)
+    if limit is None or result.verdict not in ("slower", "unsure"):
+        return result
+    word = "accepted, up to" if is_accepted(result, accepted) else "beyond the accepted"
+    return replace(result, notes=(*result.notes, f"{word} {format_ratio(limit)}"))

@@ -1,0 +1,87 @@
+"""The options that mean the same on every measuring command."""
+
+import argparse
+from pathlib import Path
+
+from jaxperf.errors import JaxperfError
+from jaxperf.options import Options
+from jaxperf.project import find_project
+
+TARGET_HELP = "a release, 'A,jaxlib==B', git:REV, python:PATH, wheels:PATH or nightly"
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", metavar="FILE", help="also write JSON; - is standard output")
+
+
+def add_measuring(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Arguments after -- go to a plain script."
+    add = parser.add_argument_group("what to measure").add_argument
+    add("-b", "--bench", metavar="REGEX", action="append", default=[], help="only benchmarks that match")
+    add("--suite", metavar="PATH", help="an asv suite, a file with run(), a script, or FILE:FUNCTION")
+    add("--form", choices=["asv", "run", "script"], help="how to read the file, if the guess is wrong")
+    add("--with", dest="extras", metavar="PACKAGE", action="append", default=[], help="also install this")
+    add("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable, such as XLA_FLAGS")
+    add("--device", choices=["cpu", "gpu"], help="default: cpu")
+    add("--size", choices=["default", "full"], help="the size of the built-in studies")
+    add = parser.add_argument_group("how sure to be").add_argument
+    add("--threshold", metavar="RATIO", type=float, default=1.1, help="the least change that counts (1.1)")
+    add("--max-pairs", metavar="N", type=int, default=16, help="process pairs before `unsure` (16)")
+    add("--budget", metavar="SECONDS", type=float, default=60, help="time for one benchmark's verdict (60)")
+    add("--timeout", metavar="SECONDS", type=float, help="when one call counts as hung")
+    add_json(parser)
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jax-repo", metavar="PATH_OR_URL", help="a clone of JAX")
+
+
+def add_nightlies(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--nightly-index", metavar="URL", help="the index for a `nightly` target")
+
+
+def add_results(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--results", metavar="DIR", type=Path, help="where records are kept (.asv/results)")
+    parser.add_argument(
+        "--machine", metavar="NAME", help="this machine's name in the records (its host name)"
+    )
+
+
+def variables_from(settings: list[str]) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise JaxperfError(f"{setting!r} sets nothing. Write NAME=VALUE.")
+        variables[name] = f"{variables[name]} {value}" if name == "XLA_FLAGS" and name in variables else value
+    return variables
+
+
+def check_writable(*files: str | None) -> None:
+    """Before minutes of measuring, not after."""
+    for path in (Path(file) for file in files if file and file != "-"):
+        if path.is_dir() or not path.absolute().parent.is_dir():
+            raise JaxperfError(f"Cannot write {path}. Name a file in a folder that exists.")
+
+
+def options_from(args: argparse.Namespace) -> Options:
+    check_writable(args.json)
+    project = find_project()
+    return Options(
+        suite=args.suite or project.suite,
+        bench=args.bench,
+        script_args=args.script_args,
+        form=args.form,
+        extras=(*project.extras, *args.extras),
+        env=variables_from(args.env),
+        device=args.device or project.device,
+        size=args.size or project.size,
+        threshold=args.threshold,
+        max_pairs=args.max_pairs,
+        budget=args.budget,
+        timeout=args.timeout,
+        jax_repo=getattr(args, "jax_repo", None),
+        nightly_index=getattr(args, "nightly_index", None),
+        machine=getattr(args, "machine", None),
+        results=getattr(args, "results", None) or project.results,
+    )

@@ -1,0 +1,83 @@
+"""jaxperf compare"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+
+from jaxperf.cli import arguments, markdown, terminal, wording
+from jaxperf.cli.accepted import annotated, is_accepted, read_accepted
+from jaxperf.cli.console import answer_console
+from jaxperf.cli.json_output import write_json, write_text
+from jaxperf.measure.comparison import Comparison, compare, differences
+from jaxperf.progress import log
+from jaxperf.records.model import Result
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", help=arguments.TARGET_HELP)
+    parser.add_argument("head", help="the same; ratios are head over base")
+    arguments.add_measuring(parser)
+    parser.add_argument("--markdown", metavar="FILE", help="also write a summary for a pull request")
+    parser.add_argument("--strict", action="store_true", help="exit 1 on `unsure` too")
+    parser.add_argument(
+        "--accept", metavar="FILE", type=Path, help="tolerated slowdowns: lines of NAME RATIO"
+    )
+    add = parser.add_argument_group("one side only").add_argument
+    for side in ("base", "head"):
+        add(f"--{side}-env", metavar="NAME=VALUE", action="append", default=[], help=f"a variable for {side}")
+        add(
+            f"--{side}-with",
+            metavar="PACKAGE",
+            action="append",
+            default=[],
+            help="a requirement, folder or git:REV",
+        )
+    arguments.add_sources(parser)
+    arguments.add_nightlies(parser)
+    arguments.add_results(parser)
+
+
+def exit_code(results: Sequence[Result], strict: bool, accepted: dict[str, float]) -> int:
+    failing = ("slower", "unsure") if strict else ("slower",)
+    if any(result.verdict in failing and not is_accepted(result, accepted) for result in results):
+        return 1
+    verdicts = {result.verdict for result in results}
+    return 2 if "failed" in verdicts or verdicts <= {"skipped"} else 0
+
+
+def _print(console: Console, comparison: Comparison) -> None:
+    terminal.print_header(console, comparison.base, comparison.head)
+    terminal.print_results(console, comparison.results)
+    for side, output in zip(("base", "head"), comparison.printed, strict=True):
+        if output.strip():
+            terminal.say(console, f"\n{side} printed:", "bold")
+            terminal.say(console, "\n".join(f"  {line}" for line in output.rstrip().splitlines()[-20:]))
+    terminal.say(console, f"\n{wording.tally(comparison.results, comparison.threshold)}", "bold")
+
+
+def run(args: argparse.Namespace) -> int:
+    accepted = read_accepted(args.accept) if args.accept else {}
+    arguments.check_writable(args.markdown)
+    comparison = compare(
+        args.base,
+        args.head,
+        arguments.options_from(args),
+        base_env=arguments.variables_from(args.base_env),
+        head_env=arguments.variables_from(args.head_env),
+        base_extras=args.base_with,
+        head_extras=args.head_with,
+    )
+    names = {name for result in comparison.results for name in (result.name, result.name.partition("(")[0])}
+    if (unused := accepted.keys() - names) and not args.bench:
+        log.warning(f"{args.accept} names no benchmark of this suite: {', '.join(sorted(unused))}")
+    comparison = replace(
+        comparison, results=tuple(annotated(result, accepted) for result in comparison.results)
+    )
+    _print(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
+    if args.markdown:
+        write_text(args.markdown, markdown.comparison_report(comparison))
+    write_json(args.json, **vars(comparison), differences=differences(comparison.base, comparison.head))
+    return exit_code(comparison.results, args.strict, accepted)

@@ -1,0 +1,27 @@
+"""JSON output, and writing any output to a file or to `-`."""
+
+import dataclasses
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+SCHEMA = 1
+
+
+def write_text(destination: str, text: str) -> None:
+    if destination == "-":
+        sys.stdout.write(text)
+    else:
+        # Not by renaming: the file may be /dev/stdout, or a CI runner's summary.
+        Path(destination).write_text(text, "utf-8")
+
+
+def _encode(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else dataclasses.asdict(value)
+
+
+def write_json(destination: str | None, **content: Any) -> None:
+    if destination:
+        text = json.dumps({"schema": SCHEMA, **content}, indent=2, default=_encode, allow_nan=False)
+        write_text(destination, text + "\n")

@@ -1,0 +1,120 @@
+"""Turns the user's folders, revisions and wheels into cached wheels that are named by their content."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from jaxperf.environments import cache
+from jaxperf.errors import JaxperfError
+from jaxperf.files import digest
+from jaxperf.versions.commits import Commit, Repository, git
+from jaxperf.versions.resolver import uv
+
+_NOT_SOURCE = ("__pycache__", "build", "dist", "node_modules", "jaxperf-explain")
+
+
+def _sources(folder: Path) -> Iterator[tuple[str, int, int]]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (
+                name.startswith(".")
+                or name.endswith(".egg-info")
+                or Path(parent, name, "pyvenv.cfg").exists()
+            )
+            and name != "__pycache__"
+            and not (name in _NOT_SOURCE and Path(parent) == folder)
+        )
+        for path in filter(Path.exists, (Path(parent, name) for name in sorted(files))):
+            yield str(path), path.stat().st_size, path.stat().st_mtime_ns
+
+
+def _build_wheel(project: Path, destination: Path, label: str) -> None:
+    if not any((project / name).exists() for name in ("pyproject.toml", "setup.py")):
+        raise JaxperfError(
+            f"{label} has no pyproject.toml or setup.py. Give the folder of an installable project."
+        )
+    uv(
+        "build",
+        "--wheel",
+        f"--python={sys.executable}",
+        f"--out-dir={destination}",
+        project,
+        doing=f"building {label}",
+    )
+
+
+def cached_wheel(path: Path, leases: ExitStack) -> Path:
+    """A copy whose address changes with its content, as a rebuilt wheel keeps its name."""
+    with path.open("rb") as stream:
+        key = digest([path.name, hashlib.file_digest(stream, "sha256").hexdigest()])
+
+    def copy(folder: Path) -> None:
+        shutil.copy(path, folder)
+
+    return cache.acquire(key, f"a copy of {path.name}", copy, leases) / path.name
+
+
+def _folder_wheel(project: Path, leases: ExitStack) -> Path:
+    key, label = digest(list(_sources(project))), f"a wheel of {project.name}"
+    built = cache.acquire(key, label, lambda folder: _build_wheel(project, folder, str(project)), leases)
+    return next(built.glob("*.whl"))
+
+
+def _revision_wheel(commit: Commit, leases: ExitStack) -> Path:
+    prefix = commit.repository.text("rev-parse", "--show-prefix")
+
+    def build(folder: Path) -> None:
+        # A clone, not an archive: many projects take their version from git's tags.
+        with tempfile.TemporaryDirectory() as clone:
+            top = commit.repository.text("rev-parse", "--show-toplevel")
+            git("clone", "--shared", "--no-checkout", "--", top, clone)
+            git("-C", clone, "checkout", "--detach", commit.hash)
+            project = Path(clone, prefix)
+            installable = any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
+            _build_wheel(project if installable else Path(clone), folder, f"revision {commit.short}")
+
+    built = cache.acquire(digest([commit.hash, prefix]), f"a wheel of revision {commit.short}", build, leases)
+    return next(built.glob("*.whl"))
+
+
+def as_requirement(text: str, leases: ExitStack, *, may_be_revision: bool = False) -> Requirement:
+    """A requirement, a project folder, a wheel or `git:REV`."""
+    here = Repository(Path.cwd())
+    location, bracket, features = text.partition("[")
+    path = Path(location).expanduser()
+    is_project = (path / "pyproject.toml").exists() or (path / "setup.py").exists()
+    is_path = location.startswith((".", "/", "~")) or (
+        path.exists() and ("/" in location or path.suffix == ".whl")
+    )
+    if text.startswith("git:") and not text.startswith("git://"):
+        wheel = _revision_wheel(here.commit(location.removeprefix("git:")), leases)
+    elif is_path or is_project:
+        if not path.exists():
+            raise JaxperfError(f"There is no folder or wheel at {location}. Check the path.")
+        wheel = _folder_wheel(path.resolve(), leases) if path.is_dir() else cached_wheel(path, leases)
+    elif may_be_revision and (commit := here.find(location)):
+        wheel = _revision_wheel(commit, leases)
+    else:
+        try:
+            return Requirement(text)
+        except InvalidRequirement:
+            raise JaxperfError(
+                f"{text!r} is not a requirement, a folder or a revision. Write flax, 'flax==0.8.5', ./my-project, "
+                "git:main or 'NAME @ git+URL'."
+            ) from None
+    try:
+        return Requirement(f"{parse_wheel_filename(wheel.name)[0]}{bracket}{features} @ {wheel.as_uri()}")
+    except (InvalidWheelFilename, InvalidRequirement):
+        raise JaxperfError(
+            f"{text} is not a wheel or a project folder. Name each package with its own --with."
+        ) from None

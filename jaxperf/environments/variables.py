@@ -1,0 +1,64 @@
+"""The environment variables of a measured process."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from jaxperf.files import cache_dir, digest, locked
+from jaxperf.progress import log
+
+_SKEWING = ("JAX_", "XLA_", "PJRT_", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE")
+_DEFAULTS = {
+    # BLAS threads spin after their work, and make small solves 200x slower in one process but not the next.
+    "OPENBLAS_NUM_THREADS": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "MPLBACKEND": "Agg",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONIOENCODING": "utf-8",
+}
+
+
+def inside_code() -> Path:
+    """A folder that lends jaxperf, asv_runner and Pympler to any Python without installing anything."""
+    specs = [importlib.util.find_spec(name) for name in ("jaxperf", "asv_runner", "pympler")]
+    packages = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+    folder = cache_dir() / "inside" / digest([str(package) for package in packages])
+    with locked(folder.with_suffix(".lock")):
+        folder.mkdir(exist_ok=True)
+        for package in packages:
+            if not (folder / package.name).is_symlink():
+                (folder / package.name).symlink_to(package)
+    return folder
+
+
+@cache
+def _say_ignored(names: tuple[str, ...]) -> None:
+    log.warning(
+        f"Ignoring the inherited {', '.join(names)}. To measure with a setting, pass --env NAME=VALUE."
+    )
+
+
+def merged(*layers: Mapping[str, str]) -> dict[str, str]:
+    """Later layers win, except that XLA flags add up."""
+    result = {name: value for layer in layers for name, value in layer.items()}
+    if "XLA_FLAGS" in result:
+        result["XLA_FLAGS"] = " ".join(layer["XLA_FLAGS"] for layer in layers if "XLA_FLAGS" in layer)
+    return result
+
+
+def process_variables(
+    python: Path, device: str, size: str, chosen: Mapping[str, str], jax_folder: Path | None = None
+) -> dict[str, str]:
+    skewing = {name for name in os.environ if name.startswith(_SKEWING)}
+    if ignored := tuple(sorted(name for name in skewing if name not in chosen and os.environ[name])):
+        _say_ignored(ignored)
+    inherited = {name: value for name, value in os.environ.items() if name not in {*skewing, "PYTHONHOME"}}
+    ours = {
+        "JAX_PLATFORMS": "cuda" if device == "gpu" else "cpu",
+        "JAXPERF_SIZE": size,
+        "PATH": os.pathsep.join([str(python.parent), *os.get_exec_path()]),
+    }
+    search_path = filter(None, (jax_folder, inside_code(), chosen.get("PYTHONPATH")))
+    return {**inherited, **_DEFAULTS, **ours, **chosen, "PYTHONPATH": os.pathsep.join(map(str, search_path))}

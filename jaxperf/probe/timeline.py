@@ -1,0 +1,78 @@
+"""When this process was importing, tracing, lowering and compiling."""
+
+import importlib._bootstrap
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+Span = tuple[float, float]
+
+# Where two overlap, the earlier name takes the time: an import may compile, and tracing may too.
+PHASES = ("import", "compile", "lower", "trace")
+_EVENTS = {"backend_compile": "compile", "to_mlir_module": "lower", "jaxpr_trace": "trace"}
+
+
+def covered(spans: Iterable[Span], start: float, end: float) -> float:
+    """The length of the spans' union between `start` and `end`."""
+    total = 0.0
+    for first, last in sorted(spans):
+        first, last = max(first, start), min(last, end)
+        if last > first:
+            total += last - first
+            start = last
+    return total
+
+
+class Timeline:
+    """Listens from its creation on, without importing JAX before the user's code does."""
+
+    def __init__(self) -> None:
+        self.spans: dict[str, list[Span]] = {phase: [] for phase in PHASES}
+        machinery: Any = importlib._bootstrap
+        machinery._find_and_load = self._timed(machinery._find_and_load, "import")
+        self._listening = False
+        self._listen()
+
+    def _timed(self, function: Callable[..., Any], phase: str) -> Callable[..., Any]:
+        def timed(*args: Any, **options: Any) -> Any:
+            started = time.perf_counter()
+            try:
+                result = function(*args, **options)
+            finally:
+                if threading.current_thread() is threading.main_thread():
+                    self.spans[phase].append((started, time.perf_counter()))
+            if phase == "import" and args[0] == "jax":
+                self._listen()
+            return result
+
+        return timed
+
+    def _listen(self) -> None:
+        jax = sys.modules.get("jax")
+        if self._listening or not jax or not hasattr(jax, "monitoring"):
+            return
+        self._listening = True
+        jax._src.monitoring.register_event_duration_secs_listener(self._on_event)
+        if jax.__version_info__ < (0, 4, 11):  # These send no event for lowering.
+            mlir = jax._src.interpreters.mlir
+            mlir.lower_jaxpr_to_module = self._timed(mlir.lower_jaxpr_to_module, "lower")
+
+    def _on_event(self, event: str, seconds: float, **_: object) -> None:
+        for sign, phase in _EVENTS.items():
+            if sign in event:
+                now = time.perf_counter()
+                self.spans[phase].append((now - seconds, now))
+
+    def split(self, start: float, end: float) -> dict[str, float]:
+        """Seconds in each phase, and the `rest`. They add up to the whole."""
+        seconds: dict[str, float] = {}
+        spans: list[Span] = []
+        for phase in PHASES:
+            spans += [span for span in self.spans[phase] if span[1] > start]
+            seconds[phase] = max(0.0, covered(spans, start, end) - sum(seconds.values()))
+        return seconds | {"rest": max(0.0, end - start - sum(seconds.values()))}
+
+    def compilations(self) -> int:
+        return len(self.spans["compile"])

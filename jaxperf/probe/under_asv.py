@@ -1,0 +1,11 @@
+"""Runs asv's own benchmark script, with our check of the loaded JAX: `-m ... SCRIPT ARGUMENTS`."""
+
+import runpy
+import sys
+
+from jaxperf.probe.asv_case import verify_before_every_run
+
+if __name__ == "__main__":
+    verify_before_every_run()
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,0 +1,30 @@
+"""Numbers as people read them."""
+
+_SCALES = {
+    "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
+    "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
+}
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number:.3g}"
+
+
+def format_value(value: float | None, unit: str) -> str:
+    if value is None:
+        return "-"
+    if unit not in _SCALES:
+        return _three_digits(value) + ("" if unit in ("count", "unit") else f" {unit}")
+    scales = _SCALES[unit]
+    size, suffix = next((scale for scale in scales if abs(value) >= scale[0] * 0.9995), scales[-1])
+    return f"{_three_digits(value / size)} {suffix}" if value else "0"
+
+
+def format_ratio(ratio: float | None) -> str:
+    if ratio is None:
+        return "-"
+    return f"{ratio:.2f}x" if 0.1 <= ratio < 10 else f"{_three_digits(ratio)}x"
+
+
+def format_interval(interval: tuple[float, float] | None) -> str:
+    return " to ".join(format_ratio(end).removesuffix("x") for end in interval) if interval else "-"

@@ -1,0 +1,89 @@
+"""Fixtures that run the real commands against real, cached JAX environments."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from jaxperf.environments.targets import Settings, prepare
+from jaxperf.versions.specs import parse_spec
+
+REPOSITORY = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def python_of():
+    """The prepared target of a release, kept safe from eviction for the whole run."""
+    with ExitStack() as leases:
+        yield lambda version: prepare([parse_spec(version)], Settings(), leases)[0]
+
+
+@pytest.fixture(scope="session")
+def in_release(python_of):
+    def run(version, code):
+        target = python_of(version)
+        command = [target.python, "-c", textwrap.dedent(code)]
+        done = subprocess.run(command, env=target.variables, cwd=REPOSITORY, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+class Workspace:
+    """An empty folder in which a user types commands."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def write(self, name, text):
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        return file
+
+    def start(self, *words, env=None, program="jaxperf"):
+        return subprocess.Popen(
+            [BIN / program, *map(str, words)],
+            cwd=self.path,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *words, code=0, **options):
+        process = self.start(*words, **options)
+        stdout, stderr = process.communicate(timeout=600)
+        assert code is None or process.returncode == code, stdout + stderr
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+    def json(self, command, *words, **options):
+        return json.loads(self.run(command, "--json", "-", *words, **options).stdout)
+
+    def results(self, *words, **options):
+        return {result["name"]: result for result in self.json("compare", *words, **options)["results"]}
+
+    def git(self, *words):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        done = subprocess.run(
+            ["git", *identity, *words], cwd=self.path, capture_output=True, text=True, check=True
+        )
+        return done.stdout.strip()
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path)
