@@ -60,9 +60,20 @@ def _lookup(module: str, name: str, suite: str) -> Definition | None:
     return Definition(module, node) if node else None
 
 
+def _walk(root: ast.AST) -> list[ast.AST]:
+    """Like ast.walk, but not into annotations: a type alias is no part of what the code does."""
+    nodes = [root]
+    for node in nodes:
+        for name, value in ast.iter_fields(node):
+            if name not in _IGNORED_FIELDS:
+                children = value if isinstance(value, list) else [value]
+                nodes.extend(child for child in children if isinstance(child, ast.AST))
+    return nodes
+
+
 def _references(definition: Definition, suite: str) -> Iterator[Definition | None]:
     names = vars(sys.modules[definition.module])
-    for node in ast.walk(definition.node):
+    for node in _walk(definition.node):
         if isinstance(node, ast.Name):
             yield _lookup(definition.module, node.id, suite)
         elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
