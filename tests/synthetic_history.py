@@ -1,15 +1,25 @@
-"""Invented records, for tests and for timing the publisher. None of this is a measurement."""
+"""Invented results, and ways to run the commands that read them. None of this is a measurement."""
 
+import os
 import random
+import shutil
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+from asv import util
+from asv.results import Results
+from asv.runner import BenchmarkResult
+
 from jaxperf.records import store
 from jaxperf.records.model import BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
 from jaxperf.versions.catalogue import catalogue
+from jaxperf.versions.release import release_id
 
 HOSTILE = "</script><img src=x onerror=window.injected=1>\"'&$(touch x);,"
 MACHINE = Machine("synthetic", "Linux", "x86_64", "Imaginary CPU", 2, 8 * 10**9)
@@ -172,3 +182,71 @@ def write_large_history(results: Path, benchmarks: int) -> None:
             info = benchmark(f"area{number // 10}.Workload{number}.time_call")
         suite.append(Invented(info, values))
     write_history(results, suite, releases, noise=0.02)
+
+
+def write_stock_result(
+    results: Path,
+    info: BenchmarkInfo,
+    release: str,
+    value: float | None,
+    *,
+    machine: str = MACHINE.name,
+    day: datetime = datetime(2026, 6, 1, tzinfo=UTC),
+) -> Path:
+    """Save one value through asv's own classes, in the steps that `asv run` takes."""
+    fields = {"machine": machine, "os": "Linux 6.1", "arch": "x86_64", "cpu": "As asv sees it", "ram": "8GB"}
+    entry = {
+        "name": info.function,
+        "code": info.source,
+        "type": info.type,
+        "unit": info.unit,
+        "version": info.version,
+        "param_names": list(info.param_names),
+        "params": [[param] for param in info.params],
+    }
+    listing = results / "benchmarks.json"
+    known = util.load_json(listing, api_version=2) if listing.exists() else {}
+    util.write_json(listing, known | {info.function: entry}, api_version=2)
+    util.write_json(results / machine / "machine.json", fields, api_version=1)
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    stored = Results(fields | {"python": python}, {}, release_id(release), 0, python, "jaxperf", {})
+    stored.load_data(str(results))
+    samples = None if value is None else [value * 0.99, value, value * 1.01]
+    stored.add_result(entry, BenchmarkResult([value], [samples], [1], 0, "", None), started_at=day)
+    stored.save(str(results))
+    return results / machine / f"{release_id(release)[:8]}-jaxperf.json"
+
+
+def start(folder: Path, program: str, *arguments: object) -> subprocess.Popen[str]:
+    """Start jaxperf or asv in `folder`, offline, with a home and a cache beside that folder."""
+    home = folder.with_name(f"{folder.name}-home")
+    home.mkdir(exist_ok=True)
+    private = {"HOME": str(home), "JAXPERF_CACHE": str(home / "cache"), "UV_OFFLINE": "1"}
+    command = [sys.executable, "-m", program, *map(str, arguments)]
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        env=os.environ | private,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+
+
+def run(folder: Path, program: str, *arguments: object, code: int = 0) -> str:
+    """All that the command printed, once it has ended with `code`."""
+    process = start(folder, program, *arguments)
+    output = process.communicate()[0]
+    assert process.returncode == code, output
+    return output
+
+
+def contents(folder: Path) -> dict[str, bytes]:
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def required_program(name: str) -> str:
+    """Its path. Without it a test is skipped, except in CI, which must have it."""
+    if path := shutil.which(name):
+        return path
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")

@@ -89,8 +89,8 @@ def _runs(results: Path, targets: dict[str, TargetInfo], on_damage: OnDamage) ->
             left_out.append(path)
     if left_out:
         log.warning(
-            f"The dashboard leaves out {len(left_out)} of asv's result files, such as {left_out[0]}: they are "
-            "not of a known release in a plain jaxperf environment. `asv show` and `asv publish` read them."
+            f"The dashboard leaves out {len(left_out)} of asv's result files, such as {left_out[0]}: "
+            "they are not of a known release in a plain jaxperf environment. `asv show` reads them."
         )
 
 
@@ -136,7 +136,7 @@ def _sort(series: Series) -> None:
 
 
 def read_history(results: Path, on_damage: OnDamage = _pass_over) -> list[Series]:
-    """Records come first; stock points fill their gaps. Of an edited benchmark, the last one measured is drawn."""
+    """Stock points fill the records' gaps. Of an edited benchmark, the version last measured is drawn."""
     records = store.load_all(results, "sweep", "confirmation")
     history = build_history(records)
     by_key = {(clean_name(s.machine.name), s.device, s.size): s for s in history}

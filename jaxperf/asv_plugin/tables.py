@@ -24,7 +24,7 @@ def machine_fields(machine: Machine) -> dict[str, str]:
 
 
 def curve_variables(device: str, size: str) -> dict[str, str]:
-    """asv's pages ignore an environment's name, and would average devices and sizes that nothing else parts."""
+    """asv's pages ignore an environment's name. Without these they would average devices and sizes."""
     chosen = {"JAXPERF_DEVICE": device, "JAXPERF_SIZE": size}
     return {name: clean_name(value) for name, value in chosen.items() if value not in ("cpu", "default")}
 

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     record = store.load(paths[-1])
     if record.kind == "sweep":
         raise JaxperfError(
-            f"{paths[-1]} is part of a sweep, which asv reads in its results folder already. Name a comparison."
+            f"{paths[-1]} is part of a sweep, which `jaxperf run` exports itself. Name a comparison."
         )
     export_comparison(record, args.out, results)
     console = answer_console()

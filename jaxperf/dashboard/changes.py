@@ -64,14 +64,21 @@ def unfixed(series: Series) -> list[Change]:
     return sorted(still_open, key=lambda change: -min(change.size, change.now))
 
 
-def surroundings(series: Series) -> dict[str, list[str]]:
-    """For each release measured on another Python or NumPy X.Y than the one before it: the new ones."""
-    found: dict[str, list[str]] = {}
-    last: dict[str, str] = {}
+def eras(series: Series) -> dict[str, dict[str, str]]:
+    """For Python and for NumPy: each X.Y, by the first of the releases in a row that ran with it."""
+    found: dict[str, dict[str, str]] = {"Python": {}, "NumPy": {}}
     for release, target in series.releases.items():
         for name, version in (("Python", target.python), ("NumPy", target.packages.get("numpy", ""))):
-            if minor := ".".join(version.split(".")[:2]):
-                if last.get(name, minor) != minor:
-                    found.setdefault(release, []).append(f"{name} {minor}")
-                last[name] = minor
+            minor = ".".join(version.split(".")[:2])
+            if minor and minor != next(reversed(found[name].values()), None):
+                found[name][release] = minor
+    return found
+
+
+def surroundings(series: Series) -> dict[str, list[str]]:
+    """For each release that ran with another Python or NumPy than the one before it: the new ones."""
+    found: dict[str, list[str]] = {}
+    for name, starts in eras(series).items():
+        for release, version in list(starts.items())[1:]:
+            found.setdefault(release, []).append(f"{name} {version}")
     return found

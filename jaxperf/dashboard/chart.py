@@ -1,4 +1,4 @@
-"""The geometry of charts. Positions are percentages, so that a chart fits any width with its text unscaled."""
+"""The geometry of charts. Positions are percentages, so a chart fits any width with its text unscaled."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -61,6 +61,7 @@ def _series_files(series: Series, history: Sequence[Series], in_front: bool) -> 
         studies=studies,
         labels={release: wording.release_label(target) for release, target in series.releases.items()},
         x=chart.columns(series.releases),
+        eras=changes.eras(series),
         surroundings=changes.surroundings(series),
         by_release=changes.by_release(series),
     )

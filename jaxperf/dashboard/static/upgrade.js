@@ -17,7 +17,7 @@ function judge(benchmark, from, to) {
   const check = benchmark.checks[`${first},${last}`];
   if (check?.verdict === "slower" || check?.verdict === "faster") {
     const change = sign * logRatio(check.ratio, check.verdict === "slower");
-    return { group: side(change), change, basis: "Confirmed", paired: true };
+    return { group: side(change), change, basis: "Compared directly, in pairs", paired: true };
   }
   if (check?.verdict === "same") return { group: "same", change: 0, basis: "The same in a paired comparison" };
 
@@ -41,7 +41,7 @@ function sizeWords(benchmark, { group, change, paired }) {
   if (group === "missing" || group === "same") return "";
   if (!Number.isFinite(change)) return change > 0 ? "up from zero" : "down to zero";
   const factor = Math.exp(Math.abs(change));
-  const digits = factor.toFixed(factor < 2 ? 2 : factor < 10 ? 1 : 0);
+  const digits = factor.toFixed(factor < 10 ? 2 : factor < 100 ? 1 : 0);
   return `${paired ? "" : "≈ "}${digits}× ${benchmark.words[Number(change > 0)]}`;
 }
 

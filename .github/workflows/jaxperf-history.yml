@@ -1,0 +1,104 @@
+# Measures new JAX releases, commits their records, and publishes the dashboard to GitHub Pages.
+# Once: under Settings > Pages, set the source to "GitHub Actions".
+name: JAX history
+
+on:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+    inputs:
+      versions:
+        description: "Releases to measure: new, all, A..B, or a list with commas"
+        default: new
+
+env:
+  # What pip installs jaxperf from. It is not on PyPI.
+  SOURCE: ${{ vars.JAXPERF_SOURCE || '.' }}
+  RESULTS: docs/history
+  # Keep this name: a runner's own changes with every run, and each name has curves of its own.
+  MACHINE: github-actions
+  JAXPERF_CACHE_SIZE: 8GB
+
+permissions:
+  contents: read
+
+concurrency:
+  group: jaxperf-history
+
+jobs:
+  measure:
+    runs-on: ubuntu-latest
+    timeout-minutes: 350
+    strategy:
+      fail-fast: false
+      matrix:
+        # Count from 1. Shards split the benchmarks between runners.
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          # No one Python fits every JAX release.
+          python-version: |
+            3.11
+            3.12
+      - name: Install jaxperf
+        run: python -m pip install "${SOURCE:?Set the repository variable JAXPERF_SOURCE to a git URL or a wheel of jaxperf}"
+      - name: Measure
+        # Short of the job's limit, so that what is finished gets kept and the next run goes on from there.
+        timeout-minutes: 330
+        env:
+          VERSIONS: ${{ inputs.versions || 'new' }}
+          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+        run: jaxperf run "$VERSIONS" --results "$RESULTS" --shard "$SHARD" --machine "$MACHINE"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: records-${{ matrix.shard }}
+          path: ${{ env.RESULTS }}/records
+          overwrite: true
+
+  publish:
+    needs: measure
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.ref }}
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: records-*
+          merge-multiple: true
+          path: ${{ env.RESULTS }}/records
+      - name: Keep the records
+        run: |
+          git config user.name "github-actions[bot]"
+          git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
+          git add -- "$RESULTS/records"
+          if ! git diff --cached --quiet; then
+            git commit --message "Record new JAX measurements"
+            git pull --rebase
+            git push
+          fi
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Publish
+        run: |
+          python -m pip install "$SOURCE"
+          jaxperf publish --results "$RESULTS" --out "$RUNNER_TEMP/site"
+      - uses: actions/upload-pages-artifact@v4
+        with:
+          path: ${{ runner.temp }}/site
+      - uses: actions/deploy-pages@v4
+        id: deploy

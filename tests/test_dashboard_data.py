@@ -1,0 +1,120 @@
+"""What the site promises to programs, and the sums behind its pages."""
+
+# ruff: noqa: RUF001  (the pages write ratios with a multiplication sign)
+
+import csv
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from synthetic_history import FAILED, RELEASES, SUITE, Invented, write_history
+
+from jaxperf.dashboard import changes, chart
+from jaxperf.dashboard.addresses import benchmark_page, slug
+from jaxperf.dashboard.heatmap import shade
+from jaxperf.dashboard.site import write_site
+from jaxperf.records.history import Point, load_history
+
+ATOM = {"": "http://www.w3.org/2005/Atom"}
+
+
+@pytest.fixture(scope="module")
+def series(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("data")
+    write_history(folder / "results", SUITE)
+    write_site(load_history(folder / "results"), folder / "site")
+    (listed,) = json.loads((folder / "site/series.json").read_text())["series"]
+    return folder / "site" / listed["folder"]
+
+
+def test_json_has_its_documented_keys(series: Path) -> None:
+    document = json.loads((series / "history.json").read_text())
+    assert list(document) == ["schema", "machine", "device", "size", "reference", "releases", "benchmarks"]
+    assert list(document["releases"][0]) == ["jax", "jaxlib", "python", "numpy", "date", "bridged"]
+    rows = next(b for b in document["benchmarks"] if b["name"] == "indexing.Rows.time_call")
+    assert list(rows) == ["name", "page", "unit", "description", "study", "points", "steps"]
+    assert list(rows["points"][0]) == ["release", "status", "value", "interval", "joined", "note"]
+    assert rows["steps"][0] == {
+        "before": "0.4.8",
+        "after": "0.4.9",
+        "verdict": "slower",
+        "ratio": 2,
+        "interval": [1.92, 2.08],
+        "fixed_in": "0.4.16",
+        "confirmed": "2026-01-02T00:01:00.000+00:00",
+    }
+
+
+@pytest.mark.parametrize(("name", "length"), [("points.csv", 70), ("steps.csv", 10)])
+def test_no_csv_cell_is_a_formula(series: Path, name: str, length: int) -> None:
+    with (series / name).open(newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    assert len(rows) == length
+    assert rows[0]["benchmark"] == f"'{SUITE[-1].info.name}"
+    assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
+
+
+def test_the_feed_holds_each_confirmed_regression_once_newest_first(series: Path) -> None:
+    entries = ElementTree.parse(series / "feed.xml").findall("entry", ATOM)
+    titles = [entry.findtext("title", "", ATOM) for entry in entries]
+    assert titles[0] == "jax 0.10.2: dispatch.Add is 5.00× slower"
+    assert len({entry.findtext("id", "", ATOM) for entry in entries}) == len(entries) == 6
+    assert sum(SUITE[-1].info.name in title for title in titles) == 1
+    for link in (link for entry in entries for link in entry.findall("link", ATOM)):
+        assert (series / link.attrib["href"].partition("#")[0]).is_file()
+
+
+def test_addresses_do_not_change() -> None:
+    assert benchmark_page("indexing.Rows.time_call") == "benchmarks/indexing.Rows.time_call.html"
+    assert benchmark_page("a.B.time_call('x', 3)") == "benchmarks/a.B.time_call-x-3-144d027d.html"
+
+
+@given(st.text(), st.text())
+def test_any_name_has_a_safe_address_of_its_own(first: str, second: str) -> None:
+    assert slug(first).replace("-", "").replace(".", "").replace("_", "a").isalnum()
+    assert slug(first).isascii() and not slug(first).startswith(".") and len(slug(first)) < 120
+    assert (slug(first) == slug(second)) == (first == second)
+
+
+@given(st.lists(st.floats(1e-12, 1e15), min_size=1))
+def test_a_scale_holds_every_value_and_has_a_few_ticks(values: list[float]) -> None:
+    for scale in (chart.linear_scale(values), chart.log_scale(values)):
+        assert scale.low <= min(values) and max(values) <= scale.high
+        assert 1 <= len(scale.ticks) <= 7
+        assert scale.y(max(values)) <= scale.y(min(values))
+
+
+@pytest.mark.parametrize(
+    ("value", "typical", "expected"),
+    [
+        (1.05, 1, "level"),
+        (1.2, 1, "s1"),
+        (3, 1, "s3"),
+        (0.1, 1, "f4"),
+        (0, 0, "level"),
+        (2, 0, "s4"),
+        (0, 2, "f4"),
+    ],
+)
+def test_shades(value: float, typical: float, expected: str) -> None:
+    assert shade(Point("0.5.0", value), typical) == expected
+
+
+def test_a_regression_that_drifted_back_is_neither_fixed_nor_open(tmp_path: Path) -> None:
+    write_history(tmp_path, [Invented(SUITE[0].info, [1, 1.5, 1.35, 1.2, 1.05, 1, 1])])
+    (drifted,) = load_history(tmp_path)
+    assert [change.step.fixed_in for change in changes.changes_of(drifted.curves.values())] == [None]
+    assert changes.unfixed(drifted) == []
+
+
+@pytest.mark.parametrize("values", [[1.0], [FAILED], [0, 0], [-3.0, -1.0], [-1.0, 0.0, 5.0], [1e-9, 1e9]])
+def test_odd_curves_render(tmp_path: Path, values: list[float]) -> None:
+    study = [Invented(one.info, values) for one in SUITE if one.info.study]
+    write_history(tmp_path, study, RELEASES[: len(values)])
+    write_site(load_history(tmp_path), tmp_path / "site")
+    pages = [path.read_text() for path in tmp_path.glob("site/*/**/*.html")]
+    assert len(pages) == 7
+    assert not [page for page in pages if "nan" in page or "inf×" in page]
