@@ -123,7 +123,7 @@ def test_search_works_by_keyboard_and_is_kept_in_the_address(page: Page, site: P
 def test_a_benchmark_page_shows_steps_fixes_bridges_and_a_log_scale(page: Page, site: Path) -> None:
     visit(page, site, benchmark_page("indexing.Rows.time_call"))
     expect(page.locator("[id='step-0.4.9'] h3")).to_have_text("0.4.8† → 0.4.9† 2.00× slower Fixed in 0.4.16†")
-    expect(page.locator("[id='step-0.4.16'] h3")).to_contain_text("Fixes 0.4.9†")
+    expect(page.locator("[id='step-0.4.16'] h3")).to_contain_text("Fixes the step in 0.4.9†")
     expect(page.locator(".eras .numpy")).to_contain_text("2.0")
     expect(page.locator("[data-plot=log]")).to_be_hidden()
     page.get_by_role("button", name="Log").click()
@@ -154,7 +154,7 @@ def test_the_upgrade_view_keeps_confirmed_and_unconfirmed_apart(page: Page, site
     expect(page.locator("#slower .when")).to_contain_text("Compared directly")
     assert names(page, "#unconfirmed") == ["dispatch.Noisy"]
 
-    page.get_by_label("From jax").select_option("0.4.8")
+    page.get_by_label("From").select_option("0.4.8")
     page.reload()
     scatter = page.locator("#slower li", has_text="Scatter")
     expect(scatter).to_contain_text("≈ 3.00× slower")

@@ -1,10 +1,12 @@
 """`jaxperf init`."""
 
+import json
 import subprocess
 from pathlib import Path
 
 import json5
 import pytest
+from conftest import Workspace
 from synthetic_history import SUITE, contents, run, write_history
 
 from jaxperf.asv_plugin.export import export_history
@@ -23,6 +25,16 @@ def test_a_new_project_is_configured_as_ours_is(tmp_path: Path, monkeypatch: pyt
     assert find_project() == Project(Path("results"), Path(".asv/html"), Path("benchmarks"), extras)
     theirs = json5.loads(Path("asv.conf.json").read_text())
     assert {key for key in ours | theirs if ours.get(key) != theirs.get(key)} == {"results_dir", "jaxperf"}
+
+
+def test_the_example_runs_under_stock_asv_and_reaches_the_dashboard(workspace: Workspace) -> None:
+    workspace.run("init", ".")
+    workspace.run("run", "0.4.9", "--bench", "32", "--attribute", "rounds=1", program="asv")
+    workspace.run("publish")
+    (history,) = workspace.path.glob(".asv/html/*/history.json")
+    shown = json.loads(history.read_text())["benchmarks"][0]
+    assert shown["name"] == "example.DenseLayer.time_call(32)"
+    assert [(point["release"], point["value"] > 0) for point in shown["points"]] == [("0.4.9", True)]
 
 
 def test_git_keeps_the_records_and_nothing_derived(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:

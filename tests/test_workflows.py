@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 import yaml
+from conftest import Workspace
 from synthetic_history import required_program
 
 from jaxperf.cli.main import _parser
@@ -16,8 +17,7 @@ SOURCE = "git+https://example.org/someone/jaxperf@v1"
 
 
 def git(folder: Path, *words: str) -> str:
-    author = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
-    return subprocess.check_output(["git", *author, *words], cwd=folder, text=True).strip()
+    return str(Workspace(folder).git(*words))
 
 
 def commit(folder: Path, files: dict[str, str]) -> str:

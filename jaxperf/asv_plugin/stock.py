@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -126,9 +127,13 @@ def _add(series: Series, run: _Run, entry: dict[str, Any], supersedes: bool) -> 
             series.releases.setdefault(release, run.target)
 
 
+def _numbers_by_size(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
 def _sort(series: Series) -> None:
     series.releases = {release: series.releases[release] for release in sorted(series.releases, key=Version)}
-    series.curves = dict(sorted(series.curves.items()))
+    series.curves = {name: series.curves[name] for name in sorted(series.curves, key=_numbers_by_size)}
     for curve in series.curves.values():
         curve.points = {
             release: curve.points[release] for release in series.releases if release in curve.points

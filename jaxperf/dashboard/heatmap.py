@@ -36,19 +36,22 @@ def _row(curve: Curve, column: dict[str, int]) -> Row:
     typical = median(values_of(curve).values() or [0.0])
     points = [curve.points.get(release) for release in column]
     paths: dict[str, str] = defaultdict(str)
+    # Cells stretch where releases are few. Marks narrow to make up for it.
+    half = round(min(3, max(0.7, len(column) / 18)), 1)
     start = 0
     for name, run in groupby(shade(point, typical) if point else None for point in points):
         width = 10 * len(list(run))
+        lefts = (f"M{x + 5 - half / 2:g}" for x in range(start, start + width, 10))
         if name == "failed":
-            paths[name] += "".join(f"M{x + 3} 3l4 4m0-4l-4 4" for x in range(start, start + width, 10))
+            paths[name] += "".join(f"{left} 3l{half} 4m0-4l-{half} 4" for left in lefts)
         elif name == "skipped":
-            paths[name] += "".join(f"M{x + 3} 5h4" for x in range(start, start + width, 10))
+            paths[name] += "".join(f"{left} 5h{half}" for left in lefts)
         elif name:
             paths[name] += f"M{start} 0h{width}v10h-{width}z"
         start += width
     for step in curve.steps:
-        left = 10 * column[step.after] + 2
-        paths["mark"] += f"M{left} 7h6l-3-4z" if step.slower else f"M{left} 3h6l-3 4z"
+        base, rise = (7, -4) if step.slower else (3, 4)
+        paths["mark"] += f"M{10 * column[step.after] + 5 - half:g} {base}h{2 * half}l-{half} {rise}z"
     return Row(curve, paths, [point_words(point, curve.benchmark.unit) for point in points])
 
 
