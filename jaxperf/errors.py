@@ -9,5 +9,9 @@ class BuildError(JaxperfError):
     """An environment could not be resolved or built."""
 
 
+class UnreachableError(BuildError):
+    """The index or the disk failed us, through no fault of the release."""
+
+
 class NoSolutionError(BuildError):
     """The index answered, and no set of packages meets the requirements."""

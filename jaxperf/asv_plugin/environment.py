@@ -43,6 +43,7 @@ class ReleaseEnvironment(Environment):
         # On disk, because with -j asv installs in a child process. Private, because two runs may overlap.
         self._installed = Path(tempfile.mkdtemp(prefix="jaxperf-asv-"), "installed")
         atexit.register(shutil.rmtree, self._installed.parent, ignore_errors=True)
+        self._requirements = requirements  # asv reads this before it sets it.
         super().__init__(conf, f"{sys.version_info.major}.{sys.version_info.minor}", {}, tagged_env_vars)
 
     @classmethod

@@ -1,6 +1,7 @@
 """asv's files in a results folder. We read and write them ourselves, as asv's own writes are not atomic."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ Row = dict[str, Any]
 OnDamage = Callable[[Path, str], None]
 
 _MAX_BYTES = 200_000_000
+_MAX_CASES = 100_000
 _UNSAFE_IN_NAME = re.compile(r"""[<>&"'()/\\\x00-\x1f\x7f]|^[.-]""")
 _LOOKALIKES = str.maketrans('<>&"', "\u2039\u203a\uff06\u201d")
 
@@ -93,6 +95,9 @@ def _result_file(stored: dict[str, Any]) -> ResultFile:
         _expect(list, row["result"] or [], *(row["params"] or []))
         _expect(str, row.get("version") or "", *(value for values in row["params"] or [] for value in values))
         _expect(int, row.get("started_at") or 0)
+        cases = math.prod(map(len, row["params"] or []))
+        if cases > _MAX_CASES or len(row["result"] or range(cases)) != cases:
+            raise ValueError(f"a row's results do not match its {cases} cases, or those exceed {_MAX_CASES}")
     return ResultFile(stored, rows)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from jaxperf.diagnose.culprit import Culprit
 from jaxperf.measure.comparison import differences
 from jaxperf.records.model import Machine, Result, TargetInfo
 from jaxperf.units import format_interval, format_ratio, format_value
@@ -51,3 +52,15 @@ def row(result: Result) -> tuple[str, ...]:
 def tally(results: Sequence[Result], threshold: float) -> str:
     counts = Counter(result.verdict for result in results)
     return f"{', '.join(f'{n} {verdict}' for verdict, n in counts.items())} (threshold {format_ratio(threshold)})"
+
+
+def culprit_lines(culprit: Culprit) -> list[str]:
+    lines = []
+    if culprit.commit:
+        request = f" (pull request {culprit.pull_request})" if culprit.pull_request else ""
+        lines.append(f"commit {culprit.commit}{request}: {culprit.subject}")
+    elif culprit.cause:
+        places = {"jax": "jax's Python", "jaxlib": "jaxlib or XLA", "dependency": "a dependency"}
+        lines.append(f"The cause lies in {places[culprit.cause]}.")
+    lines += [culprit.detail] if culprit.detail else []
+    return lines + ([f"XLA commits: {'..'.join(culprit.xla_range)}"] if culprit.xla_range else [])

@@ -13,7 +13,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.files import cache_dir, locked, write_atomically
 from jaxperf.progress import log
 
-DEFAULT_CAP = "30GB"
+DEFAULT_CAP = "40GB"
 _MANIFEST = "jaxperf-environment.json"
 
 

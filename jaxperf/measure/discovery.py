@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxperf.errors import BuildError, JaxperfError
-from jaxperf.measure.suite import Case, Suite
+from jaxperf.measure.suite import Case, Suite, builtin_folder
 from jaxperf.measure.worker import Crew, Side
 from jaxperf.records.model import BenchmarkInfo
 from jaxperf.redact import public
@@ -29,7 +29,7 @@ def _asv_case(suite: Suite, module: str, found: dict[str, Any]) -> Case:
     described = found["info"]
     info = BenchmarkInfo(**described | {key: tuple(described[key]) for key in ("params", "param_names")})
     # A module can change JAX's configuration as it is imported, so strangers' modules get their own workers.
-    group = info.name if found["fresh"] else "" if found["shares_process"] else module
+    group = info.name if found["fresh"] else "" if suite.root == builtin_folder() else module
     timeout = max(found["timeout"] or _ASV_TIMEOUT, found["cache_timeout"] or 0)
     address = found["address"] | {"form": "asv", "root": str(suite.root), "file": module}
     return Case(info, address, group, found["once"], timeout, cache_key=found["cache_key"])

@@ -91,7 +91,7 @@ class Rounds:
                     troubles.setdefault(index, trouble)
             return replies
 
-        loaded = ask(able(), "load", address=case.address, followed=followed)
+        loaded = ask(able(), "load", address=case.address, fresh=case.group == case.name)
         turns, sampling = 0, 0.0
         while able() and not (troubles and self._needs_all):
             for index in turn_order(able(), self._number, turns):
@@ -102,7 +102,7 @@ class Rounds:
             turns += 1
             if case.once or self._effort.is_enough(turns, sampling / max(1, len(able()))):
                 break
-        finished = ask([index for index in loaded if crew.alive(index)], "finish", followed=followed)
+        finished = ask([index for index in loaded if crew.alive(index)], "finish")
         facts = [finished.get(index, {}) for index in everyone]
         for index in everyone:
             # After a failure the process may be in any state.

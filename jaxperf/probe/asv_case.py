@@ -11,6 +11,7 @@ import os
 import pickle
 import statistics
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -130,7 +131,6 @@ def discover(root: str, file: str) -> list[dict[str, Any]]:
                     "info": described | {"params": params},
                     "address": {"owner": owner, "attribute": attribute, "params": params},
                     "fresh": bool(fresh),
-                    "shares_process": bool(_setting(benchmark, "shares_process", False)),
                     "once": bool(fresh) or raw or not isinstance(benchmark, TimeBenchmark),
                     "timeout": benchmark.timeout,
                     "cache_key": benchmark.setup_cache_key,
@@ -151,6 +151,7 @@ class AsvCase(Case):
         self._folder = (
             scratch / hashlib.sha256(str(self._benchmark.setup_cache_key).encode()).hexdigest()[:16]
         )
+        self.always_warm = bool(_harnessed(self._benchmark))
         self._number = 1
         self._set_up = False
         self._timed = self._unblocked = 0.0
@@ -235,7 +236,11 @@ class AsvCase(Case):
     def subject(self) -> Subject:
         benchmark = self._benchmark
         if isinstance(benchmark, TimerawBenchmark):
-            return super().subject()
+            returned = benchmark.func(*benchmark._build_params())
+            statement, setup = returned if isinstance(returned, tuple) else (returned, "")
+            names: dict[str, Any] = {}
+            exec(textwrap.dedent(setup), names)
+            return Subject(lambda: exec(textwrap.dedent(statement), names), tuple)
         if instance := _harnessed(benchmark):
             workload = instance.build(*benchmark._current_params)
             return Subject(workload.run, workload.fresh_args or (lambda: workload.args))

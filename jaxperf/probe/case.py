@@ -25,6 +25,9 @@ class Subject:
 
 
 class Case:
+    always_warm = False
+    """It fills every cache that it reads before it is measured, so earlier benchmarks cannot sway it."""
+
     def load(self) -> None:
         """Do what is not timed. Both sides load at once."""
 
@@ -37,7 +40,7 @@ class Case:
 
     def subject(self) -> Subject:
         """Used in place of `load`."""
-        raise Skipped("it does not run in the worker's process")
+        raise NotImplementedError
 
 
 @contextmanager

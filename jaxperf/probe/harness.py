@@ -41,8 +41,6 @@ class Benchmark(ABC):
     study: str | None = None
     """Names a study. Cases that differ only in the parameter `variant` are shown side by side."""
     x64 = False
-    shares_process = True
-    """May follow benchmarks of other modules in one worker."""
 
     @abstractmethod
     def workload(self, *params: Any, **_: Any) -> Any: ...

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+_BACKENDS = "jax._src.xla_bridge"
 _PLAIN = (int, float, complex, str, bytes, type(None), type)
 
 
@@ -73,14 +74,13 @@ def clear_caches() -> None:
         jax.clear_caches()
         return
     # Before 0.4.9: the same caches, one by one.
-    from jax._src import dispatch, linear_util, pjit
-
+    jax._src.pjit._cpp_pjit_cache.clear()
     for held in gc.get_objects():
         if type(held).__name__ == "PjitFunction":
             held._clear_cache()
-    for module in (dispatch, pjit, linear_util):
+    for module in [module for name, module in sys.modules.items() if name.startswith("jax._src.")]:
         for value in vars(module).values():
-            if not isinstance(value, type) and hasattr(type(value), "cache_clear"):
+            if not isinstance(value, type) and hasattr(value, "cache_clear") and module.__name__ != _BACKENDS:
                 value.cache_clear()
 
 
@@ -91,7 +91,7 @@ class Snapshot:
         self._variables = dict(os.environ)
         self._config = dict(sys.modules["jax"].config.values)
 
-    def restore(self) -> None:
+    def restore(self, keep_caches: bool) -> None:
         config = sys.modules["jax"].config
         for name, value in config.values.copy().items():
             if name in self._config and self._config[name] != value:
@@ -99,5 +99,6 @@ class Snapshot:
         if dict(os.environ) != self._variables:
             os.environ.clear()
             os.environ.update(self._variables)
-        clear_caches()
+        if not keep_caches:
+            clear_caches()
         gc.collect()

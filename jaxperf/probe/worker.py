@@ -87,26 +87,33 @@ class Worker:
         case.write_cache()
         return {}
 
-    def load(self, address: dict[str, Any], followed: bool) -> dict[str, Any]:
+    def _isolate(self) -> None:
+        """Undo what earlier benchmarks did, back to just after the suite's first module was imported."""
+        import jax  # noqa: F401
+
+        if self._snapshot:
+            self._snapshot.restore(keep_caches=self._case.always_warm)
+        else:
+            runtime.settle_allocator()
+            self._snapshot = runtime.Snapshot()
+        gc.freeze()  # So that the next collection need not walk all that survived this one.
+
+    def load(self, address: dict[str, Any], fresh: bool) -> dict[str, Any]:
         if "phase" in address:
             from jaxperf.probe.phases import PhaseCase
 
             self._case = PhaseCase(address["phase"], lambda: self._open(address), self._timeline)
             return {}
         self._case = self._open(address)
-        if address["form"] == "asv" and followed and not self._snapshot:
-            import jax  # noqa: F401
-
-            runtime.settle_allocator()
-            self._snapshot = runtime.Snapshot()
-            gc.freeze()  # So that collecting after each benchmark need not walk all of JAX.
+        if address["form"] == "asv" and not fresh:
+            self._isolate()
         self._case.load()
         return {}
 
     def sample(self) -> dict[str, Any]:
         return {"value": self._case.sample()}
 
-    def finish(self, followed: bool) -> dict[str, Any]:
+    def finish(self) -> dict[str, Any]:
         try:
             facts = self._case.finish()
             if lost := [flag for flag in self._flags if flag not in os.environ.get("XLA_FLAGS", "").split()]:
@@ -116,8 +123,6 @@ class Worker:
         finally:
             self._case = Case()
             os.chdir(self._folder)
-            if followed and self._snapshot:
-                self._snapshot.restore()
 
     def inspect(self, address: dict[str, Any], trace_file: str) -> dict[str, Any]:
         from jaxperf.probe.inspection import inspect_subject
@@ -125,6 +130,11 @@ class Worker:
         return inspect_subject(
             lambda: self._open(address), address.get("measure") == "first_call", Path(trace_file)
         )
+
+    def compiled(self, address: dict[str, Any]) -> dict[str, Any]:
+        from jaxperf.probe.inspection import read_compiled
+
+        return read_compiled(lambda: self._open(address))
 
 
 def _answer(worker: Worker, request: dict[str, Any]) -> dict[str, Any]:

@@ -122,10 +122,13 @@ def neighbours(curve: Curve) -> list[tuple[Point, Point]]:
     return list(pairwise(measured))
 
 
+def allowed_after_fix(ratio: float | None) -> float:
+    """A regression is fixed once within 10%, or a quarter of its size on a log scale, but at most 1.5x."""
+    return min(1.5, max(1.1, math.pow(ratio or 1, 0.25)))
+
+
 def _fix_of(step: Step, later: Iterable[Step], curve: Curve) -> str | None:
-    was = curve.points[step.before].value or 0.0
-    # Back within 10%, or within a quarter of a large regression's size on a log scale, up to 1.5x.
-    allowed = was * min(1.5, max(1.1, (step.ratio or 1) ** 0.25))
+    allowed = (curve.points[step.before].value or 0.0) * allowed_after_fix(step.ratio)
     return next(
         (s.after for s in later if not s.slower and (curve.points[s.after].value or 0) <= allowed), None
     )

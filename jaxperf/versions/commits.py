@@ -81,6 +81,10 @@ class Commit:
         return self.hash[:10]
 
     @property
+    def parent(self) -> "Commit | None":
+        return self.repository.find(f"{self.hash}^")
+
+    @property
     def subject(self) -> str:
         return self.repository.text("show", "--no-patch", "--no-show-signature", "--format=%s", self.hash)
 

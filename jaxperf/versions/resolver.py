@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from jaxperf import processes
-from jaxperf.errors import BuildError, NoSolutionError
+from jaxperf.errors import BuildError, NoSolutionError, UnreachableError
 from jaxperf.files import cache_dir, digest, write_atomically
 from jaxperf.redact import without_credentials
 from jaxperf.versions import index
@@ -35,12 +35,12 @@ def uv(*arguments: str | Path, doing: str, variables: Mapping[str, str] | None =
         return done.stdout
     said = without_credentials(done.stderr[max(done.stderr.find("error:"), 0) :].strip())[:2000]
     if "No space left" in said:
-        raise BuildError(
+        raise UnreachableError(
             f"The disk filled up while {doing}. Free space with `jaxperf cache prune --all` and "
             "`uv cache prune`, or set JAXPERF_CACHE to a folder on a larger disk."
         )
     if any(sign in said for sign in ("Failed to fetch", "Failed to download", "network was disabled")):
-        raise BuildError(
+        raise UnreachableError(
             f"The package index is out of reach while {doing}. Check the network and PIP_INDEX_URL or "
             f"UV_DEFAULT_INDEX, then run the command again. uv said:\n{said}"
         )

@@ -1,0 +1,39 @@
+"""jaxperf explain"""
+
+import argparse
+from pathlib import Path
+
+from jaxperf.cli import arguments
+from jaxperf.cli.console import answer_console
+from jaxperf.cli.explain_report import markdown_report, print_report
+from jaxperf.cli.json_output import write_json
+from jaxperf.cli.terminal import say
+from jaxperf.diagnose.explanation import explain
+from jaxperf.files import write_atomically
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", help=arguments.TARGET_HELP)
+    parser.add_argument("head", help="the same; ratios are head over base")
+    arguments.add_measuring(parser)
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        default=Path("jaxperf-explain"),
+        help="for the report, diffs and traces",
+    )
+    arguments.add_sources(parser)
+    arguments.add_nightlies(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    found = explain(args.base, args.head, arguments.options_from(args), out=args.out)
+    write_atomically(args.out / "report.md", markdown_report(found))
+    console = answer_console(stderr=args.json == "-")
+    print_report(console, found)
+    say(console, f"\nIn {args.out}: {', '.join(['report.md', *found.evidence.files])}")
+    if any(name.endswith(".gz") for name in found.evidence.files):
+        say(console, "The traces open in Perfetto (ui.perfetto.dev).")
+    write_json(args.json, **vars(found))
+    return 0

@@ -1,0 +1,146 @@
+"""An explanation as a list of sections, which the terminal and Markdown each render."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from jaxperf.cli import markdown, terminal, wording
+from jaxperf.diagnose.compiled_code import STAGES
+from jaxperf.diagnose.explanation import Explanation
+from jaxperf.records.model import Result
+from jaxperf.units import format_ratio, format_value
+
+_PYTHON_PHASES = ("import", "trace", "lower", "dispatch")
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    sentences: Sequence[str] = ()
+    """Our own words and numbers."""
+    quoted: Sequence[str] = ()
+    """Lines that may hold other people's text."""
+    results: Sequence[Result] = ()
+    table: Sequence[Sequence[str]] = ()
+
+
+def headline(found: Explanation) -> str:
+    result = found.result
+    if not result.changed:
+        return f"{result.verdict} ({format_ratio(result.ratio)}): there is no confirmed change to explain"
+    phase = (
+        f"the phase that moved most is {found.phase}" if found.phase else "no single phase accounts for it"
+    )
+    return f"{format_ratio(result.ratio)}, {result.verdict}; {phase}"
+
+
+def _jit_section(found: Explanation) -> Section:
+    title = "Would jit pay this only once?"
+    if not all(result.pairs for result in found.under_jit):
+        return Section(title, quoted=list(dict.fromkeys(note for r in found.under_jit for note in r.notes)))
+    trace, run = found.under_jit
+    lost = abs((found.result.head or 0) - (found.result.base or 0))
+    stays = abs((run.head or 0) - (run.base or 0)) > lost / 10 and run.verdict != "same"
+    answer = "Not entirely." if stays else "Yes."
+    sentence = (
+        f"{answer} Under jit, tracing happens once and its ratio is {format_ratio(trace.ratio)}; "
+        f"each run takes {format_value(run.head, 'seconds')} and its ratio is {format_ratio(run.ratio)}."
+    )
+    return Section(title, [sentence], results=found.under_jit)
+
+
+def _python_section(found: Explanation) -> Section:
+    evidence = found.evidence
+    rows = [
+        [
+            " -> ".join(format_value(round(calls), "count") for calls in growth.calls),
+            " -> ".join(format_value(seconds, "seconds") for seconds in growth.seconds),
+            growth.function,
+        ]
+        for growth in evidence.functions
+    ]
+    calls = " -> ".join(format_value(count, "count") for count in evidence.python_calls)
+    sentence = f"Function calls in one call: {calls}. Times include callees and the profiler's own cost."
+    return Section(
+        "Python functions that grew most", [sentence], table=[["calls", "time", "function"], *rows]
+    )
+
+
+def _compiled_section(found: Explanation) -> Section:
+    evidence = found.evidence
+    lines = ", ".join(f"{title} {evidence.changed_lines[title]}" for title in STAGES.values())
+    rows = [[*("-" if n is None else f"{n:,}" for n in pair), name] for name, pair in evidence.counts.items()]
+    return Section(
+        "Compiled code", [f"Lines that differ: {lines}."], table=[["base", "head", "count"], *rows]
+    )
+
+
+def _workaround_section(found: Explanation) -> Section:
+    lines = [
+        f"{'XLA_FLAGS=' * (way.variable == 'XLA_FLAGS')}{way.setting} turns off {way.change}: "
+        f"{format_ratio(way.ratio)} of base, {format_ratio(way.gain)} of head"
+        for way in found.workarounds
+    ]
+    if lines:
+        return Section("Measured ways round", quoted=lines)
+    tried = ["None of these brought the speed back:"] if found.tried else []
+    return Section(
+        "Ways round", tried or ["No default that we know of flipped between the two."], found.tried
+    )
+
+
+def sections(found: Explanation) -> Iterator[Section]:
+    yield Section("Measured", results=found.results[:10])
+    if found.phases:
+        legend = (
+            "Import, trace, lower, compile and memory cover a fresh process up to its first result. "
+            "The other rows are for each later call."
+        )
+        yield Section("Phases", [legend], results=found.phases)
+    if found.under_jit:
+        yield _jit_section(found)
+    if found.evidence.functions and (found.phase in _PYTHON_PHASES or not found.evidence.counts):
+        yield _python_section(found)
+    if found.evidence.counts:
+        yield _compiled_section(found)
+    if found.dependencies:
+        yield Section("Dependencies", quoted=[found.dependencies.detail])
+    if found.result.verdict == "slower":
+        yield _workaround_section(found)
+    if found.culprit:
+        yield Section("Culprit", quoted=wording.culprit_lines(found.culprit))
+    elif found.result.changed:
+        yield Section("Culprit", ["Not searched for. With --jax-repo, jaxperf looks for the commit."])
+    if found.evidence.problems:
+        yield Section("Not available", quoted=found.evidence.problems)
+
+
+def print_report(console: Console, found: Explanation) -> None:
+    terminal.print_header(console, found.base, found.head)
+    terminal.say(console, f"{found.name}: {headline(found)}", "bold")
+    for section in sections(found):
+        terminal.say(console, f"\n{section.title}", "bold")
+        for line in (*section.sentences, *section.quoted):
+            terminal.say(console, line)
+        if section.results:
+            terminal.print_results(console, section.results, "what")
+        if section.table:
+            terminal.print_table(console, section.table[0], section.table[1:])
+
+
+def markdown_report(found: Explanation) -> str:
+    machine = markdown.code(wording.machine_line(found.machine))
+    parts = [
+        f"## {markdown.code(found.name)}: {headline(found)}",
+        f"{markdown.header(found.base, found.head)}\n- machine: {machine}",
+        f"To reproduce it with jaxperf:\n\n{markdown.block(found.command, 'sh')}",
+    ]
+    for section in sections(found):
+        parts += [f"### {section.title}", *section.sentences]
+        parts += [markdown.block("\n".join(section.quoted))] if section.quoted else []
+        parts += [markdown.results_table(section.results, "what")] if section.results else []
+        if section.table:
+            rows = ([*row[:-1], markdown.code(row[-1])] for row in section.table[1:])
+            parts.append(markdown.table(section.table[0], rows))
+    return "\n\n".join(parts) + "\n"
