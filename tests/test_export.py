@@ -138,6 +138,15 @@ def test_a_damaged_asv_file_is_set_aside_whole(results: Path, caplog: pytest.Log
     assert stored(results, "0.5.3").get_result_value(ROWS.function, []) == [pytest.approx(0.001)]
 
 
+def test_a_row_with_absurd_parameters_is_left_out(results: Path, caplog: pytest.LogCaptureFixture) -> None:
+    path = write_stock_result(results, ROWS, "0.5.3", 7.0)
+    content = json.loads(path.read_text())
+    content["results"][ROWS.function][:2] = [None, [["0", "1"]] * 40]
+    path.write_text(json.dumps(content))
+    assert read_history(results) == []
+    assert path.name in caplog.text
+
+
 def test_rows_go_when_their_records_go(results: Path) -> None:
     write_history(results, SUITE)
     export_history(results)
