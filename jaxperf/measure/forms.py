@@ -13,9 +13,7 @@ Form = Literal["asv", "run", "script"]
 
 MAX_SOURCE_BYTES = 1_000_000
 _BENCHMARK_NAME = re.compile(r"(time|timeraw|track|peakmem|mem)_.|(Time|Timeraw|Track|PeakMem|Mem)[A-Z_].")
-_PARAMETERS = re.compile(
-    r"^( {4})?params = (\[|\(|list|range|sorted)|\.params =|param_names|setup_cache|parameterize", re.M
-)
+_PARAMETERS = re.compile(r"^ {4}params = |\.params = |param_names|setup_cache|parameterize", re.MULTILINE)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -72,15 +70,18 @@ def _has_benchmarks(tree: ast.Module) -> bool:
     text = ast.unparse(tree)
     if "jaxperf.probe" in text:
         return True
-    gets_arguments = _PARAMETERS.search(text)
-    used_here = _called(_on_import(tree.body))
+    guarded = any(map(_is_main_guard, tree.body))
+    # A script's `params` are its model's, more often than not.
+    gets_arguments = _PARAMETERS.search(text) or ("params" in bound_names(tree) and not guarded)
+    ordinary = [top for top in tree.body if not (_is_main_guard(top) or _BENCHMARK_NAME.match(getattr(top, "name", "")))]
+    used_here = _called(node for top in ordinary for node in ast.walk(top))
     for node in _on_import(tree.body):
         functions = [(member, 1) for member in node.body] if isinstance(node, ast.ClassDef) else [(node, 0)]
         for function, implicit in functions:
             if (
                 isinstance(function, _FUNCTIONS)
                 and _BENCHMARK_NAME.match(function.name)
-                and function.name not in used_here
+                and (function.name not in used_here or implicit)
                 and (gets_arguments or _required_arguments(function) <= implicit)
             ):
                 return True

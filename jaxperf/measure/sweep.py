@@ -1,7 +1,6 @@
 """Measures releases into the history: in blocks, each interleaved with a common reference release."""
 
 import time
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from packaging.version import Version
 
 from jaxperf.environments import cache
 from jaxperf.errors import BuildError, JaxperfError
+from jaxperf.files import digest
 from jaxperf.measure.discovery import check_sides
 from jaxperf.measure.rounds import Effort, Rounds
 from jaxperf.measure.session import Session
@@ -44,7 +44,7 @@ class Plan:
     def holds(self, case: Case) -> bool:
         """By name, so that a new benchmark moves no other, and a study's variants stay on one machine."""
         index, count = self.shard
-        return zlib.crc32(case.info.function.encode()) % count == index - 1
+        return int(digest(case.info.function), 16) % count == index - 1
 
 
 def _chunks(items: Sequence[Case], most: int) -> list[Sequence[Case]]:

@@ -62,7 +62,7 @@ class Timed(Benchmark):
 
     # A process can run steadily 10-20% off, so asv gets many processes and few samples from each.
     # With so few samples its significance test cannot be swayed by one odd process.
-    rounds = 8
+    rounds = 10
     repeat = 1
     number = 1
     warmup_time = 0.05

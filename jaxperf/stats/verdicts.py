@@ -9,7 +9,7 @@ from jaxperf.stats.intervals import trimmed_estimate
 
 Verdict = Literal["slower", "faster", "same", "unsure"]
 
-FALSE_ALARM_RATE = 0.02
+FALSE_ALARM_RATE = 0.01
 PAIRS_FOR_SAME = 3
 # Some programs settle into one of two speeds for a whole process. Three pairs that all split the same
 # way look certain and happen one time in thirty, so a change needs more pairs than its interval asks for.

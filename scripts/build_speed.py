@@ -1,0 +1,29 @@
+"""How long a release takes to build into an empty cache, with uv's downloads cached, and to reuse."""
+
+import argparse
+import os
+import tempfile
+import time
+from contextlib import ExitStack
+
+from jaxperf.environments.targets import Settings, prepare
+from jaxperf.versions.catalogue import catalogue
+from jaxperf.versions.specs import release_spec
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("versions", nargs="?", default="all")
+    for release in catalogue().select(parser.parse_args().versions):
+        seconds = []
+        with tempfile.TemporaryDirectory() as os.environ["JAXPERF_CACHE"]:
+            for _ in range(2):
+                started = time.monotonic()
+                with ExitStack() as leases:
+                    prepare([release_spec(release)], Settings(), leases)
+                seconds.append(time.monotonic() - started)
+        print(f"{release.version}: built in {seconds[0]:.1f} s, reused in {seconds[1]:.3f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+import gzip
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+from conftest import REPOSITORY
+
+from jaxperf.errors import JaxperfError
+from jaxperf.records import store
+from jaxperf.records.history import build_history, load_history
+from jaxperf.records.model import BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
+
+SUITE = """
+    import jax
+    def track_steps():
+        return {8: 10, 9: 40, 10: 10}[jax.__version_info__[2]]
+    def track_flat():
+        return 5
+    def track_fails_on_9():
+        return 1 / (jax.__version__ != "0.4.9")
+"""
+
+
+def record(values, kind="sweep", version="1", machine="m", verdict=None):
+    """The first release in `values` is the reference."""
+    targets = tuple(TargetInfo(release, release, release, "3.11", release=release) for release in values)
+    rounds = {"b": [[Reading((value, value)) for value in values.values()]]}
+    results = (Result("b", verdict, "seconds", 2.0, (1.9, 2.1)),) if verdict else ()
+    benchmarks = (BenchmarkInfo("b", "seconds", version),)
+    return Record(kind, store.now(), Machine(machine, "", "", "", 1, 1), targets, benchmarks, rounds, results)
+
+
+def values(series):
+    return {release: round(point.value, 6) for release, point in series.curves["b"].points.items()}
+
+
+def test_a_release_measured_on_slower_hardware_joins_through_the_reference():
+    (series,) = build_history([record({"0.5.0": 1, "0.4.9": 2}), record({"0.5.0": 3, "0.4.10": 6})])
+    assert list(values(series).items()) == [("0.4.9", 2), ("0.4.10", 2), ("0.5.0", 1)]
+
+
+def test_a_new_reference_joins_through_its_own_point():
+    (series,) = build_history([record({"0.5.0": 1, "0.6.0": 2}), record({"0.6.0": 10, "0.7.0": 20})])
+    assert values(series)["0.7.0"] == 4
+
+
+def test_only_a_confirmed_jump_is_a_step():
+    sweep = record({"0.5.0": 1, "0.6.0": 2})
+    for verdict, count in (("same", 0), ("unsure", 0), ("slower", 1)):
+        (series,) = build_history([sweep, record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict=verdict)])
+        assert len(series.curves["b"].steps) == count
+
+
+def test_versions_machines_and_comparisons_never_share_a_curve():
+    records = [
+        record({"0.5.0": 1, "0.6.0": 2}),
+        record({"0.5.0": 7}, version="2"),
+        record({"0.5.0": 9, "0.7.0": 9}, "comparison", version="2"),
+        record({"0.8.0": 3}, machine="other"),
+    ]
+    assert [values(series) for series in build_history(records)] == [{"0.5.0": 7}, {"0.8.0": 3}]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    store.save(replace(record({"0.5.0": 1}), format=2), tmp_path)
+    with pytest.raises(JaxperfError, match="Upgrade jaxperf"):
+        load_history(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"junk", gzip.compress(b"[]"), gzip.compress(b'{"format": 1}')[:-4]], ids=range(4)
+)
+def test_a_damaged_record_is_named_and_the_rest_are_read(tmp_path, content, caplog):
+    store.save(record({"0.5.0": 1}), tmp_path)
+    (tmp_path / "records/0-sweep-0.json.gz").write_bytes(content)
+    assert len(load_history(tmp_path)) == 1
+    assert "0-sweep-0.json.gz is not a readable record" in caplog.text
+
+
+@pytest.mark.parametrize("path", store.paths(REPOSITORY / "tests/frozen"), ids=lambda path: path.name)
+def test_frozen_records_of_every_released_format_open_whole(path, tmp_path):
+    rewritten = store.save(store.load(path), tmp_path)
+    assert json.loads(gzip.decompress(rewritten.read_bytes())) == json.loads(
+        gzip.decompress(path.read_bytes())
+    )
+
+
+def test_the_frozen_history_gives_its_steps():
+    (series,) = load_history(REPOSITORY / "tests/frozen")
+    step = series.curves["indexing.ScatterAdd.time_call"].steps[0]
+    assert (step.before, step.after, round(step.ratio)) == ("0.4.31", "0.4.33", 66)
+
+
+def test_shards_of_a_real_sweep_merge_into_one_history(workspace):
+    workspace.write("b.py", SUITE)
+    for shard in (1, 2):
+        words = ("--suite", "b.py", "--rounds", 1, "--machine", "ci", "--results", f"part{shard}")
+        workspace.run("run", "0.4.8..0.4.10", *words, "--shard", f"{shard}/2")
+        shutil.copytree(
+            workspace.path / f"part{shard}/records", workspace.path / "all/records", dirs_exist_ok=True
+        )
+    assert sum(len(s.curves) for n in (1, 2) for s in load_history(workspace.path / f"part{n}")) == 3
+    (series,) = load_history(workspace.path / "all")
+    slower, faster = series.curves["b.track_steps"].steps
+    assert (slower.after, slower.ratio, slower.fixed_in, faster.slower) == (
+        "0.4.9",
+        pytest.approx(4),
+        "0.4.10",
+        False,
+    )
+    assert series.curves["b.track_flat"].steps == []
+    assert "ZeroDivisionError" in series.curves["b.track_fails_on_9"].points["0.4.9"].reason
+    stored = b"".join(gzip.decompress(path.read_bytes()) for path in store.paths(workspace.path / "all"))
+    assert bytes(workspace.path) not in stored
+
+
+def test_a_sweep_under_a_setting_gets_its_own_curves(workspace):
+    workspace.write("b.py", "def track_a(): return 1")
+    for extra in ([], ["--env", "A=1"]):
+        workspace.run("run", "0.4.8", "--suite", "b.py", "--rounds", 1, "--machine", "m", *extra)
+    assert [series.machine.name for series in load_history(workspace.path)] == ["m", "m A=1"]

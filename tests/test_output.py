@@ -1,0 +1,101 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from jaxperf.cli import markdown
+from jaxperf.cli.accepted import read_accepted
+from jaxperf.cli.compare import exit_code
+from jaxperf.cli.console import plain
+from jaxperf.errors import JaxperfError
+from jaxperf.measure.agreement import disagreement
+from jaxperf.project import find_project
+from jaxperf.records.model import Result
+from jaxperf.redact import public, public_settings
+from jaxperf.units import format_value
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "strict", "code"),
+    [
+        ("same faster unsure skipped", False, 0),
+        ("same unsure", True, 1),
+        ("slower failed", False, 1),
+        ("same failed", False, 2),
+        ("skipped", False, 2),
+        ("", False, 2),
+    ],
+)
+def test_exit_codes(verdicts, strict, code):
+    assert exit_code([Result("a", verdict, "seconds") for verdict in verdicts.split()], strict, {}) == code
+
+
+@pytest.mark.parametrize(
+    ("accepted", "code"), [({"a(1)": 2}, 0), ({"a": 2}, 0), ({"a": 1.4}, 1), ({"b": 2}, 1)]
+)
+def test_a_slowdown_is_accepted_up_to_its_ratio(accepted, code):
+    assert exit_code([Result("a(1)", "slower", "seconds", 1.5)], False, accepted) == code
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf# known\r\na('x', 2)  1.5x # why\r\n",
+        b"{\"a('x', 2)\": 1.5}",
+        "a('x', 2) = 1.5".encode("utf-16"),
+    ],
+)
+def test_accept_files_as_people_write_them(workspace, content):
+    assert read_accepted(workspace.write("accept", content)) == {"a('x', 2)": 1.5}
+
+
+@pytest.mark.parametrize("content", ["a", "a 1,5", "a 0.5", '{"a": "2"}', "{"])
+def test_a_bad_accept_file_is_refused(workspace, content):
+    with pytest.raises(JaxperfError, match="accept"):
+        read_accepted(workspace.write("accept", content))
+
+
+@pytest.mark.parametrize("text", ["<img src=x>", "a|b", "a\\|b", "`` ` [x](y)", "x\n\n# title", "**x** `"])
+def test_users_text_stays_text_in_markdown(text):
+    table = markdown.results_table([Result(text, "same", text, base=1.0, notes=(text,))])
+    html = MarkdownIt("commonmark").enable("table").render(table + "\n\n" + markdown.block(f"```\n{text}"))
+    assert html.count("<td>") == 6
+    assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<strong"))
+
+
+def test_users_text_cannot_drive_the_terminal():
+    assert plain("\x1b[2J[bold]x").plain == "?[2J[bold]x"
+
+
+def test_stored_text_holds_no_paths_addresses_or_secrets():
+    assert (
+        public("see /srv/me/lib/x.py at https://u:p@example.invalid/simple, 1/2")
+        == "see x.py at <address> 1/2"
+    )
+    assert public_settings({"HF_TOKEN": "abc", "A": "1"}) == {"HF_TOKEN": "***", "A": "1"}
+
+
+def test_units_suit_the_value():
+    shown = [
+        format_value(*pair)
+        for pair in ((0.9999, "seconds"), (2.5e-6, "seconds"), (3e8, "bytes"), (1791, "count"))
+    ]
+    assert shown == ["1 s", "2.5 µs", "300 MB", "1,791"]
+
+
+def test_rounding_is_no_disagreement_but_values_and_dtypes_are():
+    def summary(value, kind="float32[]"):
+        return [{"type": kind, "values": [value, float("nan")]}]
+
+    assert disagreement(summary(1.0), summary(1.00001)) is None
+    assert "values" in disagreement(summary(1.0), summary(1.1))
+    assert "dtypes" in disagreement(summary(1.0), summary(1.0, "float64[]"))
+
+
+def test_a_configuration_may_have_a_bom_and_comments(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.path)
+    workspace.write(
+        "asv.conf.json", '\ufeff{ // ours\r\n"plugins": [".jaxperf.asv_plugin"], "results_dir": "ré s",}'
+    )
+    assert str(find_project().results) == "ré s"
+    workspace.write("asv.conf.json", '{"plugins": ')
+    with pytest.raises(JaxperfError, match="not valid JSON"):
+        find_project()

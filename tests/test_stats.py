@@ -1,0 +1,91 @@
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxperf.stats.intervals import log_ratio, pair_log_ratio, trimmed_estimate
+from jaxperf.stats.verdicts import Rule
+
+observations = st.lists(st.floats(-3, 3), min_size=1, max_size=16)
+samples = st.lists(st.floats(1e-7, 100), min_size=1, max_size=20)
+OPPOSITE = {"slower": "faster", "faster": "slower", "same": "same", "unsure": "unsure"}
+
+
+@given(observations)
+def test_swapping_the_sides_swaps_the_verdict(values):
+    assert Rule().decide([-value for value in values]) == OPPOSITE[Rule().decide(values)]
+
+
+@given(observations, st.randoms())
+def test_the_order_of_pairs_does_not_matter(values, generator):
+    assert trimmed_estimate(generator.sample(values, len(values))) == trimmed_estimate(values)
+
+
+@given(observations)
+def test_a_stricter_interval_contains_a_looser_one_and_the_estimate(values):
+    estimate = trimmed_estimate(values)
+    (low, high), (lower, higher) = estimate.interval(0.1), estimate.interval(0.001)
+    assert lower <= low <= estimate.centre <= high <= higher
+
+
+@given(observations)
+def test_a_change_is_never_called_below_the_threshold(values):
+    if Rule(1.2).decide(values) in ("slower", "faster"):
+        assert abs(trimmed_estimate(values).centre) > math.log(1.2)
+
+
+@given(observations)
+def test_more_benchmarks_never_make_an_alarm_easier(values):
+    if Rule(benchmarks=100).decide(values) == "slower":
+        assert Rule(benchmarks=1).decide(values) == "slower"
+
+
+@given(samples, st.floats(0.01, 100))
+def test_drift_that_both_sides_share_cancels(drift, ratio):
+    assert pair_log_ratio(drift, [value * ratio for value in drift]) == pytest.approx(
+        math.log(ratio), abs=1e-9
+    )
+
+
+@given(st.floats(-1e9, 1e9), st.floats(-1e9, 1e9))
+def test_a_greater_value_is_never_better(base, head):
+    assert log_ratio(base, head) >= 0 if head >= base else log_ratio(base, head) <= 0
+
+
+def test_three_pairs_that_agree_are_not_enough_for_an_alarm():
+    assert Rule().decide([0.20, 0.21, 0.19]) == "unsure"
+    assert Rule().decide([0.20, 0.21, 0.19] * 2) == "slower"
+
+
+def test_one_wild_pair_in_eight_is_set_aside():
+    assert Rule().decide([0.01, -0.01, 0.0, 0.02, -0.02, 0.01, 0.0, 2.0]) == "same"
+
+
+def test_a_count_that_leaves_zero_is_slower():
+    assert Rule().decide([log_ratio(0, 2)] * 4) == "slower"
+    assert Rule().decide([log_ratio(0, 2), 0, 0, 0]) == "unsure"
+
+
+@pytest.mark.parametrize("spread", [0.02, 0.1, 0.2])
+def test_the_interval_covers_the_truth_about_nine_times_in_ten_or_more(spread):
+    generator = random.Random(1)
+    intervals = (
+        trimmed_estimate([generator.gauss(0.3, spread) for _ in range(12)]).interval() for _ in range(2000)
+    )
+    assert sum(low <= 0.3 <= high for low, high in intervals) > 0.85 * 2000
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda r: r.gauss(0, 0.1), lambda r: r.gauss(0, 0.02) + 0.2 * (r.randint(0, 1) - r.randint(0, 1))],
+)
+def test_looking_after_every_pair_keeps_false_alarms_rare(draw):
+    generator, alarms = random.Random(2), 0
+    for _ in range(2000):
+        values = []
+        while len(values) < 16 and Rule().decide(values) == "unsure":
+            values.append(draw(generator))
+        alarms += Rule().decide(values) in ("slower", "faster")
+    assert alarms <= 20
