@@ -4,19 +4,21 @@
 
 import csv
 import json
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from synthetic_history import FAILED, RELEASES, SUITE, Invented, write_history
+from synthetic_history import FAILED, HOSTILE, MACHINE, RELEASES, SUITE, Invented, write_history
 
 from jaxperf.dashboard import changes, chart
 from jaxperf.dashboard.addresses import benchmark_page, slug
 from jaxperf.dashboard.heatmap import shade
 from jaxperf.dashboard.site import write_site
-from jaxperf.records.history import Point, load_history
+from jaxperf.dashboard.wording import compare_command
+from jaxperf.records.history import Point, Series, load_history
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}
 
@@ -67,6 +69,15 @@ def test_the_feed_holds_each_confirmed_regression_once_newest_first(series: Path
         assert (series / link.attrib["href"].partition("#")[0]).is_file()
 
 
+@pytest.mark.parametrize(
+    "name", ["a.B('x', 3)", "a.B('$HOME')", "a.B('`id`')", "a.B('\\n!')", "a.B('x')\n", HOSTILE]
+)
+def test_a_shell_reads_a_name_back_from_its_command(tmp_path: Path, name: str) -> None:
+    command = compare_command(Series(MACHINE, "cpu", "default", "", {}, {}), "0.4.8", "0.4.9", name)
+    script = f'jaxperf() {{ printf %s "$5"; }}; {command}'
+    assert subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True) == name
+
+
 def test_addresses_do_not_change() -> None:
     assert benchmark_page("indexing.Rows.time_call") == "benchmarks/indexing.Rows.time_call.html"
     assert benchmark_page("a.B.time_call('x', 3)") == "benchmarks/a.B.time_call-x-3-144d027d.html"
@@ -91,7 +102,7 @@ def test_a_scale_holds_every_value_and_has_a_few_ticks(values: list[float]) -> N
     ("value", "typical", "expected"),
     [
         (1.05, 1, "level"),
-        (1.2, 1, "s1"),
+        (1.3, 1, "s1"),
         (3, 1, "s3"),
         (0.1, 1, "f4"),
         (0, 0, "level"),

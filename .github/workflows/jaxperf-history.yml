@@ -16,7 +16,7 @@ env:
   SOURCE: ${{ vars.JAXPERF_SOURCE || '.' }}
   RESULTS: docs/history
   # Keep this name: a runner's own changes with every run, and each name has curves of its own.
-  MACHINE: github-actions
+  MACHINE: epyc-2core
   JAXPERF_CACHE_SIZE: 8GB
 
 permissions:

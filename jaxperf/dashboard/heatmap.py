@@ -10,7 +10,8 @@ from jaxperf.dashboard.chart import values_of
 from jaxperf.dashboard.wording import point_words
 from jaxperf.records.history import Curve, Point, Series
 
-BANDS = (1.1, 1.3, 2, 4)
+# A point rests on a few processes, which can differ by 10-20%. A finer first band would paint that noise.
+BANDS = (1.2, 1.5, 2, 4)
 
 
 @dataclass(frozen=True)

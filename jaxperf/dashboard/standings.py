@@ -46,6 +46,10 @@ def _standing(contest: Contest, series: Series) -> Standing:
 
 def standings_by_study(series: Series) -> dict[str, list[Standing]]:
     studies: dict[str, list[Standing]] = defaultdict(list)
-    for contest in contests(curve.benchmark for curve in series.curves.values()):
+    position = {name: index for index, name in enumerate(series.curves)}
+    found = contests(curve.benchmark for curve in series.curves.values())
+    for contest in sorted(
+        found, key=lambda c: (c.study, min(map(position.__getitem__, c.variants.values())))
+    ):
         studies[contest.study].append(_standing(contest, series))
     return studies

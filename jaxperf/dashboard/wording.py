@@ -8,6 +8,7 @@ from jaxperf.records.model import TargetInfo
 from jaxperf.units import format_ratio, format_value
 
 BRIDGED_MARK = "\N{DAGGER}"
+_INERT = re.compile(r"[\w .,()'=+-]+")
 _HARNESS_METHOD = re.compile(r"\.(time_call|track_count)(?=\(|$)")
 
 
@@ -44,5 +45,10 @@ def point_words(point: Point | None, unit: str) -> str:
     return point.status if point.value is None else format_value(point.value, unit)
 
 
+def _quoted(word: str) -> str:
+    """Most names hold apostrophes, which shlex quotes unreadably. Double quotes do where nothing expands."""
+    return f'"{word}"' if "'" in word and _INERT.fullmatch(word) else shlex.quote(word)
+
+
 def compare_command(series: Series, before: str, after: str, name: str) -> str:
-    return shlex.join(["jaxperf", "compare", before, after, "-b", name, *series.arguments])
+    return " ".join(map(_quoted, ["jaxperf", "compare", before, after, "-b", name, *series.arguments]))

@@ -50,7 +50,7 @@ function row(benchmark, verdict, from, to) {
   const fill = (selector, text) => Object.assign(item.querySelector(selector), { textContent: text });
   item.dataset.search = `${benchmark.name} ${benchmark.description}`;
   fill(".what a", benchmark.label).href = benchmark.page;
-  fill(".what small", benchmark.description.split("\n")[0]);
+  fill(".what small", benchmark.description.split("\n")[0].replaceAll("`", ""));
   fill(".values", `${benchmark.readings[from]} → ${benchmark.readings[to]}`);
   fill(".badge", sizeWords(benchmark, verdict)).classList.add(verdict.group);
   fill(".when small", verdict.basis);
