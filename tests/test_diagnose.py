@@ -119,7 +119,9 @@ def test_explain_names_the_phase_and_the_setting_that_helps(workspace):
         SLOW = jax.__version__ == "0.4.33" and "thunk_runtime=false" not in os.environ.get("XLA_FLAGS", "")
 
         def planted():
-            time.sleep(1.5 * SLOW)
+            end = time.thread_time() + 0.6 * SLOW
+            while time.thread_time() < end:
+                pass
 
         def setup():
             return (jnp.ones(4),)
@@ -135,9 +137,7 @@ def test_explain_names_the_phase_and_the_setting_that_helps(workspace):
     )
     assert (found["name"], found["phase"]) == ("p.first_call", "trace")
     assert [way["setting"] for way in found["workarounds"]] == ["--xla_cpu_use_thunk_runtime=false"]
-    assert "p.py:planted" in [growth["function"] for growth in found["evidence"]["functions"]] or any(
-        "sleep" in growth["function"] for growth in found["evidence"]["functions"]
-    )
+    assert "p.py:planted" in [growth["function"] for growth in found["evidence"]["functions"]]
     assert "sine" in (workspace.path / "o/hlo.diff").read_text()
     assert json.loads(gzip.decompress((workspace.path / "o/head.trace.json.gz").read_bytes()))["traceEvents"]
     assert (
@@ -147,7 +147,7 @@ def test_explain_names_the_phase_and_the_setting_that_helps(workspace):
 
 
 def test_generated_names_make_no_difference():
-    old = 'ENTRY %main.4 (Arg_0.1: f32[4]) -> f32[4] {\n'
+    old = "ENTRY %main.4 (Arg_0.1: f32[4]) -> f32[4] {\n"
     old += '  ROOT %sine.3 = f32[4]{0} sine(f32[4]{0} %Arg_0.1), metadata={op_name="a{}"}'
     new = "ENTRY %main.1 (x.1: f32[4]) -> f32[4] {\n  ROOT %sin.1 = f32[4]{0} sine(%x.1)"
     assert compiled_code.diff("hlo", old, new) == ""

@@ -63,6 +63,10 @@ class ReleaseRepo(Repo):
         aliased = next((str(side["label"]) for side in self._aliases.values() if side["id"] == commit), None)
         return aliased or (_tag(labels[commit]) if commit in labels else None)
 
+    def get_decorated_hash(self, commit: str, hash_length: int = 8) -> str:
+        # `asv show` passes the name as it was typed, which would lose the mark of a bridge.
+        return str(super().get_decorated_hash(self.get_hash_from_name(commit), hash_length))
+
     def get_hash_from_parent(self, name: str) -> str:
         releases = catalogue().releases
         position = releases.index(release_named(name))

@@ -61,7 +61,7 @@ def _python_section(found: Explanation) -> Section:
         for growth in evidence.functions
     ]
     calls = " -> ".join(format_value(count, "count") for count in evidence.python_calls)
-    sentence = f"Function calls in one call: {calls}. Times include callees and the profiler's own cost."
+    sentence = f"Function calls in one call: {calls}. Times are CPU time, with callees and the profiler."
     return Section(
         "Python functions that grew most", [sentence], table=[["calls", "time", "function"], *rows]
     )

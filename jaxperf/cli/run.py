@@ -125,7 +125,7 @@ def run(args: argparse.Namespace) -> int:
     releases = sweep.releases(args.versions)
     with announced():
         sweep.measure(releases)
-        if len(releases) > 1 and (unchecked := confirm_jumps(sweep)):
+        if unchecked := confirm_jumps(sweep, {release.version for release in releases}):
             log.info(f"{unchecked} smaller jumps are unchecked. The same command goes on with them.")
     series = sweep.series()
     if not series or not sweep.cases:

@@ -51,4 +51,5 @@ def _quoted(word: str) -> str:
 
 
 def compare_command(series: Series, before: str, after: str, name: str) -> str:
-    return " ".join(map(_quoted, ["jaxperf", "compare", before, after, "-b", name, *series.arguments]))
+    arguments = series.curves[name].arguments
+    return " ".join(map(_quoted, ["jaxperf", "compare", before, after, "-b", name, *arguments]))

@@ -69,11 +69,10 @@ def _most_changed(results: Sequence[Result]) -> Result:
 
 
 def _split(
-    session: Session, sides: Sequence[Side], case: Case, change: Result, names: Sequence[str]
+    session: Session, sides: Sequence[Side], case: Case, change: Result, names: Sequence[str], pairs: int
 ) -> list[Result]:
     smaller = min(change.base or 0, change.head or 0) if change.unit == "seconds" else 0
-    # Only the phase that moved needs a verdict, and the minor ones would use every pair.
-    policy = replace(session.policy, max_pairs=min(session.policy.max_pairs, PAIRS_FOR_CHANGE + 2))
+    policy = replace(session.policy, max_pairs=pairs)
     results = (
         PairedComparison(sides[0], sides[1], phases.phase_cases(case, names, smaller), policy).run().results()
     )
@@ -116,10 +115,14 @@ def explain(base: str, head: str, options: Options | None = None, *, out: Path) 
             return found
 
         log.info(f"Splitting {case.name} into phases")
-        split = _split(session, sides, case, change, phases.PHASES)
+        # Only the phase that moved needs a verdict, and the minor ones would use up every pair.
+        split = _split(session, sides, case, change, phases.PHASES, PAIRS_FOR_CHANGE)
+        if not phases.moved_most(case, change, split):
+            closer = _split(session, sides, case, change, phases.candidates(case), session.policy.max_pairs)
+            split = list({result.name: result for result in (*split, *closer)}.values())
         found.phase, found.phases = phases.moved_most(case, change, split), phases.worth_showing(split)
         if found.phase == "dispatch":
-            found.under_jit = _split(session, sides, case, change, phases.UNDER_JIT)
+            found.under_jit = _split(session, sides, case, change, phases.UNDER_JIT, PAIRS_FOR_CHANGE)
         found.evidence = collect(sides, case, out)
         log.info("Checking the dependencies")
         found.dependencies = check_dependencies(probes, case, old, new, change)

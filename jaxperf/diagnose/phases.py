@@ -31,7 +31,7 @@ def phase_cases(case: Case, phases: Sequence[str], steady_seconds: float) -> lis
     ]
 
 
-def _candidates(case: Case) -> Sequence[str]:
+def candidates(case: Case) -> Sequence[str]:
     """The phases that the benchmark's own number is made of."""
     if case.info.unit == "bytes":
         return ("memory",)
@@ -49,7 +49,7 @@ def _candidates(case: Case) -> Sequence[str]:
 def moved_most(case: Case, change: Result, phases: Sequence[Result]) -> str | None:
     """Of the phases that changed the way the benchmark did, the one that gained or lost most."""
     moved = [
-        p for p in phases if p.name in _candidates(case) and change.changed and p.verdict == change.verdict
+        p for p in phases if p.name in candidates(case) and change.changed and p.verdict == change.verdict
     ]
     most = max(moved, key=lambda phase: abs((phase.head or 0) - (phase.base or 0)), default=None)
     if not most:

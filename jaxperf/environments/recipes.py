@@ -66,15 +66,20 @@ def wheels_recipe(wheels: dict[str, Path], nearest: Release, python: str) -> Rec
 
 
 def nightly_recipe(version: str | None, index: str, python: str) -> Recipe:
-    wanted = [f"jax=={version}" if version else "jax>=0.dev0", "jaxlib>=0.dev0"]
     variables = {"UV_INDEX": index, "UV_INDEX_STRATEGY": "unsafe-best-match"}
-    max_age = math.inf if version else 0
-    pins = remembered([wanted, index, python], lambda: resolve(wanted, python, variables=variables), max_age)
-    if not version and not Version(pins["jax"]).is_prerelease:
-        raise BuildError(
-            f"The nightly index has nothing newer than the release {pins['jax']} for Python {python}. "
-            "Check --nightly-index, or name a build as nightly:VERSION."
-        )
+
+    def newest() -> str:
+        return resolve(["jax>=0.dev0"], python, options=["--no-deps"], variables=variables)["jax"]
+
+    if not version:
+        version = remembered(["nightly", index, python], newest, max_age=0)
+        if not Version(version).is_prerelease:
+            raise BuildError(
+                f"The nightly index has nothing newer than the release {version} for Python {python}. "
+                "Check --nightly-index, or name a build as nightly:VERSION."
+            )
+    wanted = [f"jax=={version}", "jaxlib>=0.dev0"]
+    pins = remembered([wanted, index, python], lambda: resolve(wanted, python, variables=variables), math.inf)
     return Recipe(python, pins, index_variables=variables)
 
 

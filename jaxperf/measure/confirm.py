@@ -48,11 +48,13 @@ def _confirm(sweep: Sweep, releases: tuple[str, str], cases: list[Case]) -> None
         sweep.problems.append(str(error))
 
 
-def confirm_jumps(sweep: Sweep) -> int:
-    """Returns how many smaller jumps the budget left unchecked."""
+def confirm_jumps(sweep: Sweep, versions: set[str]) -> int:
+    """Confirm the jumps to and from these releases. Returns how many the budget left unchecked."""
     series = sweep.series()
+    if len(versions) == 1:
+        return 0  # One release is a question about its studies, and should not cost a confirmation.
     found = unchecked_jumps(series, sweep.cases, sweep.session.options.threshold) if series else ()
-    waiting = sorted(found, key=lambda jump: -jump.size)
+    waiting = sorted((jump for jump in found if versions & set(jump.releases)), key=lambda jump: -jump.size)
     left, spent = len(waiting), 0.0
     for band in _BANDS:
         batches = defaultdict(list)

@@ -92,10 +92,13 @@ class Rounds:
             return replies
 
         loaded = ask(able(), "load", address=case.address, fresh=case.group == case.name)
-        turns, sampling = 0, 0.0
+        turns, sampling, core = 0, 0.0, None
         while able() and not (troubles and self._needs_all):
             for index in turn_order(able(), self._number, turns):
-                reply = ask([index], "sample")[index]
+                # Cores slow down one at a time, and a process tends to stay on its own. So each side
+                # starts its turn where the last one ended.
+                reply = ask([index], "sample", core=core)[index]
+                core = reply.get("core")
                 sampling += reply["seconds"]
                 if index not in troubles:
                     samples[index].append(float(f"{reply['value']:.6g}") if not case.once else reply["value"])

@@ -27,7 +27,8 @@ from asv_runner.benchmarks.timeraw import TimerawBenchmark
 from asv_runner.discovery import _get_benchmark
 
 from jaxperf.probe import fingerprint, identity, runtime
-from jaxperf.probe.case import Case, Skipped, Subject, calls_per_sample, garbage_collector_off
+from jaxperf.probe.case import Case, Skipped, Subject
+from jaxperf.probe.timing import Sampler, garbage_collector_off
 
 MAX_COMBINATIONS = 1000
 SKIPS = (Skipped, SkipNotImplemented)
@@ -152,9 +153,9 @@ class AsvCase(Case):
             scratch / hashlib.sha256(str(self._benchmark.setup_cache_key).encode()).hexdigest()[:16]
         )
         self.always_warm = bool(_harnessed(self._benchmark))
-        self._number = 1
+        self._sampler = Sampler()
         self._set_up = False
-        self._timed = self._unblocked = 0.0
+        self._left_work: list[bool] = []
 
     def _enter_folder(self) -> None:
         self._folder.mkdir(exist_ok=True)
@@ -186,29 +187,33 @@ class AsvCase(Case):
         identity.verify()
         benchmark = self._benchmark
         if type(benchmark) is TimeBenchmark and not _is_cold(benchmark) and not _harnessed(benchmark):
-            self._time(1)
-            self._number = benchmark.number or calls_per_sample(self._time)
-            self._timed = self._unblocked = 0.0
+            self._time_calls(1)
             runtime.drain()
 
-    def _time(self, number: int) -> float:
-        """The mean of `number` calls. As under asv, `setup` runs again before each."""
+    def _time_calls(self, number: int) -> float:
+        """As under asv, `setup` runs again before each call."""
         benchmark = self._benchmark
         call, params, timer = benchmark.func, benchmark._build_params(), benchmark.timer
         total = 0.0
+        for calls in [1] * number if benchmark._setups else [number]:
+            benchmark.redo_setup()
+            started = timer()
+            for _ in range(calls):
+                call(*params)
+            total += timer() - started
+        return total
+
+    def _time(self) -> float:
+        benchmark = self._benchmark
+        started = time.perf_counter()
         with garbage_collector_off():
-            for calls in [1] * number if benchmark._setups else [number]:
-                benchmark.redo_setup()
-                started = timer()
-                for _ in range(calls):
-                    call(*params)
-                total += timer() - started
-        if not _harnessed(benchmark) and not _is_cold(benchmark):
-            waiting = time.perf_counter()
+            number: int = benchmark.number
+            seconds = self._time_calls(number) / number if number else self._sampler.sample(self._time_calls)
+        returned = time.perf_counter()
+        if not _harnessed(benchmark):
             runtime.drain()
-            self._unblocked += max(0, time.perf_counter() - waiting - 0.001)
-            self._timed += total
-        return total / number
+            self._left_work.append(time.perf_counter() - returned > max(0.002, returned - started))
+        return seconds
 
     def sample(self) -> float:
         benchmark = self._benchmark
@@ -216,7 +221,7 @@ class AsvCase(Case):
             number = max(1, benchmark.number)
             return float(benchmark._get_timer(*benchmark._build_params()).timeit(number) / number)
         if isinstance(benchmark, TimeBenchmark):
-            return self._time(self._number)
+            return self._time()
         value = benchmark.do_run()
         if not _harnessed(benchmark):
             runtime.block(sys.modules["jax"].live_arrays())
@@ -227,7 +232,7 @@ class AsvCase(Case):
     def finish(self) -> dict[str, Any]:
         if self._set_up:
             self._benchmark.do_teardown()
-        if self._unblocked > self._timed > 0:
+        if len(self._left_work) > 1 and all(self._left_work):
             return {
                 "notes": ["it returns before JAX is done, so it times dispatch only; use block_until_ready"]
             }

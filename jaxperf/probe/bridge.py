@@ -113,9 +113,10 @@ def _restore_names() -> None:
         _add_placeholders(extension, _REMOVED_CLASSES)
         _add_placeholders(xla_client, _REMOVED_CLASSES, source=extension)
         _add_placeholders(extension.pmap_lib, _REMOVED_PMAP_CLASSES)
-        extension.is_op_sharding_fully_replicated = lambda sharding: xla_client.HloSharding.from_proto(
-            sharding
-        ).is_replicated()
+        extension.is_op_sharding_fully_replicated = lambda sharding: (
+            len(sharding.tile_assignment_devices) == 1  # One tile is the whole array.
+            or xla_client.HloSharding.from_proto(sharding).is_replicated()
+        )
         extension.GSPMDSharding._op_sharding = property(
             lambda self: self._hlo_sharding.to_proto(), lambda self, value: None
         )

@@ -1,14 +1,8 @@
 """What the worker needs from a benchmark, whatever form it was written in."""
 
-import gc
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-# Long enough to drown the cost of waking a process, short enough for both sides to meet the same noise.
-SAMPLE_SECONDS = 0.004
 
 
 class Skipped(Exception):
@@ -41,25 +35,3 @@ class Case:
     def subject(self) -> Subject:
         """Used in place of `load`."""
         raise NotImplementedError
-
-
-@contextmanager
-def garbage_collector_off() -> Iterator[None]:
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-def calls_per_sample(run_calls: Callable[[int], object]) -> int:
-    number = 1
-    while True:
-        started = time.perf_counter()
-        run_calls(number)
-        elapsed = time.perf_counter() - started
-        if elapsed > SAMPLE_SECONDS / 4:
-            return max(1, round(number * SAMPLE_SECONDS / elapsed))
-        number *= 4

@@ -12,12 +12,12 @@ import jax
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from jaxperf.probe import fingerprint, identity, runtime
+from jaxperf.probe.timing import Sampler
 from jaxperf.workloads import Workload
 
 T = TypeVar("T")
 
 FULL_SIZE = os.environ.get("JAXPERF_SIZE") == "full"
-_BATCH_SECONDS = 0.004
 
 
 def sized(default: T, full: T) -> T:
@@ -68,41 +68,36 @@ class Timed(Benchmark):
     warmup_time = 0.05
 
     _workload: Workload | None = None
-    _batch = 1
+    _clock = 0.0
 
     def setup(self, *params: Any) -> None:
         # asv runs this before every call, so the costly part happens only once.
         if self._workload is None:
             runtime.settle_allocator()
             workload: Workload = self.build(*params)
-            started = time.perf_counter()
             workload.verify()
-            self._workload, self._args = workload, workload.args
-            if not workload.fresh_args and time.perf_counter() - started < 1:
-                self._choose_batch()
-        if self._workload.fresh_args:
-            self._args = jax.block_until_ready(self._workload.fresh_args())
+            self._workload, self._sampler = workload, Sampler()
 
-    def _choose_batch(self) -> None:
-        while True:
+    def _time_calls(self, calls: int) -> float:
+        assert self._workload
+        run, args, fresh_args = self._workload.run, self._workload.args, self._workload.fresh_args
+        block = runtime.block if self._workload.asynchronous else id
+        total = 0.0
+        for batch in [1] * calls if fresh_args else [calls]:
+            if fresh_args:
+                args = jax.block_until_ready(fresh_args())
             started = time.perf_counter()
-            self.time_call()
-            elapsed = time.perf_counter() - started
-            if elapsed > _BATCH_SECONDS / 8:
-                self._batch = max(1, round(self._batch * _BATCH_SECONDS / elapsed))
-                return
-            self._batch *= 4
-
-    def timer(self) -> float:
-        """A clock slowed by the batch size, so that a batch reads as one call."""
-        return time.perf_counter() / self._batch
+            for _ in range(batch):
+                block(run(*args))
+            total += time.perf_counter() - started
+        return total
 
     def time_call(self, *params: Any) -> None:
-        assert self._workload
-        run, args = self._workload.run, self._args
-        block = runtime.block if self._workload.asynchronous else id
-        for _ in range(self._batch):
-            block(run(*args))
+        self._clock += self._sampler.sample(self._time_calls)
+
+    def timer(self) -> float:
+        """asv would time a microsecond call alone. This clock moves on by one call's share of a batch."""
+        return self._clock
 
 
 class Counted(Benchmark):

@@ -14,15 +14,13 @@ from jaxperf.probe.case import Case, Subject
 
 def _function_name(code: Any) -> str:
     """Without line numbers and install folders, which differ between the sides."""
-    if isinstance(code, str):
-        return code.partition(" at 0x")[0].partition(" of PyCapsule")[0]
     path = code.co_filename.rpartition("site-packages/")[2]
     path = "jax/" + path.rpartition("/jax/")[2] if "/jax/" in path else path
     return f"{Path(path).name if path.startswith('/') else path}:{code.co_name}"
 
 
 def _profile(subject: Subject, first_call: bool) -> dict[str, dict[str, float]]:
-    profiler = cProfile.Profile()
+    profiler = cProfile.Profile(time.thread_time, builtins=False)
     deadline, repeats = time.perf_counter() + 0.5, 0
     while not repeats or (time.perf_counter() < deadline and repeats < 200 and not first_call):
         args = subject.arguments()
@@ -31,7 +29,7 @@ def _profile(subject: Subject, first_call: bool) -> dict[str, dict[str, float]]:
         repeats += 1
     functions: dict[str, dict[str, float]] = {}
     for entry in profiler.getstats():
-        if "/jaxperf/" not in getattr(entry.code, "co_filename", ""):
+        if not isinstance(entry.code, str) and "/jaxperf/probe/" not in entry.code.co_filename:
             totals = functions.setdefault(_function_name(entry.code), {"calls": 0, "seconds": 0})
             totals["calls"] += entry.callcount / repeats
             totals["seconds"] += entry.totaltime / repeats

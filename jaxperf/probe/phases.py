@@ -4,12 +4,12 @@ import sys
 import time
 from collections.abc import Callable
 from functools import cached_property
-from statistics import median
 from typing import Any
 
 from jaxperf.probe import identity, runtime, subjects
-from jaxperf.probe.case import Case, Skipped, Subject, garbage_collector_off
-from jaxperf.probe.timeline import Span, Timeline, covered
+from jaxperf.probe.case import Case, Skipped, Subject
+from jaxperf.probe.timeline import Timeline, covered
+from jaxperf.probe.timing import garbage_collector_off
 
 _STAGES = ("trace", "lower", "compile")
 # Dispatching one operation takes microseconds. A longer stretch with no Python call is a kernel at work.
@@ -17,12 +17,13 @@ _NATIVE_SECONDS = 100e-6
 
 
 def _repeated(measure: Callable[[], dict[str, float]], seconds: float = 0.15) -> dict[str, float]:
+    """The least of each value: without the other side taking turns, noise does not cancel, and only adds."""
     deadline = time.perf_counter() + seconds
     with garbage_collector_off():
         runs = [measure()]
         while time.perf_counter() < deadline and len(runs) < 2000:
             runs.append(measure())
-    return {name: median(run[name] for run in runs) for name in runs[0]}
+    return {name: min(run[name] for run in runs) for name in runs[0]}
 
 
 def _seconds(function: Callable[..., Any], *args: Any) -> float:
@@ -55,18 +56,23 @@ class _Phases:
 
     def _steady_call(self) -> dict[str, float]:
         args = self.subject.arguments()
-        return self._split(lambda: subjects.call(Subject(self.subject.run, lambda: args)))
+        busy_before = time.thread_time()
+        seconds = self._split(lambda: subjects.call(Subject(self.subject.run, lambda: args)))
+        staging = sum(seconds[stage] for stage in ("import", *_STAGES))
+        return seconds | {"busy": time.thread_time() - busy_before - staging}
 
     def _native_time(self) -> dict[str, float]:
+        """This thread's time in kernels. By its CPU clock, so that being descheduled does not count."""
         args = self.subject.arguments()
-        gaps: list[Span] = []
-        started = last = time.perf_counter()
+        stretches: list[tuple[float, float]] = []
+        started, last = time.perf_counter(), time.thread_time()
 
         def on_event(*_: object) -> None:
             nonlocal last
-            if (now := time.perf_counter()) - last > _NATIVE_SECONDS:
-                gaps.append((last, now))
-            last = time.perf_counter()
+            now = time.thread_time()
+            if now - last > _NATIVE_SECONDS:
+                stretches.append((time.perf_counter(), now - last))
+            last = now
 
         sys.setprofile(on_event)
         try:
@@ -74,7 +80,7 @@ class _Phases:
         finally:
             sys.setprofile(None)
         staging = [span for spans in self._timeline.spans.values() for span in spans if span[1] > started]
-        return {"seconds": covered([*gaps, *staging], started, last) - covered(staging, started, last)}
+        return {"seconds": sum(length - covered(staging, end - length, end) for end, length in stretches)}
 
     def _jit_overhead(self) -> float:
         """The time of a jitted function with the same inputs and as many outputs, which computes nothing."""
@@ -92,11 +98,11 @@ class _Phases:
         runtime.settle_allocator()
         seconds = _repeated(self._steady_call)
         if subjects.is_jitted(self.subject.run) and not seconds["recompilations"]:
-            execute = seconds["rest"] - self._jit_overhead()
+            dispatch = self._jit_overhead()
         else:
-            execute = _repeated(self._native_time, 0.1)["seconds"]
-        execute = min(max(execute, 0.0), seconds["rest"])
-        return seconds | {"execute": execute, "dispatch": seconds["rest"] - execute}
+            dispatch = seconds["busy"] - _repeated(self._native_time, 0.1)["seconds"]
+        dispatch = min(max(dispatch, 0.0), seconds["rest"])
+        return seconds | {"dispatch": dispatch, "execute": seconds["rest"] - dispatch}
 
     @cached_property
     def jitted(self) -> dict[str, float]:

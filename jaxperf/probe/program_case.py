@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxperf.probe import identity, runtime
-from jaxperf.probe.case import Case, Subject, calls_per_sample, garbage_collector_off
+from jaxperf.probe.case import Case, Subject
 from jaxperf.probe.timeline import Timeline
+from jaxperf.probe.timing import Sampler, garbage_collector_off
 
 _MAX_LEAVES = 200
 _VALUES_PER_LEAF = 64
@@ -47,6 +48,7 @@ class _Program:
         self._setup = getattr(module, "setup", lambda: None)
         self._spread = not takes_nothing
         self._args = self._new_arguments()
+        self.donates = False
         identity.verify()
         self.values: list[dict[str, Any]] | None = None
 
@@ -57,28 +59,29 @@ class _Program:
             return ()
         return tuple(made) if isinstance(made, (tuple, list)) else (made,)
 
-    def donated(self) -> bool:
-        leaves = sys.modules["jax"].tree_util.tree_leaves(self._args)
-        return any(leaf.is_deleted() for leaf in leaves if hasattr(type(leaf), "is_deleted"))
-
     def arguments(self) -> tuple[Any, ...]:
-        if self.donated():
+        leaves = sys.modules["jax"].tree_util.tree_leaves(self._args)
+        if any(leaf.is_deleted() for leaf in leaves if hasattr(type(leaf), "is_deleted")):
+            self.donates = True
             self._args = self._new_arguments()
         return self._args
 
-    def time(self, number: int) -> float:
-        run, args, block = self.run, self.arguments(), runtime.block
-        with garbage_collector_off():
+    def time_calls(self, number: int) -> float:
+        run, block, total = self.run, runtime.block, 0.0
+        for calls in [1] * number if self.donates else [number]:
+            args = self.arguments()
             started = time.perf_counter()
-            for _ in range(number):
+            for _ in range(calls):
                 block(result := run(*args))
             if result is None:  # Nothing to block on, yet work may be under way.
                 block(sys.modules["jax"].live_arrays())
-            return (time.perf_counter() - started) / number
+            total += time.perf_counter() - started
+        return total
 
     @cached_property
     def first_call(self) -> float:
-        return self.time(1)
+        with garbage_collector_off():
+            return self.time_calls(1)
 
     @cached_property
     def peak_memory(self) -> int:
@@ -98,16 +101,13 @@ class ProgramCase(Case):
         self._program = _program(Path(address["root"], address["file"]), address["function"])
         self._measure = address["measure"]
         self._timeline = timeline
-        self._number = 1
+        self._sampler = Sampler()
         self._recompiles = 0
 
     def load(self) -> None:
         if self._measure == "steady_call":
-            program = self._program
-            _ = program.peak_memory
+            _ = self._program.peak_memory
             runtime.settle_allocator()
-            if not program.donated() and program.first_call < 5:
-                self._number = calls_per_sample(program.time)
             runtime.drain()
 
     def sample(self) -> float:
@@ -115,7 +115,7 @@ class ProgramCase(Case):
             return float(getattr(self._program, self._measure))
         self._program.arguments()
         before = self._timeline.compilations()
-        seconds = self._program.time(self._number)
+        seconds = self._sampler.sample(self._program.time_calls)
         self._recompiles += self._timeline.compilations() - before
         runtime.drain()
         return seconds

@@ -53,6 +53,20 @@ def _marker(jax: Any) -> tuple[Callable[[Any], Any], Any]:
     return jax.jit(lambda x: x * x + x).lower(operand).compile(), operand
 
 
+def current_core() -> int | None:
+    try:
+        return int(Path("/proc/thread-self/stat").read_bytes().rpartition(b")")[2].split()[36])
+    except OSError:
+        return None
+
+
+def move_to_core(core: int | None) -> None:
+    """Go there, and stay free to leave: threads that start later must have every core."""
+    if core is not None and core in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)
+
+
 def settle_allocator() -> None:
     """glibc maps large blocks afresh until one has been freed, so what ran earlier would change timings."""
     bytes(31 << 20)

@@ -110,8 +110,9 @@ class Worker:
         self._case.load()
         return {}
 
-    def sample(self) -> dict[str, Any]:
-        return {"value": self._case.sample()}
+    def sample(self, core: int | None) -> dict[str, Any]:
+        runtime.move_to_core(core)
+        return {"value": self._case.sample(), "core": runtime.current_core()}
 
     def finish(self) -> dict[str, Any]:
         try:
