@@ -29,6 +29,12 @@ def environment_name(device: str, size: str) -> str:
     return "-".join(["jaxperf", *(part for part in (device, size) if part not in ("cpu", "default"))])
 
 
+def curve_variables(device: str, size: str) -> dict[str, str]:
+    """asv's pages ignore an environment's name. Without these they would average devices and sizes."""
+    chosen = {"JAXPERF_DEVICE": device, "JAXPERF_SIZE": size}
+    return {name: value for name, value in chosen.items() if value not in ("cpu", "default")}
+
+
 class ReleaseEnvironment(Environment):
     tool_name = "jaxperf"
     matches_python_fallback = False
@@ -57,6 +63,10 @@ class ReleaseEnvironment(Environment):
         return str(
             util.sanitize_filename("-".join([environment_name(settings.device, settings.size), *variables]))
         )
+
+    @property
+    def env_vars(self) -> dict[str, str]:
+        return {**self._settings.variables, **curve_variables(self._settings.device, self._settings.size)}
 
     @property
     def installed_commit_hash(self) -> str | None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from jaxperf.asv_plugin.environment import environment_name
+from jaxperf.asv_plugin.environment import curve_variables, environment_name
 from jaxperf.asv_plugin.result_files import ResultFile, Row, clean_name, clean_text, timestamp
 from jaxperf.records.history import Point
 from jaxperf.records.model import BenchmarkInfo, Machine
@@ -21,12 +21,6 @@ def machine_fields(machine: Machine) -> dict[str, str]:
         "num_cpu": str(machine.cores),
         "ram": str(machine.ram),
     }
-
-
-def curve_variables(device: str, size: str) -> dict[str, str]:
-    """asv's pages ignore an environment's name. Without these they would average devices and sizes."""
-    chosen = {"JAXPERF_DEVICE": device, "JAXPERF_SIZE": size}
-    return {name: clean_name(value) for name, value in chosen.items() if value not in ("cpu", "default")}
 
 
 def listing_of(benchmarks: Iterable[BenchmarkInfo]) -> dict[str, Any]:
@@ -87,7 +81,7 @@ def result_file(
         "commit_hash": commit,
         "date": timestamp(date),
         "env_name": environment,
-        "env_vars": curve_variables(device, size),
+        "env_vars": {name: clean_name(value) for name, value in curve_variables(device, size).items()},
         "params": machine | {"python": python},
         "python": python,
         "requirements": {},

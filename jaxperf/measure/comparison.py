@@ -8,8 +8,9 @@ from pathlib import Path
 from jaxperf.measure.company import announced
 from jaxperf.measure.session import Session
 from jaxperf.options import Options, check_variables
+from jaxperf.progress import log
 from jaxperf.records import store
-from jaxperf.records.model import Machine, Result, TargetInfo
+from jaxperf.records.model import Machine, Record, Result, TargetInfo
 
 _WORST_FIRST = ("slower", "failed", "unsure", "faster", "same", "skipped")
 
@@ -47,6 +48,14 @@ def worst_first(results: Sequence[Result]) -> tuple[Result, ...]:
     )
 
 
+def _keep(record: Record, results: Path) -> Path | None:
+    try:
+        return store.save(record, results)
+    except OSError as error:  # The verdicts are still worth showing.
+        log.warning(f"No record was kept: {error}. Free some space, or name another folder with --results.")
+        return None
+
+
 def compare(
     base: str,
     head: str,
@@ -74,7 +83,7 @@ def compare(
             results = worst_first([*paired.results(), *broken])
             if session.options.results and results:
                 record = session.record("comparison", sides, listing.cases, paired.rounds(), results)
-                path = store.save(record, Path(session.options.results))
+                path = _keep(record, Path(session.options.results))
     threshold = session.options.threshold
     return Comparison(
         sides[0].info, sides[1].info, results, session.machine, threshold, tuple(paired.printed), path

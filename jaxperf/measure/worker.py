@@ -83,11 +83,9 @@ class ProcessWorker:
 
     def _read_reply(self, timeout: float) -> Reply:
         line = bytearray()
-        poller = select.poll()
-        poller.register(self._replies, select.POLLIN)
         while not line.endswith(b"\n"):
             # Short waits, because a child of the benchmark can hold the pipe open after a crash.
-            if poller.poll(250):
+            if select.select([self._replies], [], [], 0.25)[0]:
                 if not (chunk := os.read(self._replies, 1 << 20)):
                     return self._died()
                 line += chunk

@@ -82,10 +82,15 @@ def uv_variables() -> dict[str, str]:
         "UV_DEFAULT_INDEX": "" if _uv_default_index() else pip.get("index-url", ""),
         "UV_EXTRA_INDEX_URL": " ".join(pip.get("extra-index-url", "").split()),
         "UV_INDEX_STRATEGY": "unsafe-best-match" if pip.get("extra-index-url") else "",
-        "UV_FIND_LINKS": ",".join(link if "://" in link else os.path.abspath(link) for link in links),
+        "UV_FIND_LINKS": ",".join(links),
         "SSL_CERT_FILE": pip.get("cert", ""),
     }
-    return {name: value for name, value in from_pip.items() if value} | dict(os.environ)
+    variables = {name: value for name, value in from_pip.items() if value} | dict(os.environ)
+    if listed := variables.get("UV_FIND_LINKS"):  # uv runs in another folder.
+        variables["UV_FIND_LINKS"] = ",".join(
+            x if "://" in x else os.path.abspath(x) for x in listed.split(",")
+        )
+    return variables
 
 
 def fingerprint() -> str:
