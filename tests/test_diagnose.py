@@ -55,17 +55,19 @@ def test_reversed_ends_are_refused(workspace):
 def history(workspace, python_of):
     """Makes a repository of the real jax 0.4.31, tagged as two releases, with a commit for each line given."""
 
-    def make(*lines):
-        source = site_packages(python_of("0.4.31").python.parents[1]) / "jax"
-        shutil.copytree(source, workspace.path / "clone/jax", ignore=shutil.ignore_patterns("__pycache__"))
-        original = (source / "__init__.py").read_text()
-        version = workspace.path / "clone/jax/version.py"
-        # Its own check would refuse the later jaxlib.
-        version.write_text(version.read_text().replace("0.4.31", "0.4.33"))
+    def make(*lines, last_release="0.4.31"):
         workspace.git("init", "clone")
         hashes = []
         for number, line in enumerate(lines):
-            workspace.write("clone/jax/__init__.py", f"{original}\n{line}\n".encode())
+            release = last_release if number == len(lines) - 1 else "0.4.31"
+            source = site_packages(python_of(release).python.parents[1]) / "jax"
+            shutil.rmtree(workspace.path / "clone/jax", ignore_errors=True)
+            shutil.copytree(
+                source, workspace.path / "clone/jax", ignore=shutil.ignore_patterns("__pycache__")
+            )
+            workspace.write(
+                "clone/jax/__init__.py", f"{(source / '__init__.py').read_text()}\n{line}\n".encode()
+            )
             workspace.write("clone/third_party/xla/workspace.bzl", f'XLA_COMMIT = "{str(number) * 40}"')
             workspace.git("-C", "clone", "add", ".")
             workspace.git("-C", "clone", "commit", "-m", f"Merge pull request #{100 + number} from <b>x")
@@ -91,13 +93,13 @@ def test_the_commit_with_the_planted_slowdown_is_named_past_a_broken_one(workspa
 
 
 def test_a_change_in_jaxlib_blames_no_commit(workspace, history):
-    history("", "#")
+    history("", "", last_release="0.4.33")
     step = culprit(workspace, "1 if jaxlib.version.__version__ == '0.4.31' else 4")
     assert (step["cause"], step["commit"], step["xla_range"]) == ("jaxlib", None, ["0" * 40, "1" * 40])
 
 
 def test_a_change_in_numpy_is_blamed_on_neither(workspace, history):
-    history("", "#")
+    history("", "", last_release="0.4.33")
     step = culprit(workspace, "1 if numpy.__version__ == '2.0.1' else 4")
     assert (step["cause"], step["commit"]) == ("dependency", None)
 

@@ -48,7 +48,7 @@ def test_each_release_is_really_the_one_measured_also_with_j2(asv, workspace):
     asv("run", "-j2", "0.4.8..v0.4.10")
     assert [stored(workspace, f"0.4.{patch}", "b.track_patch") for patch in (8, 9, 10)] == [[8], [9], [10]]
     assert "0.4.9 bridged" in asv("show", "0.4.9")
-    assert "5.00" in asv("compare", "0.4.8", "jax==0.4.9")
+    assert "|1|5|5|b.track_step|" in asv("compare", "0.4.8", "jax==0.4.9").replace(" ", "")
     asv("publish")
     (curve,) = (
         path

@@ -68,8 +68,10 @@ def wheels_recipe(wheels: dict[str, Path], nearest: Release, python: str) -> Rec
 def nightly_recipe(version: str | None, index: str, python: str) -> Recipe:
     variables = {"UV_INDEX": index, "UV_INDEX_STRATEGY": "unsafe-best-match"}
 
+    unreleased = [f"--prerelease-package={name}=allow" for name in ("jax", "jaxlib")]
+
     def newest() -> str:
-        return resolve(["jax>=0.dev0"], python, options=["--no-deps"], variables=variables)["jax"]
+        return resolve(["jax"], python, options=["--no-deps", *unreleased], variables=variables)["jax"]
 
     if not version:
         version = remembered(["nightly", index, python], newest, max_age=0)
@@ -78,8 +80,12 @@ def nightly_recipe(version: str | None, index: str, python: str) -> Recipe:
                 f"The nightly index has nothing newer than the release {version} for Python {python}. "
                 "Check --nightly-index, or name a build as nightly:VERSION."
             )
-    wanted = [f"jax=={version}", "jaxlib>=0.dev0"]
-    pins = remembered([wanted, index, python], lambda: resolve(wanted, python, variables=variables), math.inf)
+    wanted = [f"jax=={version}", "jaxlib"]
+    pins = remembered(
+        [wanted, index, python],
+        lambda: resolve(wanted, python, options=unreleased, variables=variables),
+        math.inf,
+    )
     return Recipe(python, pins, index_variables=variables)
 
 
