@@ -107,9 +107,8 @@ class ProcessWorker:
             f"was killed by {signal.Signals(-code).name}" if -32 < code < 0 else f"exited with status {code}"
         )
         hint = ", perhaps for lack of memory" if code == -signal.SIGKILL else ""
-        fatal = [line for line in lines if " F " in line or line.startswith(("F0", "F1", "Fatal"))] or lines[
-            -1:
-        ]
+        fatal = [line for line in lines if " F " in line or line.startswith(("F0", "F1", "Fatal"))]
+        fatal += lines[-1:] if code > 0 else []
         return {
             "failed": f"its process {cause}{hint}" + "".join(f": {line.strip()[:300]}" for line in fatal[:1])
         }

@@ -4,13 +4,18 @@ This file is copied into bridged environments and loaded by a .pth file, so it s
 while jax is being imported, and puts back names and signatures that the later jaxlib dropped.
 """
 
-import inspect
+from __future__ import annotations
+
 import math
 import sys
-from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
-from typing import Any
+
+# Every interpreter in the environment loads this file, and what it imported would be missing from import times.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from types import ModuleType
+    from typing import Any
 
 _REMOVED_CLASSES = ("Buffer", "DeviceArrayBase", "DeviceArray", "PyLocalBuffer")
 _REMOVED_PMAP_CLASSES = ("ShardedDeviceArrayBase", "ShardedDeviceArray")
@@ -37,6 +42,8 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 def _with_static_shapes(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """The later LAPACK kernels are told each operand's shape, which the earlier ones read for themselves."""
+    import inspect
+
     names = list(inspect.signature(kernel).parameters)
 
     def adapted(dtype: Any, *operands: Any, **options: Any) -> Any:
