@@ -86,9 +86,7 @@ class _Hunt:
 
     def in_jax(self, specs: list[Spec], low: int, high: int, whole: Result) -> Culprit:
         def show(low: int, high: int) -> None:
-            log.info(
-                f"Between {self.commits[low].short} and {self.commits[high].short}: {high - low} commits left"
-            )
+            log.info(f"Between {self.commits[low].short} and {self.commits[high].short}: {high - low} left")
 
         search = Search(self._probes.prober(self._case, specs), self._threshold, show)
         found = search.narrow_to_one(Finding(low, high, whole))

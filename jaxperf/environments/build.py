@@ -88,7 +88,7 @@ def overlay(recipe: Recipe, extras: Pins, leases: ExitStack) -> Path:
 
     def build(folder: Path) -> None:
         _install(folder, recipe, extras, label)
-        link = f"import site; site.addsitedir({ascii(str(site_packages(below)))})\n"
+        link = f"import site; site.addsitedir({str(site_packages(below))!a})\n"
         (site_packages(folder) / "jaxperf-base.pth").write_text(link)
 
     return cache.acquire(digest([recipe.key, extras]), label, build, leases)

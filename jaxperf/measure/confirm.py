@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jaxperf.errors import BuildError
+from jaxperf.measure.paired import Policy
 from jaxperf.measure.suite import Case
 from jaxperf.measure.sweep import Sweep
 from jaxperf.progress import log
@@ -25,7 +26,7 @@ class Jump:
     size: float
 
 
-def unchecked_jumps(series: Series, cases: list[Case], threshold: float) -> Iterator[Jump]:
+def unchecked_jumps(series: Series, cases: list[Case], policy: Policy) -> Iterator[Jump]:
     """Jumps of at least twice the threshold: a sweep's few rounds cannot tell smaller ones from noise."""
     for case in cases:
         curve = series.curves.get(case.name)
@@ -33,7 +34,10 @@ def unchecked_jumps(series: Series, cases: list[Case], threshold: float) -> Iter
             floor = -math.inf if case.floor is None else case.floor
             size = abs(log_ratio(*(max(floor, point.value or 0) for point in (before, after))))
             releases = (before.release, after.release)
-            if curve and releases not in curve.checks and size >= math.log(min(ALWAYS, threshold**2)):
+            check = curve.checks.get(releases) if curve else None
+            # More pairs than an earlier run allowed may settle what it left unsure.
+            is_open = not check or (check.verdict == "unsure" and check.pairs < policy.max_pairs)
+            if is_open and size >= math.log(min(ALWAYS, policy.threshold**2)):
                 yield Jump(case, releases, size)
 
 
@@ -53,7 +57,7 @@ def confirm_jumps(sweep: Sweep, versions: set[str]) -> int:
     series = sweep.series()
     if len(versions) == 1:
         return 0  # One release is a question about its studies, and should not cost a confirmation.
-    found = unchecked_jumps(series, sweep.cases, sweep.session.options.threshold) if series else ()
+    found = unchecked_jumps(series, sweep.cases, sweep.session.policy) if series else ()
     waiting = sorted((jump for jump in found if versions & set(jump.releases)), key=lambda jump: -jump.size)
     left, spent = len(waiting), 0.0
     for band in _BANDS:

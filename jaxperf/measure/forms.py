@@ -73,8 +73,8 @@ def _has_benchmarks(tree: ast.Module) -> bool:
     guarded = any(map(_is_main_guard, tree.body))
     # A script's `params` are its model's, more often than not.
     gets_arguments = _PARAMETERS.search(text) or ("params" in bound_names(tree) and not guarded)
-    ordinary = [top for top in tree.body if not (_is_main_guard(top) or _BENCHMARK_NAME.match(getattr(top, "name", "")))]
-    used_here = _called(node for top in ordinary for node in ast.walk(top))
+    ordinary = [top for top in tree.body if not _BENCHMARK_NAME.match(getattr(top, "name", ""))]
+    used_here = _called(node for top in ordinary if not _is_main_guard(top) for node in ast.walk(top))
     for node in _on_import(tree.body):
         functions = [(member, 1) for member in node.body] if isinstance(node, ast.ClassDef) else [(node, 0)]
         for function, implicit in functions:
