@@ -76,7 +76,8 @@ def _split(
     results = (
         PairedComparison(sides[0], sides[1], phases.phase_cases(case, names, smaller), policy).run().results()
     )
-    return [result if not result.pairs else replace(result, notes=()) for result in results]
+    # The last note of an unsure row says how to settle it, which a minor phase does not need.
+    return [replace(r, notes=r.notes[:-1]) if r.verdict == "unsure" else r for r in results]
 
 
 def _try_flips(explanation: Explanation, probes: Probes, case: Case, base: Spec, head: Spec) -> None:
