@@ -11,14 +11,14 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from synthetic_history import FAILED, HOSTILE, MACHINE, RELEASES, SUITE, Invented, write_history
+from synthetic_history import FAILED, HOSTILE, RELEASES, SUITE, Invented, write_history
 
 from jaxperf.dashboard import changes, chart
 from jaxperf.dashboard.addresses import benchmark_page, slug
 from jaxperf.dashboard.heatmap import shade
 from jaxperf.dashboard.site import write_site
 from jaxperf.dashboard.wording import compare_command
-from jaxperf.records.history import Point, Series, load_history
+from jaxperf.records.history import Point, load_history
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}
 
@@ -73,7 +73,7 @@ def test_the_feed_holds_each_confirmed_regression_once_newest_first(series: Path
     "name", ["a.B('x', 3)", "a.B('$HOME')", "a.B('`id`')", "a.B('\\n!')", "a.B('x')\n", HOSTILE]
 )
 def test_a_shell_reads_a_name_back_from_its_command(tmp_path: Path, name: str) -> None:
-    command = compare_command(Series(MACHINE, "cpu", "default", "", {}, {}), "0.4.8", "0.4.9", name)
+    command = compare_command("0.4.8", "0.4.9", name, ())
     script = f'jaxperf() {{ printf %s "$5"; }}; {command}'
     assert subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True) == name
 

@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
-from jaxperf.records.history import Point, Series, Step
+from jaxperf.records.history import Point, Step
 from jaxperf.records.model import TargetInfo
 from jaxperf.units import format_ratio, format_value
 
@@ -50,6 +51,5 @@ def _quoted(word: str) -> str:
     return f'"{word}"' if "'" in word and _INERT.fullmatch(word) else shlex.quote(word)
 
 
-def compare_command(series: Series, before: str, after: str, name: str) -> str:
-    arguments = series.curves[name].arguments
+def compare_command(before: str, after: str, name: str, arguments: Sequence[str]) -> str:
     return " ".join(map(_quoted, ["jaxperf", "compare", before, after, "-b", name, *arguments]))

@@ -15,7 +15,7 @@
     <title>jax {{ labels[step.after] }}: {{ wording.short_name(info.name) }} is {{ wording.step_words(step, info.unit) }}</title>
     <link href="{{ addresses.benchmark_page(info.name) }}#step-{{ step.after }}"/>
     <updated>{{ step.confirmed }}</updated>
-    <summary>Against {{ labels[step.before] }}.{% if series.releases[step.before].bridged or series.releases[step.after].bridged %} {{ wording.BRIDGED_MARK }} Bridged: measured on a later jaxlib.{% endif %}{% if step.fixed_in %} Fixed in {{ labels[step.fixed_in] }}.{% endif %} To reproduce: {{ wording.compare_command(series, step.before, step.after, info.name) }}</summary>
+    <summary>Against {{ labels[step.before] }}.{% if series.releases[step.before].bridged or series.releases[step.after].bridged %} {{ wording.BRIDGED_MARK }} Bridged: measured on a later jaxlib.{% endif %}{% if step.fixed_in %} Fixed in {{ labels[step.fixed_in] }}.{% endif %} To reproduce: {{ wording.compare_command(step.before, step.after, info.name, series.curves[info.name].arguments) }}</summary>
   </entry>
   {% endfor %}
 </feed>
