@@ -66,7 +66,7 @@ def test_nothing_is_overwritten(tmp_path: Path) -> None:
         ("flax optax", None, "a --with for each"),
         ("--index-url=x", None, "neither a requirement"),
         ("./missing", None, "neither a requirement"),
-        ("mine @ https://me:secret@example.org/mine.whl", None, "credential"),
+        ("mine @ git+https://me:secret@example.org/mine", None, "credential"),
         ("flax", "jaxperf", "not on PyPI"),
         ("flax", "git+https://me:secret@example.org/jaxperf", "credential"),
         ("flax", "./x' }}\nrun: evil", "not a git URL"),
