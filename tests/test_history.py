@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from conftest import REPOSITORY
 
+from jaxperf.dashboard.changes import unchecked_jumps
 from jaxperf.errors import JaxperfError
 from jaxperf.records import store
 from jaxperf.records.history import build_history, load_history
@@ -50,6 +51,28 @@ def test_only_a_confirmed_jump_is_a_step():
     for verdict, count in (("same", 0), ("unsure", 0), ("slower", 1)):
         (series,) = build_history([sweep, record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict=verdict)])
         assert len(series.curves["b"].steps) == count
+
+
+def test_a_verdict_that_goes_against_the_points_is_no_step():
+    check = record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict="slower")
+    (series,) = build_history([record({"0.5.0": 2, "0.6.0": 1}), check])
+    assert series.curves["b"].steps == []
+
+
+def test_a_series_names_its_first_hardware_and_lists_the_rest():
+    first = record({"0.5.0": 1})
+    later = [
+        replace(record({"0.5.0": 1, "0.6.0": 2}), machine=replace(first.machine, **change))
+        for change in ({"ram": 2}, {"cpu": "other"}, {"cpu": "other", "ram": 2})
+    ]
+    (series,) = build_history([first, *later])
+    assert (series.machine, [other.cpu for other in series.other_hardware]) == (first.machine, ["other"])
+
+
+def test_the_overview_counts_large_jumps_until_they_are_checked():
+    sweep = record({"0.5.0": 1, "0.6.0": 2, "0.7.0": 2.1, "0.8.0": 1})
+    check = record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict="same")
+    assert [unchecked_jumps(*build_history(records)) for records in ([sweep], [sweep, check])] == [2, 1]
 
 
 def test_versions_machines_and_comparisons_never_share_a_curve():

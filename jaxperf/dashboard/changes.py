@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from jaxperf.records.history import Curve, Series, Step
+from jaxperf.records.history import Curve, Series, Step, neighbours
+from jaxperf.stats.intervals import log_ratio
+from jaxperf.stats.verdicts import Rule
 
 # The same margin that a verdict needs by default.
-NOTICEABLE = 1.1
+NOTICEABLE = Rule.threshold
 
 
 def latest_release(curve: Curve) -> str | None:
@@ -62,6 +64,16 @@ def unfixed(series: Series) -> list[Change]:
     """Ranked by how much of the step is left."""
     still_open = [change for change in changes_of(series.curves.values()) if change.is_open]
     return sorted(still_open, key=lambda change: -min(change.size, change.now))
+
+
+def unchecked_jumps(series: Series) -> int:
+    """How many jumps are large enough for a sweep to check, and have had no paired comparison."""
+    return sum(
+        (before.release, after.release) not in curve.checks
+        and abs(log_ratio(before.value or 0.0, after.value or 0.0)) >= math.log(NOTICEABLE**2)
+        for curve in series.curves.values()
+        for before, after in neighbours(curve)
+    )
 
 
 def eras(series: Series) -> dict[str, dict[str, str]]:

@@ -75,6 +75,7 @@ def history_document(series: Series) -> dict[str, Any]:
             for release, target in series.releases.items()
         ],
         "benchmarks": [_benchmark(curve) for curve in series.curves.values()],
+        "other_hardware": [asdict(machine) for machine in series.other_hardware],
     }
 
 

@@ -66,6 +66,8 @@ class Series:
     """In version order."""
     curves: dict[str, Curve]
     arguments: tuple[str, ...] = ()
+    other_hardware: tuple[Machine, ...] = ()
+    """What else measured under the machine's name, as CI runners do."""
 
 
 def series_key(record: Record) -> tuple[str, str, str]:
@@ -134,16 +136,28 @@ def _fix_of(step: Step, later: Iterable[Step], curve: Curve) -> str | None:
     )
 
 
+def _goes_against(result: Result, before: Point, after: Point) -> bool:
+    """Points and check can disagree where they ran on other hardware or another Python. Then neither counts."""
+    rise = (after.value or 0.0) - (before.value or 0.0)
+    return rise < 0 if result.verdict == "slower" else rise > 0
+
+
 def _steps(curve: Curve, dates: dict[tuple[str, str], str]) -> list[Step]:
     steps = []
     for before, after in neighbours(curve):
         pair = (before.release, after.release)
-        if (result := curve.checks.get(pair)) and result.changed:
+        if (result := curve.checks.get(pair)) and result.changed and not _goes_against(result, before, after):
             steps.append(Step(*pair, result.verdict == "slower", result.ratio, result.interval, dates[pair]))
     return [
         replace(step, fixed_in=_fix_of(step, steps[index + 1 :], curve)) if step.slower else step
         for index, step in enumerate(steps)
     ]
+
+
+def _other_hardware(first: Machine, records: Sequence[Record]) -> tuple[Machine, ...]:
+    # Not by memory, which differs by a few pages between runners of one kind.
+    kinds = {replace(record.machine, ram=0): record.machine for record in records}
+    return tuple(machine for kind, machine in kinds.items() if kind != replace(first, ram=0))
 
 
 def _series(records: Sequence[Record]) -> Series:
@@ -172,7 +186,11 @@ def _series(records: Sequence[Record]) -> Series:
     last = sweeps[-1]
     ordered = {release: releases[release] for release in sorted(releases, key=Version)}
     reference = last.targets[0].release or ""
-    return Series(last.machine, last.targets[0].device, last.size, reference, ordered, curves, last.arguments)
+    machine = sweeps[0].machine  # Curves are drawn at the level that it measured.
+    others = _other_hardware(machine, records)
+    return Series(
+        machine, last.targets[0].device, last.size, reference, ordered, curves, last.arguments, others
+    )
 
 
 def build_history(records: Iterable[Record]) -> list[Series]:
