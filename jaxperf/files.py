@@ -32,6 +32,9 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # A failed write does not say which disk is full.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

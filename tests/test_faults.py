@@ -1,11 +1,15 @@
 """Real processes that are killed, starved or misbehave."""
 
 import os
+import re
+import shutil
 import signal
+import subprocess
 import time
 
 import psutil
 import pytest
+from conftest import BIN, REPOSITORY
 
 from jaxperf.cli import main
 from jaxperf.environments import pythons
@@ -137,6 +141,32 @@ def test_a_killed_sweep_goes_on_from_its_last_record(workspace):
     assert [len(record.benchmarks) for record in store.load_all(workspace.path, "sweep")] == [20, 20]
 
 
+def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles_the_rest(workspace):
+    suite = """
+        import os, time, jax
+        def track_a():
+            return 4 ** jax.__version_info__[2]
+        def track_b():
+            with open(__file__ + ".calls", "a") as calls:
+                calls.write("x")
+            if os.path.getsize(__file__ + ".calls") == 9:  # Two for the points, then the fourth pair.
+                time.sleep(600)
+            return 4 ** jax.__version_info__[2]
+    """
+    workspace.write("b.py", suite)
+    calls = workspace.write("b.py.calls", "")
+    words = ("run", "0.4.8..0.4.9", "--suite", "b.py", "--rounds", 1)
+    process = workspace.start(*words)
+    wait_until(lambda: calls.stat().st_size == 9)
+    stop(process, signal.SIGINT)
+    assert len(workspace.json(*words)["steps"]) == 2
+    checks = store.load_all(workspace.path, "confirmation")
+    assert [[result.verdict for result in check.results] for check in checks] == [
+        ["slower", "unsure"],
+        ["slower"],
+    ]
+
+
 def test_an_unreachable_index_is_named_without_its_password(workspace):
     env = {
         "JAXPERF_CACHE": str(workspace.path / "cache"),
@@ -158,6 +188,26 @@ def test_a_missing_python_says_which_and_how_to_get_it(monkeypatch):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_full_disk_is_named(workspace):
     assert "The disk is full" in workspace.run("versions", "--json", "/dev/full", code=2).stderr
+
+
+def test_a_disk_that_fills_up_costs_no_verdict_and_leaves_the_site_whole(workspace):
+    workspace.write("b.py", "def track_a(): return 1")
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = "mkdir -p disk && mount -t tmpfs -o size=8m tmpfs disk"
+    if not shutil.which("unshare") or subprocess.run([*private, mount], cwd=workspace.path).returncode:
+        pytest.skip("cannot mount a small file system")
+    publish = "$0 publish --results $1 --out disk/site"
+    script = f"""{mount} && {publish} && cp -r disk/site before && cat /dev/zero > disk/filler
+        {publish} 2> publish.txt; cp -r disk/site after
+        $0 compare {OLD} {OLD} --suite b.py --results disk/results > compare.txt 2>&1
+        diff -r before after"""
+    subprocess.run(
+        [*private, script, BIN / "jaxperf", REPOSITORY / "tests/frozen"], cwd=workspace.path, check=True
+    )
+    assert "The disk is full" in (workspace.path / "publish.txt").read_text()
+    assert re.search(
+        r"No record was kept.*disk/results.*1 same", (workspace.path / "compare.txt").read_text(), re.S
+    )
 
 
 def test_an_internal_error_never_exits_as_slower(monkeypatch, capsys):

@@ -43,7 +43,7 @@ def _install(folder: Path, recipe: Recipe, pins: Pins, label: str) -> None:
     if created.returncode:
         raise BuildError(
             f"Cannot create the environment for {label} in {folder}. Check that the disk has room and is "
-            f"writable, or set JAXPERF_CACHE to another folder. virtualenv said:\n{created.stderr[-1000:]}"
+            f"writable, or set JAXPERF_CACHE to another folder.\n{(created.stdout + created.stderr)[-1000:]}"
         )
     with tempfile.TemporaryDirectory() as scratch:
         listing = Path(scratch, "requirements.txt")

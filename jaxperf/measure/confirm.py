@@ -45,8 +45,12 @@ def _confirm(sweep: Sweep, releases: tuple[str, str], cases: list[Case]) -> None
     session = sweep.session
     try:
         with session.sides(*map(session.spec, releases)) as sides:
-            paired = session.paired(sides, cases).run()
-            sweep.save(session.record("confirmation", sides, cases, paired.rounds(), paired.results()))
+            paired = session.paired(sides, cases)
+            try:
+                paired.run()
+            finally:  # Ctrl-C keeps the verdicts that were reached, and the next run settles the rest.
+                if results := paired.results():
+                    sweep.save(session.record("confirmation", sides, cases, paired.rounds(), results))
     except BuildError as error:
         log.warning(f"Cannot confirm the jumps from {' to '.join(releases)}. {error}")
         sweep.problems.append(str(error))
