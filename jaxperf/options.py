@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxperf.errors import JaxperfError
-from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE
+from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE, Rule
 
 
 def check_variables(variables: Mapping[str, str]) -> None:
@@ -30,8 +30,8 @@ class Options:
     env: Mapping[str, str] = field(default_factory=dict)
     device: str = "cpu"
     size: str = "default"
-    threshold: float = 1.1
-    max_pairs: int = 16
+    threshold: float = Rule.threshold
+    max_pairs: int = Rule.max_pairs
     budget: float = 60.0
     timeout: float | None = None
     jax_repo: str | None = None

@@ -1,7 +1,4 @@
-"""Times `jaxperf publish` and the overview in Chromium, on a history and on ten times as much.
-
-python scripts/publish_speed.py [RESULTS] [--screenshot FILE]
-"""
+"""Times `jaxperf publish` and the overview in Chromium, on a history and on ten times as much."""
 
 import argparse
 import resource

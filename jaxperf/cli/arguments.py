@@ -25,10 +25,11 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add("--device", choices=["cpu", "gpu"], help="default: cpu")
     add("--size", choices=["default", "full"], help="the size of the built-in studies")
     add = parser.add_argument_group("how sure to be").add_argument
-    add("--threshold", metavar="RATIO", type=float, default=1.1, help="the least change that counts (1.1)")
-    add("--max-pairs", metavar="N", type=int, default=16, help="process pairs before `unsure` (16)")
-    add("--budget", metavar="SECONDS", type=float, default=60, help="time for one benchmark's verdict (60)")
+    add("--threshold", metavar="RATIO", type=float, help="the least change that counts (%(default)g)")
+    add("--max-pairs", metavar="N", type=int, help="process pairs before `unsure` (%(default)g)")
+    add("--budget", metavar="SECONDS", type=float, help="time for one benchmark's verdict (%(default)g)")
     add("--timeout", metavar="SECONDS", type=float, help="when one call counts as hung")
+    parser.set_defaults(threshold=Options.threshold, max_pairs=Options.max_pairs, budget=Options.budget)
     add_json(parser)
 
 

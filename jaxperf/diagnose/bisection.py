@@ -117,7 +117,7 @@ def bisect(good: str, bad: str, options: Options | None = None, *, scan: bool = 
             listing = session.listing(sides)
         bisector = _Bisector(session, specs, scan)
         outcome = Bisection(sides[0].info, sides[1].info)
-        outcome.ends += [Result(name, "failed", "", notes=(cause,)) for name, cause in listing.broken.items()]
+        outcome.ends += listing.failures()
         # All at once, so that the benchmarks share their workers.
         ends = bisector.probes.ask(listing.cases, specs[0], specs[-1]) if listing.cases else []
         for case, (verdict, _, _) in zip(listing.cases, ends, strict=True):

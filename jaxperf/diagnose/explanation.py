@@ -103,7 +103,7 @@ def explain(base: str, head: str, options: Options | None = None, *, out: Path) 
     with session.sides(old, new) as sides, announced():
         listing = session.listing(sides)
         results = [answer[0] for answer in probes.ask(listing.cases, old, new)] if listing.cases else []
-        results += [Result(name, "failed", "", notes=(cause,)) for name, cause in listing.broken.items()]
+        results += listing.failures()
         change = _most_changed(results)
         case = next(case for case in listing.cases if case.name == change.name)
         command = shlex.join(

@@ -75,12 +75,11 @@ def compare(
     with session.sides(*specs) as sides, announced():
         listing = session.listing(sides)
         paired = session.paired(sides, listing.cases)
-        broken = [Result(name, "failed", "", notes=(cause,)) for name, cause in listing.broken.items()]
         path = None
         try:
             paired.run()
         finally:  # Ctrl-C keeps the pairs that were finished.
-            results = worst_first([*paired.results(), *broken])
+            results = worst_first([*paired.results(), *listing.failures()])
             if session.options.results and results:
                 record = session.record("comparison", sides, listing.cases, paired.rounds(), results)
                 path = _keep(record, Path(session.options.results))

@@ -10,7 +10,7 @@ from typing import Any
 from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.measure.suite import Case, Suite, builtin_folder
 from jaxperf.measure.worker import Crew, Side
-from jaxperf.records.model import BenchmarkInfo
+from jaxperf.records.model import BenchmarkInfo, Result
 from jaxperf.redact import public
 
 MAX_CASES = 5000
@@ -23,6 +23,9 @@ class Listing:
     cases: list[Case] = field(default_factory=list)
     broken: dict[str, str] = field(default_factory=dict)
     """Modules that no side could import, with the cause."""
+
+    def failures(self) -> list[Result]:
+        return [Result(name, "failed", "", notes=(cause,)) for name, cause in self.broken.items()]
 
 
 def _asv_case(suite: Suite, module: str, found: dict[str, Any]) -> Case:

@@ -10,6 +10,7 @@ from jaxperf.measure.agreement import disagreement
 from jaxperf.measure.rounds import Effort, Outcome, Rounds
 from jaxperf.measure.suite import Case
 from jaxperf.measure.worker import Side
+from jaxperf.options import Options
 from jaxperf.records.model import Reading, Result
 from jaxperf.stats.intervals import pair_log_ratio, trimmed_estimate
 from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE, Rule, Verdict
@@ -18,9 +19,9 @@ from jaxperf.units import format_value
 
 @dataclass(frozen=True)
 class Policy:
-    threshold: float = 1.1
-    max_pairs: int = 16
-    budget: float = 60.0
+    threshold: float = Options.threshold
+    max_pairs: int = Options.max_pairs
+    budget: float = Options.budget
     """Seconds for one benchmark. It never cuts a benchmark short of the pairs that a verdict needs."""
 
 

@@ -62,8 +62,8 @@ class Session:
         words += [
             word for pair in public_settings(dict(options.env)).items() for word in ("--env", "=".join(pair))
         ]
-        for name, default in (("form", None), ("device", "cpu"), ("size", "default"), ("threshold", 1.1)):
-            if getattr(options, name) != default:
+        for name in ("form", "device", "size", "threshold"):
+            if getattr(options, name) != getattr(Options, name):
                 words += [f"--{name}", str(getattr(options, name))]
         return (*words, *(["--", *map(public, options.script_args)] if options.script_args else []))
 
