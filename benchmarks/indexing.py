@@ -1,4 +1,8 @@
-from jaxperf.probe.harness import Timed
+from collections.abc import Callable
+from typing import Any
+
+from jaxperf.probe import counting
+from jaxperf.probe.harness import Counted, Timed
 from jaxperf.workloads import Workload, indexing
 
 
@@ -9,6 +13,18 @@ class RowIteration(Timed):
 
     def workload(self, variant: str) -> Workload:
         return indexing.iterate_rows(variant)
+
+
+class RowCalls(Counted):
+    """Python calls for each row, in `data[i]` over a 100 x 4096 array."""
+
+    unit = "calls"
+
+    def workload(self) -> Workload:
+        return indexing.iterate_rows("eager")
+
+    def count(self, call: Callable[[], Any], workload: Workload) -> float:
+        return counting.python_calls(call) / len(workload.args[0])
 
 
 class ScatterAdd(Timed):
