@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 from jaxperf import compare
+from jaxperf.units import format_ratio
 
 
 def main() -> None:
@@ -16,9 +17,11 @@ def main() -> None:
     args = parser.parse_args()
 
     started = time.monotonic()
-    verdicts = Counter(result.verdict for result in compare(args.base, args.head).results)
+    found = compare(args.base, args.head)
     ours = time.monotonic() - started
-    print(f"jaxperf compare: {ours:.0f} s, {dict(verdicts)}", flush=True)
+    for result in found.slower:
+        print(f"slower, {format_ratio(result.ratio)}: {result.name}")
+    print(f"jaxperf compare: {ours:.0f} s, {dict(Counter(r.verdict for r in found.results))}", flush=True)
 
     started = time.monotonic()
     command = [sys.executable, "-m", "asv", "continuous", "-a", "rounds=2", args.base, args.head]
