@@ -214,3 +214,24 @@ def test_the_whole_built_in_suite_passes_its_checks(workspace, version):
     assert statuses.count("measured") >= 0.95 * len(statuses) > 100
     assert len({study["study"] for study in found["studies"]}) == 5
     assert all(study["variants"][0]["ratio"] == 1 for study in found["studies"])
+
+
+def test_each_side_checks_a_workload_once_and_a_wrong_result_fails(workspace):
+    suite = """
+        import jax
+        from jaxperf.probe.harness import Timed
+        from jaxperf.workloads.workload import Workload, close_to
+
+        class Right(Timed):
+            def workload(self):
+                return Workload(int, (), lambda _: print(jax.__version__, file=open(__file__ + ".checks", "a")))
+
+        class WrongOnHead(Timed):
+            def workload(self):
+                return Workload(lambda: jax.__version_info__[2], (), close_to(8))
+    """
+    workspace.write("b.py", suite)
+    rows = workspace.results("0.4.8", "0.4.9", "--suite", "b.py", "--threshold", 3, code=2)
+    assert rows["b.WrongOnHead.time_call"]["verdict"] == "failed"
+    assert rows["b.Right.time_call"]["pairs"] >= 3
+    assert sorted((workspace.path / "b.py.checks").read_text().split()) == ["0.4.8", "0.4.9"]

@@ -60,6 +60,8 @@ class Rounds:
         self._effort = effort
         self._needs_all = needs_all
         self._caches: dict[tuple[int, str], Reading | None] = {}
+        self._checked: set[str] = set()
+        """Benchmarks whose result every side has checked, so that later rounds need not."""
         self._number = 0
 
     def _write_caches(self, case: Case) -> dict[int, Reading]:
@@ -91,7 +93,10 @@ class Rounds:
                     troubles.setdefault(index, trouble)
             return replies
 
-        loaded = ask(able(), "load", address=case.address, fresh=case.group == case.name)
+        address = case.address | {"checked": case.name in self._checked}
+        loaded = ask(able(), "load", address=address, fresh=case.group == case.name)
+        if not troubles:
+            self._checked.add(case.name)
         turns, sampling, core = 0, 0.0, None
         while able() and not (troubles and self._needs_all):
             for index in turn_order(able(), self._number, turns):

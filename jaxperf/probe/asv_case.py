@@ -152,7 +152,9 @@ class AsvCase(Case):
         self._folder = (
             scratch / hashlib.sha256(str(self._benchmark.setup_cache_key).encode()).hexdigest()[:16]
         )
-        self.always_warm = bool(_harnessed(self._benchmark))
+        if instance := _harnessed(self._benchmark):
+            self.always_warm = True
+            instance._checked = address.get("checked", False)
         self._sampler = Sampler()
         self._set_up = False
         self._left_work: list[bool] = []

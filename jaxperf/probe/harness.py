@@ -67,6 +67,8 @@ class Timed(Benchmark):
     number = 1
     warmup_time = 0.05
 
+    _checked = False
+    """Set by jaxperf's runner once an earlier process has checked this target. A check may have to compile."""
     _workload: Workload | None = None
     _clock = 0.0
 
@@ -75,7 +77,9 @@ class Timed(Benchmark):
         if self._workload is None:
             runtime.settle_allocator()
             workload: Workload = self.build(*params)
-            workload.verify()
+            result = workload.run_once()
+            if not self._checked:
+                workload.check(result)
             self._workload, self._sampler = workload, Sampler()
 
     def _time_calls(self, calls: int) -> float:

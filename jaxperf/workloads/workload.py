@@ -20,9 +20,12 @@ class Workload:
     asynchronous: bool = True
     """False for NumPy alone, where looking for something to wait for could cost more than the work."""
 
+    def run_once(self) -> Any:
+        return jax.block_until_ready(self.run(*(self.fresh_args() if self.fresh_args else self.args)))
+
     def verify(self) -> None:
         """Run once and check the result."""
-        self.check(jax.block_until_ready(self.run(*(self.fresh_args() if self.fresh_args else self.args))))
+        self.check(self.run_once())
 
 
 def close_to(expected: Any, rtol: float = 1e-4, atol: float = 1e-5) -> Callable[[Any], None]:
