@@ -5,6 +5,7 @@
 import shlex
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -13,9 +14,22 @@ from urllib.request import url2pathname
 
 import pytest
 from playwright.sync_api import Browser, Page, Route, expect, sync_playwright
-from synthetic_history import HOSTILE, SUITE, required_program, run, write_small_history
+from synthetic_history import (
+    HOSTILE,
+    RELEASES,
+    SUITE,
+    Invented,
+    benchmark,
+    required_program,
+    run,
+    target,
+    write_history,
+    write_small_history,
+)
 
 from jaxperf.dashboard.addresses import benchmark_page
+from jaxperf.records import store
+from jaxperf.records.model import Result
 
 SERIES = "synthetic-cpu-default"
 
@@ -170,6 +184,23 @@ def test_the_upgrade_view_handles_downgrades_zero_and_unknown_releases(page: Pag
     expect(page.locator("#slower li")).to_contain_text("up from zero")
     visit(page, site, "upgrade.html?from=0.1.0")
     expect(page.locator("#summary")).to_contain_text("This history lacks 0.1.0")
+
+
+def test_neither_a_fixed_regression_nor_a_jump_that_did_not_hold_is_blamed(
+    page: Page, tmp_path: Path
+) -> None:
+    twice = Invented(benchmark("a.Twice.time_call"), [1, 9, 1, 1, 2, 2, 2])
+    write_history(tmp_path / "results", [twice])
+    check = store.load_all(tmp_path / "results", "confirmation")[0]
+    same = Result(twice.info.name, "same", "seconds", 1.01, (0.98, 1.04))
+    store.save(
+        replace(check, targets=tuple(map(target, RELEASES[-2:])), results=(same,)), tmp_path / "results"
+    )
+    run(tmp_path, "jaxperf", "publish", "--results", "results", "--out", "site")
+    visit(page, tmp_path / "site", "upgrade.html?from=0.4.8")
+    expect(page.locator("#slower .when")).to_have_text("Confirmed step in 0.4.33")
+    visit(page, tmp_path / "site", benchmark_page(twice.info.name))
+    expect(page.locator("#not-upheld tbody tr")).to_contain_text("0.5.3 → 0.10.2same1.01 (0.98 to 1.04)")
 
 
 def test_a_study_ranks_its_variants_and_plots_their_ratio(page: Page, site: Path) -> None:

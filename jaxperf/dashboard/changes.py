@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from jaxperf.records.history import Curve, Series, Step, neighbours
+from jaxperf.records.model import Result
 from jaxperf.stats.intervals import log_ratio
 from jaxperf.stats.verdicts import Rule
 
@@ -74,6 +75,13 @@ def unchecked_jumps(series: Series) -> int:
         for curve in series.curves.values()
         for before, after in neighbours(curve)
     )
+
+
+def not_upheld(curve: Curve) -> dict[tuple[str, str], Result]:
+    """The paired comparisons of neighbours that made no step."""
+    steps = {(step.before, step.after) for step in curve.steps}
+    pairs = ((before.release, after.release) for before, after in neighbours(curve))
+    return {pair: curve.checks[pair] for pair in pairs if pair in curve.checks and pair not in steps}
 
 
 def eras(series: Series) -> dict[str, dict[str, str]]:

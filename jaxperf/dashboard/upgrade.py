@@ -27,6 +27,7 @@ def _benchmark(curve: Curve, column: dict[str, int]) -> dict[str, Any]:
                 "after": column[step.after],
                 "ratio": step.ratio,
                 "slower": step.slower,
+                "fixed": column.get(step.fixed_in or ""),
             }
             for step in curve.steps
         ],

@@ -31,8 +31,10 @@ function judge(benchmark, from, to) {
   const net = sign * steps.reduce((sum, step) => sum + logRatio(step.ratio, step.slower), 0);
   const along = steps.filter((step) => (sign > 0 === step.slower) === change > 0);
   if (net * Math.sign(change) >= Math.max(limit, Math.abs(change) / 2)) {
-    const where = along.map((step) => data.labels[step.after]).join(", ");
-    return { group: side(change), change, basis: `Confirmed step${along.length > 1 ? "s" : ""} in ${where}` };
+    // A regression that was fixed on the way is not to blame.
+    const lasting = along.filter((step) => step.fixed === null || step.fixed > last);
+    const where = (lasting.length ? lasting : along).map((step) => data.labels[step.after]);
+    return { group: side(change), change, basis: `Confirmed step${where.length > 1 ? "s" : ""} in ${where.join(", ")}` };
   }
   return { group: "unconfirmed", change, basis: check?.verdict === "unsure" ? "A paired comparison was unsure" : "" };
 }
