@@ -22,7 +22,7 @@ def check_variables(variables: Mapping[str, str]) -> None:
 @dataclass(frozen=True, kw_only=True)
 class Options:
     suite: str | Path | None = None
-    """A folder, a file or `file.py:function`. None is the built-in suite."""
+    """A folder, a file, a module, `file.py:function` or `file.py::test`. None is the built-in suite."""
     bench: str | Sequence[str] = ()
     script_args: Sequence[str] = ()
     form: str | None = None
@@ -31,7 +31,8 @@ class Options:
     device: str = "cpu"
     size: str = "default"
     threshold: float = Rule.threshold
-    max_pairs: int = Rule.max_pairs
+    max_pairs: int | None = None
+    """With None, pairs are added for as long as the budget lasts and a verdict is in reach."""
     budget: float = 60.0
     timeout: float | None = None
     jax_repo: str | None = None
@@ -39,14 +40,31 @@ class Options:
     machine: str | None = None
     results: str | Path | None = None
     """Where records are kept. With None, a comparison keeps none."""
+    jax: str | None = None
+    """The JAX under a library's releases or commits."""
+    repo: str | None = None
+    """A library's git repository, as a folder or a URL."""
+    python: str | None = None
+    requirements: Sequence[str | Path] = ()
+    """Requirements files and locks."""
+    time_limit: float | None = None
+    watch: float | None = None
+    """Seconds for which each side is watched for rare and growing costs. None chooses by the suite's size."""
 
     def __post_init__(self) -> None:
         if not 1 < self.threshold < math.inf:
             raise JaxperfError(f"The threshold is a ratio above 1, not {self.threshold}. Write 1.1 for 10%.")
-        if self.max_pairs < PAIRS_FOR_CHANGE:
+        if self.max_pairs is not None and self.max_pairs < PAIRS_FOR_CHANGE:
             raise JaxperfError(f"A verdict can need {PAIRS_FOR_CHANGE} pairs. Raise --max-pairs.")
-        if not (self.budget >= 0 and (self.timeout is None or self.timeout > 0)):
-            raise JaxperfError("--budget and --timeout are seconds. Give a positive number.")
+        limits = [limit for limit in (self.timeout, self.time_limit) if limit is not None]
+        if not (self.budget >= 0 and (self.watch or 0) >= 0 and all(limit > 0 for limit in limits)):
+            raise JaxperfError(
+                "--budget, --watch, --timeout and --time-limit are seconds. Give a positive number."
+            )
+        if self.python is not None and not re.fullmatch(r"3\.\d+", str(self.python)):
+            raise JaxperfError(f"--python takes a version such as 3.12, not {self.python!r}.")
+        if isinstance(self.requirements, (str, Path)):
+            raise JaxperfError(f"requirements is a list of files. Write [{str(self.requirements)!r}].")
         if self.device not in ("cpu", "gpu") or self.size not in ("default", "full"):
             raise JaxperfError("The device is cpu or gpu, and the size is default or full.")
         if isinstance(self.extras, str):

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxperf import deadline
+
 
 class ProcessGroup:
     """A command and all that it starts, ended together, even when we die by SIGKILL."""
@@ -46,7 +48,9 @@ def run(
         command, env=env, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace"
     )
     try:
-        output, errors = group.process.communicate()
+        output, errors = group.process.communicate(timeout=deadline.remaining())
+    except subprocess.TimeoutExpired:
+        raise deadline.OutOfTime from None
     finally:
         group.kill()
     return subprocess.CompletedProcess(command, group.process.returncode, output, errors)

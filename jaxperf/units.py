@@ -1,9 +1,22 @@
 """Numbers as people read them."""
 
+import re
+
+_RATE = re.compile(
+    r"(/|\bper[ _-]|_per_)\s*([mµun]?s|secs?|seconds?|min|minutes?|h|hr|hours?)\b|s\^?-1|hz\b|throughput|speed-?up"
+    r"|\b([kmgtp](fl)?ops|[kmg]?bps|[fiqrst]ps)\b",
+    re.IGNORECASE,
+)
+
 _SCALES = {
     "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
     "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
 }
+
+
+def is_rate(unit: str) -> bool:
+    """Whether the unit counts something for each unit of time, so that more is better."""
+    return bool(_RATE.search(unit))
 
 
 def _three_digits(number: float) -> str:
@@ -28,3 +41,8 @@ def format_ratio(ratio: float | None) -> str:
 
 def format_interval(interval: tuple[float, float] | None) -> str:
     return " to ".join(format_ratio(end).removesuffix("x") for end in interval) if interval else "-"
+
+
+def format_duration(seconds: float) -> str:
+    """Roughly, for a time that is still to come."""
+    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{max(1, seconds):.0f} s"

@@ -6,9 +6,9 @@ import tempfile
 import time
 from contextlib import ExitStack
 
-from jaxperf.environments.targets import Settings, prepare
+from jaxperf.environments.targets import prepare
+from jaxperf.specs.spec import Released, Spec
 from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.specs import release_spec
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
             for _ in range(2):
                 started = time.monotonic()
                 with ExitStack() as leases:
-                    prepare([release_spec(release)], Settings(), leases)
+                    prepare([Spec(release.version, Released(release.version))], leases)
                 seconds.append(time.monotonic() - started)
         print(f"{release.version}: built in {seconds[0]:.1f} s, reused in {seconds[1]:.3f} s", flush=True)
 

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxperf import Options, compare
-from jaxperf.measure.session import Session
-from jaxperf.measure.sweep import Plan, Sweep
+from jaxperf.axes import axis_spelled
+from jaxperf.commands.sweep import Plan, Sweep
+from jaxperf.measure.executor import LocalExecutor
+from jaxperf.specs.reader import SpecReader
 from jaxperf.units import format_value
 from jaxperf.versions.catalogue import catalogue
 
@@ -28,9 +30,11 @@ def print_ratio(
 ) -> None:
     benchmark, over, under, rounds = pitfall
     names = [f"{benchmark}.time_call({variant})" for variant in (over, under)]
-    options = Options(bench=names, size="full", env={"XLA_FLAGS": flag} if flag else {})
-    sweep = Sweep(Session(options), results, Plan(rounds))
-    sweep.measure([catalogue().find(version) for version in versions])
+    options = Options(bench=names, size="full", env={"XLA_FLAGS": flag} if flag else {}, results=results)
+    executor = LocalExecutor(options)
+    with executor.command("reported ratios"):
+        sweep = Sweep(executor, axis_spelled(",".join(versions), SpecReader(options)), results, Plan(rounds))
+        sweep.measure()
     series = sweep.series()
     assert series
     for version in versions:

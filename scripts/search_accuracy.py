@@ -3,8 +3,7 @@
 import argparse
 import random
 
-from jaxperf.diagnose.search import Search
-from scripts.simulation import Machine, prober
+from scripts import simulation
 
 RELEASES = 56
 
@@ -13,7 +12,7 @@ def search_is_right(seed: int, steps: int, scan: bool = False) -> bool:
     """Whether it reports exactly the planted 1.3x steps, each between the right neighbours, and no others."""
     planted = sorted(random.Random(-seed).sample(range(1, RELEASES), steps))
     history = [0.01 * 1.3 ** sum(step <= release for step in planted) for release in range(RELEASES)]
-    search = Search(prober(Machine(seed), history))
+    search = simulation.search(simulation.Machine(seed), history)
     found = search.scan(RELEASES - 1) if scan else search.bisect(RELEASES - 1)[1]
     return sorted((step.before, step.after) for step in found) == [(step - 1, step) for step in planted]
 

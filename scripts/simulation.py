@@ -1,22 +1,54 @@
 """A noisy machine with a simulated clock, behind the same seam as real workers.
 
 The noise follows what shared machines do: slow spells of up to 1.8x that last seconds, bursts that hit
-single samples, and a steady offset for each process.
+single turns, rare long stalls, and a steady offset for each process.
 """
 
 import math
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from jaxperf.diagnose.search import Probe, Prober
-from jaxperf.measure.paired import PairedComparison, Policy
-from jaxperf.measure.suite import Case
-from jaxperf.measure.worker import Reply
+from jaxperf.diagnose.inquiry import Inquiry
+from jaxperf.diagnose.search import Search
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.trial import Trial
+from jaxperf.options import Options
+from jaxperf.probe.protocol import Reply, Request, Row, Turn
 from jaxperf.records.model import BenchmarkInfo, Result, TargetInfo
+from jaxperf.specs.spec import Released, Spec
+from jaxperf.suites.case import Case
+from jaxperf.suites.suite import Entry, Suite
 
 CASE = Case(BenchmarkInfo("simulated", "seconds", "1"))
+
+
+@dataclass(frozen=True)
+class Program:
+    """What a benchmark truly costs on one side."""
+
+    seconds: float
+    stall: float = 0.0
+    period: int = 1
+    """Every so many calls, one takes `stall` seconds more."""
+    growth: float = 0.0
+    """The seconds by which each call is slower than the one before."""
+    leak: int = 0
+    slow_speed: float = 1.0
+    """Half of all processes run this many times slower."""
+
+    def cost(self, made: int, calls: int) -> tuple[float, float]:
+        """The ordinary time and the stalls of the calls that follow the first `made`."""
+        stalls = (made + calls) // self.period - made // self.period
+        return calls * (self.seconds + self.growth * (made + calls / 2)), stalls * self.stall
+
+
+Truth = Program | float | None
+"""None is a benchmark that fails."""
 
 
 @dataclass
@@ -26,6 +58,8 @@ class Machine:
     """The standard deviation of one process's log offset; between two, it is 1.4 times this."""
     odd_processes: float = 0.1
     """The share of processes that run a further 10-20% slow."""
+    stalls_per_second: float = 0.05
+    """Each lasts 20 to 500 ms. Half of them leave no trace in the system's accounts, as a hypervisor's do not."""
     now: float = 0.0
     turns: list[str] = field(default_factory=list)
 
@@ -37,69 +71,136 @@ class Machine:
         odd = self.random.uniform(1.1, 1.2) if self.random.random() < self.odd_processes else 1
         return odd * math.exp(self.random.gauss(0, self.process_spread))
 
-    def run(self, seconds: float) -> float:
+    def run(self, seconds: float) -> tuple[float, float]:
+        """How long the work takes, and how much of that the process is known to have waited for a core."""
         if self.now >= self._drift_ends:
             self._drift = self.random.choice([1, self.random.uniform(1, 1.8)])
             self._drift_ends = self.now + self.random.expovariate(1 / 2)
-        burst = self.random.uniform(1.5, 4) if self.random.random() < 0.08 else 1
-        seconds *= self._drift * burst * math.exp(self.random.gauss(0, 0.03))
-        self.now += seconds
-        return seconds
+        seconds *= self._drift * math.exp(self.random.gauss(0, 0.03))
+        queued = seconds * self.random.uniform(0.5, 3) if self.random.random() < 0.08 else 0.0
+        if self.random.random() < self.stalls_per_second * seconds:
+            stall = self.random.uniform(0.02, 0.5)
+            seconds, queued = (
+                (seconds + stall, queued) if self.random.random() < 0.5 else (seconds, queued + stall)
+            )
+        self.now += seconds + queued
+        return seconds + queued, queued
 
 
 @dataclass
 class SimulatedSide:
     machine: Machine
-    seconds: float | None
-    """The true time of a call, or None where the benchmark fails."""
-    label: str = "side"
+    truth: Callable[[Any], Truth]
+    """From a row of the suite to its cost."""
+    info: TargetInfo
+    installed: tuple[str, ...] = ()
 
-    @property
-    def info(self) -> TargetInfo:
-        return TargetInfo(self.label, self.label, self.label, "3.11", release=self.label)
-
-    def start(self) -> "SimulatedWorker":
-        return SimulatedWorker(self, self.machine.process_offset())
+    def start(self) -> "SimulatedLink":
+        return SimulatedLink(self, self.machine.process_offset())
 
 
 @dataclass
-class SimulatedWorker:
+class SimulatedLink:
     side: SimulatedSide
     offset: float
     alive: bool = True
-    request: str = ""
+    request: Request = field(default_factory=lambda: Request(do="identify"))
+    program: Program | None = None
+    speed: float = 1.0
+    made: int = 0
 
-    def send(self, do: str, **arguments: Any) -> None:
-        self.request = do
+    def send(self, request: Request) -> None:
+        self.request = request
+
+    def _load(self) -> Reply:
+        machine, address = self.side.machine, self.request["address"]
+        if (truth := self.side.truth(address.get("row"))) is None:
+            return {"failed": "it cannot run here", "seconds": 0.0}
+        self.program, self.made = truth if isinstance(truth, Program) else Program(truth), 0
+        if address.get("phase", "execute") != "execute":  # A simulated program only ever executes.
+            self.program = Program(1e-9)
+        self.speed = self.offset * machine.random.choice([1, self.program.slow_speed])
+        return {"once": "purpose" in address, "seconds": machine.run(0.4)[0]}
+
+    def _sample(self, program: Program, timeout: float) -> Reply:
+        machine, calls = self.side.machine, self.request.get("calls")
+        machine.turns.append(self.side.info.label)
+        ordinary, stalls = program.cost(self.made, calls or 1)
+        if ordinary > timeout:
+            machine.now, self.alive = machine.now + timeout, False
+            return {"failed": "it ran past the time limit", "limit": timeout, "seconds": timeout}
+        seconds, queued = machine.run(ordinary * self.speed)
+        machine.now, self.made = machine.now + stalls, self.made + (calls or 1)
+        # The median of several calls leaves a stall out.
+        turn: Turn = {"value": seconds / calls if calls and calls > 2 else (seconds + stalls) / (calls or 1)}
+        if calls:
+            turn["batches"], turn["cpu"], turn["queued"] = [(calls, seconds + stalls)], 0.0, queued
+            turn["resident"] = 10**8 + program.leak * self.made
+        return {"turn": turn, "seconds": seconds + stalls}
 
     def receive(self, timeout: float) -> Reply:
-        machine = self.side.machine
-        if self.side.seconds is None:
-            return {"failed": "it cannot run here", "seconds": 0.0}
-        if self.request != "sample":
-            return {"seconds": machine.run(0.4 if self.request == "load" else 0.001)}
-        machine.turns.append(self.side.label)
-        seconds = machine.run(self.side.seconds * self.offset)
-        return {"value": seconds, "seconds": seconds}
+        if self.request["do"] == "load":
+            return self._load()
+        if self.request["do"] == "sample" and self.program:
+            return self._sample(self.program, timeout)
+        return {"seconds": self.side.machine.run(0.001)[0]}
 
     def close(self) -> str:
         self.alive = False
         return ""
 
 
-def compare(machine: Machine, base: float | None, head: float | None, policy: Policy | None = None) -> Result:
-    sides = SimulatedSide(machine, base, "base"), SimulatedSide(machine, head, "head")
-    return PairedComparison(*sides, [CASE], policy or Policy()).run().results()[0]
+class SimulatedExecutor(Executor):
+    """Runs any command on the simulated machine. `truth` gives the cost of a row of the suite on a spec."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        truth: Callable[[Spec, Any], Truth],
+        options: Options | None = None,
+        rows: int = 1,
+    ) -> None:
+        listed: list[Row] = [{"function": f"simulated{row or ''}", "row": row} for row in range(rows)]
+        suite = Suite(
+            Path("simulated"), (Entry({"form": "script", "file": "", "module": "simulated"}, None, listed),)
+        )
+        super().__init__(options or Options(), suite)
+        self.simulated, self._truth = machine, truth
+
+    def clock(self) -> float:
+        return self.simulated.now
+
+    def _side(self, spec: Spec) -> SimulatedSide:
+        jax = spec.jax.version if isinstance(spec.jax, Released) else "0"
+        info = TargetInfo(spec.label, jax, jax, "3.11", release=spec.label, variables=dict(spec.variables))
+        return SimulatedSide(self.simulated, lambda row: self._truth(spec, row), info)
+
+    @contextmanager
+    def sides(self, specs: Sequence[Spec]) -> Iterator[Sequence[SimulatedSide]]:
+        yield [self._side(spec) for spec in specs]
 
 
-def prober(machine: Machine, history: Sequence[float | None]) -> Prober:
-    """As in a real search, asking the same question twice gives the same answer."""
-    answers: dict[tuple[int, int, int], Probe] = {}
+def _points(machine: Machine, history: Sequence[Truth], labels: Sequence[str]) -> tuple[Executor, list[Spec]]:
+    specs = [Spec(label, Released(str(index))) for index, label in enumerate(labels)]
+    return SimulatedExecutor(machine, lambda spec, row: history[labels.index(spec.label)]), specs
 
-    def probe(low: int, high: int, attempt: int) -> Probe:
-        if (low, high, attempt) not in answers:
-            unable = frozenset(point for point in (low, high) if history[point] is None)
-            answers[low, high, attempt] = Probe(compare(machine, history[low], history[high]), unable)
-        return answers[low, high, attempt]
 
-    return probe
+def compare_suite(
+    machine: Machine, base: Truth, head: Truth, stop: UntilVerdict, rows: int
+) -> Sequence[Result]:
+    executor, specs = _points(machine, [base, head], ["base", "head"])
+    # Each row has its own processes, so that their offsets are independent.
+    cases = (
+        replace(CASE, info=replace(CASE.info, function=f"row{row}"), group=str(row)) for row in range(rows)
+    )
+    return executor.run(Trial(tuple(specs), tuple(cases), stop)).record.results
+
+
+def compare(machine: Machine, base: Truth, head: Truth, stop: UntilVerdict | None = None) -> Result:
+    return compare_suite(machine, base, head, stop or UntilVerdict(), rows=1)[0]
+
+
+def search(machine: Machine, history: Sequence[Truth]) -> Search:
+    """A search for a change in typical calls. As in a real one, the same question gets the same answer."""
+    executor, specs = _points(machine, history, list(map(str, range(len(history)))))
+    return Inquiry(executor, CASE, UntilVerdict(watch=0)).search(specs, lambda low, high: None)

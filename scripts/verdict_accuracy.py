@@ -1,4 +1,4 @@
-"""False alarms on identical code, with and without a bursty CPU hog, and the power to see planted slowdowns."""
+"""False alarms on identical code, with and without a bursty CPU hog, and the power to see a planted slowdown."""
 
 import argparse
 import random
@@ -6,13 +6,15 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
-from jaxperf import Options, compare
-from jaxperf.measure.session import Session
+from jaxperf import Options, Result, compare
+from jaxperf.measure.executor import LocalExecutor
 from jaxperf.processes import ProcessGroup
+from jaxperf.specs.reader import SpecReader
 
 HOG = """
 import random, time
@@ -28,17 +30,34 @@ import jax.numpy as jnp
 def setup():
     return (jnp.ones((64, 64)),)
 def run(x):
-    return [x[i % 64] * 2 for i in range(int(os.environ["STEPS"]))]
+    return [x[i % 64] * 2 for i in range(int(os.environ.get("STEPS", 50)))]
+"""
+# Code as users write it: it never blocks, makes garbage, stalls and leaks, alike on both sides.
+CALLS = """
+import itertools, time
+import jax, jax.numpy as jnp
+SIZES = [4, 16, 64, 128, 256]
+arrays, calls, kept = {n: jnp.ones((n, n)) / n for n in SIZES}, itertools.count(1), []
+step = jax.jit(lambda x: jnp.tanh(x @ x))
+class Calls:
+    params = SIZES
+    def time_unblocked(self, n):
+        step(arrays[n])
+    def time_eager(self, n):
+        return (jnp.tanh(arrays[n]) + 1).sum().block_until_ready()
+    def time_garbage(self, n):
+        jax.tree_util.tree_map(lambda x: [x], [{"a": i} for i in range(4 * n)])
+    def time_stalling(self, n):
+        time.sleep(0.001 + 0.02 * (next(calls) % n == 0))
+def time_leaking():
+    kept.append(b"x" * 200_000)
+    time.sleep(0.002)
 """
 SCRIPT = """
-import os, time
-import slow_import
-import jax.numpy as jnp
-x = jnp.ones(8) + 1
-for _ in range(int(os.environ["PARTS"])):
-    end = time.process_time() + 0.3
-    while time.process_time() < end:
-        x = x + 1
+import jax, jax.numpy as jnp
+x = jnp.ones((200, 200)) / 200
+for _ in range(200):
+    x = jnp.tanh(x @ x)
 """
 
 
@@ -51,59 +70,60 @@ def cpu_hog() -> Iterator[None]:
         hog.kill()
 
 
-def identical(release: str, verdicts: int, per_run: int) -> Counter[str]:
-    """Only timings, since counts and memory are too easy, and in small runs, where the correction is mild."""
-    session = Session(Options())
-    with session.sides(session.spec(release), session.spec(release)) as sides:
-        timings = [case for case in session.listing(sides).cases if case.info.unit == "seconds"]
-        random.Random(0).shuffle(timings)
-        queue = [timings[index % len(timings)] for index in range(verdicts)]
-        tally: Counter[str] = Counter()
-        for start in range(0, verdicts, per_run):
-            for result in session.paired(sides, queue[start : start + per_run]).run().results():
-                tally[result.verdict] += 1
-                if result.verdict != "same":
-                    print(f"  {result.verdict} {result.ratio} {result.name}", flush=True)
+def _built_in_timings(release: str) -> list[str]:
+    """Only timings of calls: counts and memory are too easy, and those that compile are too slow to repeat."""
+    executor = LocalExecutor(Options())
+    cases = executor.survey(SpecReader(Options()).specs(release)).listing.cases
+    timed = (case.name for case in cases if case.name.partition("(")[0].endswith("time_call"))
+    names = [name for name in timed if not name.startswith(("compilation", "em.", "models", "sampling"))]
+    return random.Random(0).sample(names, len(names))
+
+
+def identical(release: str, options: Options, verdicts: int, folder: Path) -> Counter[str]:
+    """Two runs of users' code, then built-in timings in runs of 25, where the correction for many rows is mild."""
+    for name, text in {"calls.py": CALLS, "program.py": PLANTED}.items():
+        (folder / name).write_text(text)
+    (script := folder / "script.py").write_text(SCRIPT)
+    tally: Counter[str] = Counter()
+
+    def count(results: Sequence[Result]) -> None:
+        tally.update(result.verdict for result in results)
+        for result in (result for result in results if result.verdict != "same"):
+            print(f"  {result.verdict} {result.ratio} {result.name}", flush=True)
+        print(f"  so far: {dict(tally)}", flush=True)
+
+    for suite in (folder, script):
+        count(compare(release, release, replace(options, suite=suite)).results)
+    names = _built_in_timings(release)
+    while (left := verdicts - tally.total()) > 0:
+        chosen = [names[(tally.total() + index) % len(names)] for index in range(min(25, left))]
+        count(compare(release, release, replace(options, bench=chosen)).results)
     return tally
 
 
 def planted(release: str, runs: int, folder: Path) -> Counter[str]:
     (folder / "planted.py").write_text(PLANTED)
-    options = Options(suite=folder / "planted.py", bench="steady_call")
-    return Counter(
-        compare(release, release, options, base_env={"STEPS": "50"}, head_env={"STEPS": "60"})
-        .results[0]
-        .verdict
-        for _ in range(runs)
-    )
-
-
-def script(release: str, folder: Path) -> dict[str, tuple[str, float | None]]:
-    (folder / "script.py").write_text(SCRIPT)
-    (folder / "slow_import.py").write_text("import random, time\ntime.sleep(random.uniform(2, 4))")
-    options = Options(suite=folder / "script.py", max_pairs=6)
-    found = compare(release, release, options, base_env={"PARTS": "1"}, head_env={"PARTS": "2"})
-    return {result.name: (result.verdict, result.ratio) for result in found.results}
+    options = Options(suite=folder / "planted.py", bench="steady_call", threshold=1.05)
+    found = (compare(release, release, options, head_env={"STEPS": "55"}) for _ in range(runs))
+    return Counter(comparison.results[0].verdict for comparison in found)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trials", nargs="+", choices=["quiet", "hog", "planted", "script"])
+    parser.add_argument("trials", nargs="+", choices=["quiet", "hog", "planted"])
     parser.add_argument("--release", default="0.4.30")
     parser.add_argument("--verdicts", type=int, default=250, help="for each of quiet and hog")
-    parser.add_argument("--per-run", type=int, default=25)
+    parser.add_argument("--budget", type=float, default=Options.budget, help="for each of those verdicts")
+    parser.add_argument("--runs", type=int, default=10, help="of planted")
     args = parser.parse_args()
     for trial in args.trials:
         started = time.monotonic()
-        outcome: object
         with tempfile.TemporaryDirectory() as folder, cpu_hog() if trial == "hog" else nullcontext():
             if trial == "planted":
-                outcome = planted(args.release, 20, Path(folder))
-            elif trial == "script":
-                outcome = script(args.release, Path(folder))
+                outcome = planted(args.release, args.runs, Path(folder))
             else:
-                outcome = identical(args.release, args.verdicts, args.per_run)
-        print(f"{trial}: {outcome} in {time.monotonic() - started:.0f} s", flush=True)
+                outcome = identical(args.release, Options(budget=args.budget), args.verdicts, Path(folder))
+        print(f"{trial}: {dict(outcome)} in {time.monotonic() - started:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

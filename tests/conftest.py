@@ -6,14 +6,15 @@ import signal
 import subprocess
 import sys
 import textwrap
+import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from jaxperf.environments.targets import Settings, prepare
-from jaxperf.versions.specs import parse_spec
+from jaxperf.environments.targets import prepare
+from jaxperf.specs.spec import Released, Spec
 
 REPOSITORY = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -26,7 +27,7 @@ settings.load_profile("seeded")
 def python_of():
     """The prepared target of a release, kept safe from eviction for the whole run."""
     with ExitStack() as leases:
-        yield lambda version: prepare([parse_spec(version)], Settings(), leases)[0]
+        yield lambda version: prepare([Spec(version, Released(version))], leases)[0]
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +40,29 @@ def in_release(python_of):
         return done.stdout
 
     return run
+
+
+def make_wheel(folder, name, version, files, requires=()):
+    folder.mkdir(parents=True, exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    files = files | {
+        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        for file, content in files.items():
+            wheel.writestr(file, content)
+        wheel.writestr(f"{info}/RECORD", "".join(f"{file},,\n" for file in [*files, f"{info}/RECORD"]))
+    return path
+
+
+@pytest.fixture
+def links(tmp_path, monkeypatch):
+    """A folder of wheels that uv takes for a part of the index."""
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "links"))
+    return tmp_path / "links"
 
 
 class Workspace:

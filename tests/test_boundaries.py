@@ -5,7 +5,7 @@ import sys
 import pytest
 from conftest import REPOSITORY
 
-INSIDE = ("benchmarks/", "jaxperf/workloads/", "jaxperf/probe/")
+INSIDE = ("benchmarks/", "jaxperf/workloads/", "jaxperf/probe/", "jaxperf/forms/")
 SOURCES = [
     path.relative_to(REPOSITORY).as_posix()
     for folder in ("jaxperf", "benchmarks")
@@ -13,8 +13,8 @@ SOURCES = [
 ]
 
 
-def imports(source):
-    for node in ast.walk(ast.parse((REPOSITORY / source).read_bytes())):
+def imports(source, nodes=ast.walk):
+    for node in nodes(ast.parse((REPOSITORY / source).read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
@@ -27,9 +27,10 @@ def test_inside_code_imports_only_what_every_measured_environment_has():
         (source, name)
         for source in SOURCES
         if source.startswith(INSIDE)
-        for name in imports(source)
+        # A form imports its framework within functions, once that has been lent to the environment.
+        for name in imports(source, ast.iter_child_nodes if "/forms/" in source else ast.walk)
         if name.partition(".")[0] not in allowed
-        and not name.startswith(("jaxperf.probe", "jaxperf.workloads"))
+        and not name.startswith(("jaxperf.probe", "jaxperf.workloads", "jaxperf.forms", "jaxperf.errors"))
     ]
     assert not strays
 

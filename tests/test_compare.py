@@ -116,7 +116,9 @@ def test_a_run_file_reports_three_measures_and_warns(workspace):
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     workspace.write("sibling.py", "import os\nSLOW = int(os.environ.get('SLOW', 0))")
     flags = "XLA_FLAGS=--xla_cpu_enable_fast_math=false"
-    rows = workspace.results(OLD, OLD, "--suite", file, "--head-env", "SLOW=1", "--env", flags, code=1)
+    rows = workspace.results(
+        OLD, OLD, "--suite", file, "--head-env", "SLOW=1", "--env", flags, "--max-pairs", 6, code=1
+    )
     assert set(rows) == {f"prög ram.{measure}" for measure in ("first_call", "steady_call", "peak_memory")}
     steady = rows["prög ram.steady_call"]
     assert steady["verdict"] == "slower"
@@ -152,7 +154,9 @@ def test_the_python_api_times_one_function_that_donates_its_argument(workspace):
         setup = lambda: jnp.ones(8)
         step = jax.jit(lambda x: x + 1, donate_argnums=0)
     """
-    options = jaxperf.Options(suite=f"{workspace.write('a.py', source)}:step", bench="steady", threshold=20)
+    options = jaxperf.Options(
+        suite=f"{workspace.write('a.py', source)}:step", bench="steady", threshold=20, watch=0.2
+    )
     (result,) = jaxperf.compare("0.4.31", "0.4.31", options).results
     assert (result.name, result.verdict) == ("a.step.steady_call", "same")
 

@@ -15,6 +15,7 @@ from jaxperf.cli import main
 from jaxperf.environments import pythons
 from jaxperf.errors import BuildError
 from jaxperf.records import store
+from jaxperf.stats.verdicts import PAIRS_FOR_SAME
 
 OLD = "0.4.8"
 UNRULY = """
@@ -81,7 +82,7 @@ def test_unruly_benchmarks_are_contained_and_the_rest_go_on(workspace):
         assert cause in rows[f"b.time_{name}"]["notes"][0]
     assert rows["b.track_floods"]["verdict"] == rows["b.track_leaves_a_child"]["verdict"] == "same"
     children = [int(pid) for pid in (workspace.path / "children").read_text().split()]
-    assert len(children) == 6
+    assert len(children) == 2 * PAIRS_FOR_SAME
     wait_until(lambda: all(map(is_gone, children)))
 
 
@@ -149,7 +150,7 @@ def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles
         def track_b():
             with open(__file__ + ".calls", "a") as calls:
                 calls.write("x")
-            if os.path.getsize(__file__ + ".calls") == 9:  # Two for the points, then the fourth pair.
+            if os.path.getsize(__file__ + ".calls") == 11:  # Two for the points, then the fifth pair.
                 time.sleep(600)
             return 4 ** jax.__version_info__[2]
     """
@@ -157,7 +158,7 @@ def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles
     calls = workspace.write("b.py.calls", "")
     words = ("run", "0.4.8..0.4.9", "--suite", "b.py", "--rounds", 1)
     process = workspace.start(*words)
-    wait_until(lambda: calls.stat().st_size == 9)
+    wait_until(lambda: calls.stat().st_size == 11)
     stop(process, signal.SIGINT)
     assert len(workspace.json(*words)["steps"]) == 2
     checks = store.load_all(workspace.path, "confirmation")

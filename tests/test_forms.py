@@ -1,12 +1,15 @@
-import ast
+"""Which form a file is read as. Nothing here runs a benchmark."""
+
+import json
 
 import pytest
 
 from jaxperf.errors import JaxperfError
-from jaxperf.measure.discovery import Listing, select
-from jaxperf.measure.forms import form_of
-from jaxperf.measure.suite import Case, open_suite
 from jaxperf.records.model import BenchmarkInfo
+from jaxperf.suites.case import Case, Listing
+from jaxperf.suites.listing import _CaseMaker
+from jaxperf.suites.selection import select
+from jaxperf.suites.suite import open_suite
 
 MAIN = "\nif __name__ == '__main__':\n    "
 
@@ -31,22 +34,135 @@ MAIN = "\nif __name__ == '__main__':\n    "
         ("script", "params = [1.0, 2.0]\ndef time_it(f): pass" + MAIN + "time_it(g)"),
         ("script", "def mem_usage(): pass\nprint(mem_usage())"),
         ("script", "def mem_usage(): pass\ndef main(): mem_usage()" + MAIN + "main()"),
+        (
+            "script",
+            "class H:\n    def time_step(self): pass\n    def solve(self): self.time_step()"
+            + MAIN
+            + "H().solve()",
+        ),
+        ("script", "class H:\n    def time_step(self): pass\n    def solve(self): pass\nH().solve()"),
+        ("script", "def time_step(): pass\ndef solve(dt): sleep(dt)" + MAIN + "solve(time_step())"),
+        (
+            "asv",
+            "class A:\n    def setup(self): self.time_a()\n    def time_a(self): f()" + MAIN + "A().time_a()",
+        ),
+        ("script", "def run(): pass\ndef evaluate(): sleep(1)" + MAIN + "run(); evaluate()"),
+        ("script", "def run(): pass" + MAIN + "run(); jnp.linalg.inv(x)"),
+        ("run", "def run(): pass\ndef main(): print(jnp.sum(run()), time.time())" + MAIN + "main()"),
+        ("run", "import timeit\ndef run(): pass" + MAIN + "print(timeit.timeit(run))"),
+        ("timeit", "import timeit\nprint(timeit.timeit('1'))"),
+        ("timeit", "from timeit import repeat as again\nagain('1')"),
+        ("script", "from timeit import default_timer\nprint(default_timer())"),
+        ("pytest", "def test_a(benchmark): benchmark(f)"),
+        ("pytest", "import pytest\nclass TestA:\n    def test_a(self): pass" + MAIN + "pytest.main()"),
+        ("script", "def test(model): pass\ntest(1)"),
+        ("gbench", "import google_benchmark as g\n@g.register\ndef time_a(state): pass"),
+        ("notebook", "x = 1\n%timeit x"),
+        ("notebook", "x = 1\nget_ipython().run_line_magic('timeit', 'x')"),
+        ("script", "text = '''\n%timeit x\n'''"),
     ],
 )
-def test_a_file_is_recognised(form, source):
-    assert form_of(ast.parse(source)) == form
+def test_a_file_is_recognised(workspace, form, source):
+    assert forms(workspace.write("a.py", source.encode())) == [form]
+
+
+def forms(location):
+    return [entry.address["form"] for entry in open_suite(location).entries]
+
+
+def case_of(file, row=None):
+    suite = open_suite(file)
+    return _CaseMaker(suite, suite.entries[0], ()).case(row or suite.entries[0].rows[0])
+
+
+def test_a_second_reading_is_named_with_its_flag(workspace):
+    suite = open_suite(workspace.write("a.py", "def run(): pass" + MAIN + "run(); train()"))
+    assert suite.remarks() == [
+        "Reading a.py as a plain script. It could also be a file with run() (--form run)."
+    ]
+
+
+def test_a_folder_mixes_forms_and_times_plain_tests_only_for_want_of_benchmarks(workspace):
+    workspace.write("test_plain.py", "def test_a(): pass")
+    workspace.write("script.py", "print(1)")
+    assert forms(workspace.path) == ["pytest"]
+    for name, text in {"a.py": "def time_a(): pass", "b.py": "def run(): pass", "c.py": "%timeit 1"}.items():
+        workspace.write(name, text)
+    assert forms(workspace.path) == ["asv", "run", "notebook"]
 
 
 def test_opening_a_suite_runs_nothing(workspace):
     file = workspace.write("a.py", f"open({str(workspace.path / 'ran')!r}, 'w')")
-    assert len(open_suite(file).cases) == 3
+    assert len(open_suite(file).entries[0].rows) == 4
     assert not (workspace.path / "ran").exists()
 
 
 def test_a_bom_and_crlf_do_not_change_the_version(workspace):
-    plain = open_suite(workspace.write("a.py", b"def run():\n    return 1\n")).cases[0].info
-    windows = open_suite(workspace.write("a.py", b"\xef\xbb\xbfdef run():\r\n    return 1\r\n")).cases[0].info
+    plain = case_of(workspace.write("a.py", b"def run():\n    return 1\n")).info
+    windows = case_of(workspace.write("a.py", b"\xef\xbb\xbfdef run():\r\n    return 1\r\n")).info
     assert plain.version == windows.version
+
+
+def test_the_code_of_a_benchmark_includes_what_it_imports_but_no_comments(workspace):
+    file = workspace.write("a.py", "def run():\n    from pkg import model")
+    workspace.write("pkg/model.py", "from .sizes import N")
+    keys = []
+    for sizes in ("N = 1", "N = 1  # small", "N = 2"):
+        workspace.write("pkg/sizes.py", sizes)
+        keys.append(case_of(file).key)
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_an_asv_benchmark_changes_with_its_constants_and_not_with_its_neighbours(workspace):
+    row = {"function": "a.A.time_a", "version": "1", "row": {"owner": "A", "attribute": "time_a"}}
+    text = "N = {}\ndef size(): return N\nclass A:\n    params = {}\n    def time_a(self, p): size()\n{}"
+    edits = [(1, [1], ""), (1, [1, 2], "    def time_b(self, p): pass\nM = 2"), (2, [1], "")]
+    inputs = [
+        case_of(workspace.write("a.py", text.format(*edit).encode()), row).info.inputs for edit in edits
+    ]
+    assert inputs[0] == inputs[1] != inputs[2]
+
+
+def notebook(*cells, language="python"):
+    code = [
+        {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": c}
+        for c in cells
+    ]
+    metadata = {"kernelspec": {"name": language, "display_name": language, "language": language}}
+    return json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": metadata, "cells": code}).encode()
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("%pip install -q 'jax[cpu]==0.4.1' flax 'optax>=0.1'", "add --with flax --with 'optax>=0.1'"),
+        ("!{sys.executable} -m pip install \\\n  -r needs.txt > /dev/null", "add -r needs.txt"),
+        ("if colab:\n    !uv pip install jaxlib", "under test."),
+        ("%%bash\npip install chex", "add --with chex"),
+        ("subprocess.run([sys.executable, '-m', 'pip', 'install', 'chex'])", "add --with chex"),
+        ("%conda install -c conda-forge scipy", "add --with scipy"),
+    ],
+)
+def test_a_notebook_installs_nothing_and_says_what_would_supply_it(workspace, line, advice):
+    suite = open_suite(workspace.write("a.ipynb", notebook(line, "%timeit 1")))
+    assert suite.remarks()[1].endswith(advice)
+    assert "install" not in str(suite.entries[0].address["content"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (notebook("x = 1")[:-9], "damaged"),
+        (b"{}", "damaged"),
+        (notebook("x <- 1", language="R"), "notebook for R"),
+        (notebook(), "no code"),
+        (notebook("x = 1").decode().encode("utf-16"), "UTF-8"),
+    ],
+    ids=range(5),
+)
+def test_a_notebook_that_cannot_run_is_refused_with_its_cause(workspace, content, message):
+    with pytest.raises(JaxperfError, match=message):
+        open_suite(workspace.write("a.ipynb", content))
 
 
 @pytest.mark.parametrize(

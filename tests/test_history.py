@@ -10,7 +10,7 @@ from jaxperf.dashboard.changes import unchecked_jumps
 from jaxperf.errors import JaxperfError
 from jaxperf.records import store
 from jaxperf.records.history import build_history, load_history
-from jaxperf.records.model import BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
+from jaxperf.records.model import FORMAT, BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
 
 SUITE = """
     import jax
@@ -86,7 +86,7 @@ def test_versions_machines_and_comparisons_never_share_a_curve():
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    store.save(replace(record({"0.5.0": 1}), format=2), tmp_path)
+    store.save(replace(record({"0.5.0": 1}), format=FORMAT + 1), tmp_path)
     with pytest.raises(JaxperfError, match="Upgrade jaxperf"):
         load_history(tmp_path)
 

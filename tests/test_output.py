@@ -10,7 +10,7 @@ from jaxperf.measure.agreement import disagreement
 from jaxperf.project import find_project
 from jaxperf.records.model import Result
 from jaxperf.redact import public, public_settings
-from jaxperf.units import format_value
+from jaxperf.units import format_value, is_rate
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,40 @@ def test_users_text_stays_text_in_markdown(text):
     html = MarkdownIt("commonmark").enable("table").render(table + "\n\n" + markdown.block(f"```\n{text}"))
     assert html.count("<td>") == 6
     assert not any(tag in html for tag in ("<img", "<a ", "<h1", "<strong"))
+
+
+def test_a_benchmark_that_only_head_skips_fails_a_strict_gate():
+    results = [Result("a", "same", "seconds"), Result("b", "skipped", "seconds", lost=True)]
+    assert [exit_code(results, strict, {}) for strict in (False, True)] == [0, 1]
+
+
+def test_a_run_that_the_time_limit_cut_short_does_not_pass():
+    assert exit_code([Result("a", "same", "seconds"), Result("b", "unsure", "seconds")], False, {}, True) == 2
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        Result("a", "slower", "items/s", 0.25, higher_is_better=True),
+        Result("a", "slower", "seconds", 1.5, basis="bound"),
+    ],
+)
+def test_accepting_a_doubling_accepts_neither_a_quartered_rate_nor_a_hang(result):
+    assert exit_code([result], False, {"a": 2}) == 1
+
+
+@pytest.mark.parametrize(
+    "unit", ["samples/s", "it / sec", "tokens per second", "GFLOPS", "Hz", "GB/s", "qps"]
+)
+def test_a_rate_is_better_when_higher(unit):
+    assert is_rate(unit)
+
+
+@pytest.mark.parametrize(
+    "unit", ["seconds", "s/step", "ms/sample", "bytes", "count", "flops", "steps", "ops"]
+)
+def test_other_units_are_better_when_lower(unit):
+    assert not is_rate(unit)
 
 
 def test_users_text_cannot_drive_the_terminal():

@@ -1,51 +1,116 @@
 """The real runner on a simulated machine."""
 
 from collections import Counter
+from dataclasses import replace
 
-from jaxperf.measure.paired import Policy
-from jaxperf.measure.rounds import Effort, Rounds
-from scripts.simulation import CASE, Machine, SimulatedSide, compare
+import pytest
+
+from jaxperf.measure.efforts import Glance
+from jaxperf.measure.rounds import Rounds
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.records.model import TargetInfo
+from scripts.simulation import CASE, Machine, Program, SimulatedSide, compare, compare_suite
 
 
-def verdicts(ratio, runs):
-    return Counter(compare(Machine(seed), 0.01, 0.01 * ratio).verdict for seed in range(runs))
+def verdicts(base, head, runs, **noise):
+    return Counter(compare(Machine(seed, **noise), base, head).verdict for seed in range(runs))
 
 
 def test_identical_code_is_not_called_changed():
-    tally = verdicts(1, 500)
+    tally = verdicts(0.01, 0.01, 300)
     assert tally["slower"] + tally["faster"] <= 1
-    assert tally["unsure"] <= 50
+    assert tally["unsure"] <= 15
 
 
 def test_a_twenty_percent_slowdown_is_seen():
-    assert verdicts(1.2, 200)["slower"] >= 190
+    assert verdicts(0.01, 0.012, 100)["slower"] >= 98
 
 
 def test_a_clear_change_stops_early():
-    assert compare(Machine(0), 0.01, 0.05).pairs == 4
+    assert [compare(Machine(0), 0.01, head).pairs for head in (0.05, 0.5)] == [5, 4]
 
 
 def test_turns_are_balanced_and_the_first_side_alternates():
     machine = Machine(0)
-    rounds = Rounds([SimulatedSide(machine, 1e-6, name) for name in "AB"], Effort(seconds=0), needs_all=True)
-    for _ in range(2):
-        list(rounds.run([CASE], ""))
+    sides = [SimulatedSide(machine, lambda row: 1e-6, TargetInfo(name, "", "", "")) for name in "AB"]
+    for number in range(2):
+        list(Rounds(sides, needs_all=True).run([(CASE, Glance(seconds=0))], number))
     assert "".join(machine.turns) == "ABBAABBA" + "BAABBAAB"
 
 
 def test_calls_of_a_minute_get_one_sample_a_process_and_still_a_verdict():
     machine = Machine(3)
-    result = compare(machine, 60, 600, Policy(budget=1))
+    result = compare(machine, 30, 300, UntilVerdict(budget=1))
     assert result.verdict == "slower"
     assert len(machine.turns) == 2 * result.pairs
 
 
 def test_the_budget_ends_a_noisy_comparison_and_says_what_would_settle_it():
-    result = compare(Machine(1, process_spread=0.4), 0.01, 0.01, Policy(budget=0))
+    result = compare(Machine(1, process_spread=0.4), 0.01, 0.01, UntilVerdict(budget=0))
     assert (result.verdict, result.pairs) == ("unsure", 6)
     assert "settle" in result.notes[-1]
+
+
+def test_pairs_go_on_while_the_budget_lasts_unless_their_number_is_given():
+    programs = Program(0.01, slow_speed=2), Program(0.015, slow_speed=2)
+    found = [compare(Machine(seed), *programs) for seed in range(20)]
+    assert sum(result.verdict == "slower" and result.pairs > 16 for result in found) >= 10
+    assert (
+        max(compare(Machine(seed), *programs, UntilVerdict(max_pairs=16)).pairs for seed in range(20)) == 16
+    )
 
 
 def test_a_failure_names_its_side():
     result = compare(Machine(0), 0.01, None)
     assert (result.verdict, result.notes) == ("failed", ("head: it cannot run here",))
+
+
+@pytest.mark.parametrize(("period", "stall"), [(10, 0.02), (50, 0.1), (800, 2.0)])
+def test_a_stall_on_few_calls_is_slower_and_says_how_often(period, stall):
+    found = [compare(Machine(seed), 0.002, Program(0.002, stall, period)) for seed in range(10)]
+    assert {(result.verdict, result.basis) for result in found} == {("slower", "mean")}
+    assert all("head: one call in" in result.notes[1] for result in found)
+
+
+def test_the_same_stalls_on_both_sides_are_no_change():
+    program = Program(0.002, 0.1, 50)
+    assert set(verdicts(program, program, 30)) <= {"same", "unsure"}
+
+
+def test_the_machines_stalls_raise_no_alarm():
+    tally = verdicts(0.01, 0.01, 50, stalls_per_second=1)
+    assert tally["same"] >= 40
+    assert not tally["slower"] + tally["faster"]
+
+
+def test_a_cost_rarer_than_the_watch_needs_a_longer_one():
+    rare = Program(0.002, 10.0, 4000)
+    assert compare(Machine(0), 0.002, rare).calls < 4000
+    assert compare(Machine(0), 0.002, rare, UntilVerdict(watch=20, budget=600)).verdict == "slower"
+
+
+def test_calls_that_get_ever_slower_are_reported():
+    result = compare(Machine(0), 0.002, Program(0.002, growth=4e-6))
+    assert result.verdict == "slower"
+    assert any("head: calls get slower" in note for note in result.notes)
+
+
+def test_memory_that_each_call_keeps_gets_a_row_of_its_own():
+    steady = Program(0.01)
+    time, memory = compare_suite(Machine(0), steady, replace(steady, leak=10**6), UntilVerdict(), rows=1)
+    assert (time.verdict, memory.verdict, memory.name, memory.head) == (
+        "same",
+        "slower",
+        "row0.memory_growth",
+        1e6,
+    )
+
+
+def test_hitting_the_time_limit_is_slower_by_the_known_factor():
+    result = compare(Machine(0), 1.0, 10_000)
+    assert (result.verdict, result.basis, result.pairs, result.head) == ("slower", "bound", 1, CASE.timeout)
+    assert result.ratio == CASE.timeout / result.base
+
+
+def test_a_time_limit_that_base_nearly_hit_too_proves_nothing():
+    assert compare(Machine(0), 450, 700).verdict == "failed"

@@ -2,13 +2,13 @@
 
 import pytest
 
-from jaxperf.diagnose.search import Finding, Search
+from jaxperf.diagnose.search import Finding
+from scripts import simulation
 from scripts.search_accuracy import search_is_right
-from scripts.simulation import Machine, prober
 
 
 def search(history):
-    return Search(prober(Machine(0), [value and value / 100 for value in history]))
+    return simulation.search(simulation.Machine(0), [value and value / 100 for value in history])
 
 
 def spans(findings):
@@ -59,6 +59,6 @@ def test_a_gradual_slowdown_blames_no_single_release():
 )
 def test_a_commit_is_named_only_if_it_holds_most_of_the_change(history, is_exact):
     commits = search(history)
-    found = commits.narrow_to_one(Finding(0, 367, commits.probe(0, 367)))
+    found = commits.narrow_to_one(Finding(0, 367, commits.compare(0, 367)))
     assert found.exact == is_exact
     assert found.after == 200 or not is_exact

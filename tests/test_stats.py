@@ -1,5 +1,6 @@
 import math
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from jaxperf.stats.intervals import log_ratio, pair_log_ratio, trimmed_estimate
 from jaxperf.stats.verdicts import Rule
+from jaxperf.stats.watch import watch_of
 
 observations = st.lists(st.floats(-3, 3), min_size=1, max_size=16)
 samples = st.lists(st.floats(1e-7, 100), min_size=1, max_size=20)
@@ -77,15 +79,56 @@ def test_the_interval_covers_the_truth_about_nine_times_in_ten_or_more(spread):
     assert sum(low <= 0.3 <= high for low, high in intervals) > 0.85 * 2000
 
 
-@pytest.mark.parametrize(
-    "draw",
-    [lambda r: r.gauss(0, 0.1), lambda r: r.gauss(0, 0.02) + 0.2 * (r.randint(0, 1) - r.randint(0, 1))],
-)
-def test_looking_after_every_pair_keeps_false_alarms_rare(draw):
-    generator, alarms = random.Random(2), 0
-    for _ in range(2000):
+def two_speeds(gap):
+    return lambda r: r.gauss(0, 0.02) + math.log(gap) * (r.randint(0, 1) - r.randint(0, 1))
+
+
+def verdicts_over_all_looks(ratio, noise, runs=1000):
+    generator, tally = random.Random(2), Counter()
+    for _ in range(runs):
         values = []
-        while len(values) < 16 and Rule().decide(values) == "unsure":
-            values.append(draw(generator))
-        alarms += Rule().decide(values) in ("slower", "faster")
-    assert alarms <= 20
+        while (verdict := Rule().decide(values)) == "unsure" and len(values) < 40:
+            values.append(math.log(ratio) + noise(generator))
+        tally[verdict] += 1
+    return tally
+
+
+@pytest.mark.parametrize("noise", [lambda r: r.gauss(0, 0.15), two_speeds(1.2), two_speeds(5)])
+def test_looking_after_every_pair_keeps_false_alarms_rare(noise):
+    tally = verdicts_over_all_looks(1, noise)
+    assert tally["slower"] + tally["faster"] <= 10
+
+
+@pytest.mark.parametrize(
+    ("ratio", "noise"), [(1.15, lambda r: r.gauss(0, 0.15)), (1.15, two_speeds(1.15)), (2, two_speeds(2))]
+)
+def test_looking_after_every_pair_keeps_false_passes_rare(ratio, noise):
+    assert verdicts_over_all_looks(ratio, noise)["same"] <= 10
+
+
+def test_four_pairs_that_agree_are_not_enough_for_a_pass():
+    assert [Rule().decide([0.0] * pairs) for pairs in (4, 5)] == ["unsure", "same"]
+
+
+def test_a_larger_suite_needs_more_pairs_for_an_alarm_but_never_more_than_it_may_have():
+    rules = [Rule(benchmarks=1), Rule(benchmarks=112), Rule(benchmarks=112, max_pairs=6)]
+    assert [rule.pairs_for_change(math.log(3)) for rule in rules] == [5, 8, 6]
+
+
+def turn(seconds, cpu=0.01, queued=0.0):
+    return {"value": seconds, "batches": [(1, seconds)], "cpu": cpu, "queued": queued, "resident": 0}
+
+
+@pytest.mark.parametrize(
+    ("stall", "mean"),
+    [(turn(0.11), 0.02), (turn(0.11, queued=0.1), 0.01), (turn(0.11, cpu=0.11, queued=0.1), 0.02)],
+    ids=["asleep", "waiting for a core", "computing"],
+)
+def test_only_a_wait_for_a_core_is_the_machines_stall(stall, mean):
+    assert watch_of([turn(0.01)] * 9 + [stall]).mean == pytest.approx(mean)
+
+
+@pytest.mark.parametrize(("megabytes", "retained"), [(lambda n: n, 1e6), (lambda n: min(n, 20), 0)])
+def test_memory_that_fills_up_and_stops_is_no_leak(megabytes, retained):
+    turns = [turn(0.01) | {"resident": megabytes(n) * 10**6} for n in range(40)]
+    assert watch_of(turns).retained == retained

@@ -3,16 +3,17 @@
 import json
 import shutil
 import subprocess
-import zipfile
 from contextlib import ExitStack
 
 import pytest
+from conftest import make_wheel
 
 from jaxperf.environments import recipes
 from jaxperf.environments.build import site_packages
-from jaxperf.environments.targets import Settings, prepare
+from jaxperf.environments.targets import prepare
+from jaxperf.options import Options
+from jaxperf.specs.reader import SpecReader
 from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.specs import parse_spec
 
 PROJECT = """
     [build-system]
@@ -24,33 +25,9 @@ PROJECT = """
 """
 
 
-def make_wheel(folder, name, version, files, requires=()):
-    folder.mkdir(parents=True, exist_ok=True)
-    info = f"{name}-{version}.dist-info"
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-    files = files | {
-        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
-    path = folder / f"{name}-{version}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        for file, content in files.items():
-            wheel.writestr(file, content)
-        wheel.writestr(f"{info}/RECORD", "".join(f"{file},,\n" for file in [*files, f"{info}/RECORD"]))
-    return path
-
-
-def infos(*texts, **settings):
+def infos(*texts, **options):
     with ExitStack() as leases:
-        return [
-            target.info for target in prepare([parse_spec(t) for t in texts], Settings(**settings), leases)
-        ]
-
-
-@pytest.fixture
-def links(tmp_path, monkeypatch):
-    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "links"))
-    return tmp_path / "links"
+        return [target.info for target in prepare(SpecReader(Options(**options)).specs(*texts), leases)]
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import pytest
 from packaging.version import Version
 
 from jaxperf.errors import JaxperfError
+from jaxperf.specs.jax_sources import read_jax_source
+from jaxperf.specs.spec import Released
 from jaxperf.versions import index
 from jaxperf.versions.catalogue import SHIPPED, Catalogue, catalogue
 from jaxperf.versions.release import release_id
-from jaxperf.versions.specs import parse_spec
 
 
 @pytest.mark.parametrize(
@@ -84,5 +85,7 @@ def test_pip_settings_reach_uv_unless_uv_has_its_own(tmp_path, monkeypatch):
 
 
 def test_a_jax_and_jaxlib_pair_is_not_a_release():
-    spec = parse_spec("jax==0.4.30,jaxlib==0.4.28")
-    assert (spec.release.version, spec.jaxlib, spec.is_release) == ("0.4.30", "0.4.28", False)
+    assert read_jax_source("jax==0.4.30,jaxlib==0.4.28") == (
+        "0.4.30,jaxlib==0.4.28",
+        Released("0.4.30", "0.4.28"),
+    )

@@ -14,9 +14,10 @@ from asv.runner import BENCHMARK_RUN_SCRIPT
 
 from jaxperf.asv_plugin.first_use import as_user_error
 from jaxperf.asv_plugin.repo import release_named
-from jaxperf.environments.targets import Settings, Target, prepare
+from jaxperf.environments.targets import Target, prepare
+from jaxperf.options import Options
 from jaxperf.project import project_from
-from jaxperf.versions.specs import release_spec
+from jaxperf.specs.reader import SpecReader
 
 # Per process, as asv pickles environments. The leases keep the installed release from being evicted.
 _prepared: dict[tuple[str, str], Target] = {}
@@ -45,7 +46,10 @@ class ReleaseEnvironment(Environment):
         with as_user_error():
             project = project_from(vars(conf))
         variables = {name: value for (_, name), value in tagged_env_vars.items()}
-        self._settings = Settings(project.device, project.size, project.extras, variables)
+        with as_user_error():
+            self._settings = Options(
+                device=project.device, size=project.size, extras=project.extras, env=variables
+            )
         # On disk, because with -j asv installs in a child process. Private, because two runs may overlap.
         self._installed = Path(tempfile.mkdtemp(prefix="jaxperf-asv-"), "installed")
         atexit.register(shutil.rmtree, self._installed.parent, ignore_errors=True)
@@ -59,14 +63,14 @@ class ReleaseEnvironment(Environment):
     @property
     def name(self) -> str:
         settings = self._settings
-        variables = (name + value for name, value in sorted(settings.variables.items()))
+        variables = (name + value for name, value in sorted(settings.env.items()))
         return str(
             util.sanitize_filename("-".join([environment_name(settings.device, settings.size), *variables]))
         )
 
     @property
     def env_vars(self) -> dict[str, str]:
-        return {**self._settings.variables, **curve_variables(self._settings.device, self._settings.size)}
+        return {**self._settings.env, **curve_variables(self._settings.device, self._settings.size)}
 
     @property
     def installed_commit_hash(self) -> str | None:
@@ -80,8 +84,8 @@ class ReleaseEnvironment(Environment):
             _leases.close()
             _prepared.clear()
             with as_user_error():
-                spec = release_spec(release_named(commit_hash))
-                _prepared[self.name, commit_hash] = prepare([spec], self._settings, _leases)[0]
+                specs = SpecReader(self._settings).specs(release_named(commit_hash).version)
+                _prepared[self.name, commit_hash] = prepare(specs, _leases)[0]
         return _prepared[self.name, commit_hash]
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from asv.machine import Machine, MachineCollection
 
 from jaxperf.asv_plugin import result_files, tables
 from jaxperf.asv_plugin.result_files import ResultFile, is_stock
-from jaxperf.asv_plugin.stock import StockPoint, read_history
+from jaxperf.asv_plugin.stock import StockPoint, of_jax_releases, read_history
 from jaxperf.files import locked
 from jaxperf.progress import log
 from jaxperf.records.history import Series
@@ -43,7 +44,7 @@ def export_afresh(history: Sequence[Series], folder: Path) -> None:
     listing = _listing(history)
     result_files.save_listing(folder, listing)
     for series in history:
-        machine = tables.machine_fields(series.machine)
+        machine = tables.machine_fields(replace(series.machine, name=series.name))
         result_files.save_machine(folder, machine)
         for name, file in _files(series, machine, listing, with_stock=True):
             file.save(folder / name)
@@ -58,7 +59,7 @@ def _set_aside(path: Path, cause: str) -> None:
 
 def _as_asv_describes(series: Series, results: Path) -> dict[str, Any]:
     """Any difference in these fields starts a new curve in asv, so its description goes before ours."""
-    ours = tables.machine_fields(series.machine)
+    ours = tables.machine_fields(replace(series.machine, name=series.name))
     name = ours["machine"]
     described = result_files.load_machine(results, name, _set_aside)
     try:
@@ -82,7 +83,7 @@ def _merged_listing(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, A
 def export_history(results: Path) -> None:
     """Bring asv's files in `results` up to date with the records. What stock asv measured stays as it is."""
     with locked(results / ".export.lock"):
-        history = read_history(results, _set_aside)
+        history = of_jax_releases(read_history(results, _set_aside))
         if not history:
             return
         listing = _merged_listing(result_files.load_listing(results, _set_aside), _listing(history))

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from asv.commands.publish import Publish
 from asv.config import Config
-from packaging.version import Version
 
 from jaxperf.asv_plugin import publisher  # noqa: F401  (asv finds publishers by their base class)
 from jaxperf.asv_plugin.export import UNDATED, export_afresh
 from jaxperf.asv_plugin.repo import ReleaseRepo
 from jaxperf.asv_plugin.result_files import timestamp
-from jaxperf.asv_plugin.stock import read_history
-from jaxperf.dashboard.folder import SITE_MANIFEST, replacing
+from jaxperf.asv_plugin.stock import of_jax_releases, read_history
+from jaxperf.dashboard.folder import SITE_MANIFEST, replacing, write_manifest
+from jaxperf.dashboard.site import write_site
 from jaxperf.errors import JaxperfError
 from jaxperf.progress import status
-from jaxperf.records.history import Series
+from jaxperf.records.history import Series, in_order
 from jaxperf.versions.release import release_id
 
 
@@ -26,7 +26,7 @@ class HistoryRepo(ReleaseRepo):
 
     def __init__(self, url: Sequence[Series], mirror_path: str) -> None:
         targets = {release: target for series in url for release, target in series.releases.items()}
-        self._targets = {release_id(release): targets[release] for release in sorted(targets, key=Version)}
+        self._targets = {release_id(release): target for release, target in in_order(targets).items()}
 
     def get_date(self, hash: str) -> int:
         return timestamp(self._targets[hash].date or UNDATED)
@@ -56,12 +56,16 @@ def publish(results: Path, out: Path) -> list[Series]:
         )
     status(f"Writing {out}")
     with replacing(out, SITE_MANIFEST, results) as draft:
+        if not (for_asv := of_jax_releases(history)):
+            write_site(history, draft)
+            write_manifest(draft, SITE_MANIFEST)
+            return history
         exported = draft.with_name("results")
-        export_afresh(history, exported)
+        export_afresh(for_asv, exported)
         settings = {
             "project": "jax",
             "project_url": "index.html",
-            "repo": history,
+            "repo": for_asv,
             "dvcs": HistoryRepo.dvcs,
             "branches": ["latest"],
             "results_dir": str(exported),

@@ -4,20 +4,19 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from packaging.version import Version
 
 from jaxperf.asv_plugin import result_files
 from jaxperf.asv_plugin.environment import environment_name
 from jaxperf.asv_plugin.result_files import OnDamage, Row, clean_name
 from jaxperf.progress import log
 from jaxperf.records import store
-from jaxperf.records.history import Curve, Point, Series, build_history, series_key
-from jaxperf.records.model import BenchmarkInfo, Machine, TargetInfo
+from jaxperf.records.history import Curve, Point, Series, build_history, in_order
+from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, TargetInfo
+from jaxperf.records.series import SeriesKey, group
 from jaxperf.versions.catalogue import catalogue
 from jaxperf.versions.release import release_id
 
@@ -41,6 +40,11 @@ class _Run:
     target: TargetInfo
     machine: dict[str, Any]
     row: Row
+
+
+def of_jax_releases(history: Iterable[Series]) -> list[Series]:
+    """asv's history is JAX's releases, so its files can hold no other axis."""
+    return [series for series in history if series.axis == JAX_RELEASES]
 
 
 def _pass_over(path: Path, cause: str) -> None:
@@ -71,7 +75,9 @@ def _targets(history: list[Series]) -> dict[str, TargetInfo]:
         )
         for r in catalogue().releases
     }
-    return {release_id(name): target for s in history for name, target in s.releases.items()} | listed
+    return {
+        release_id(name): target for s in of_jax_releases(history) for name, target in s.releases.items()
+    } | listed
 
 
 def _runs(results: Path, targets: dict[str, TargetInfo], on_damage: OnDamage) -> Iterator[tuple[Key, _Run]]:
@@ -100,7 +106,7 @@ def _empty_series(fields: dict[str, Any], device: str, size: str) -> Series:
     cores, ram = (int(text[key]) if text[key].isdecimal() else 0 for key in ("num_cpu", "ram"))
     machine = Machine(text["machine"], text["os"], text["arch"], text["cpu"], cores, ram)
     arguments = ("--device", device) * (device != "cpu") + ("--size", size) * (size != "default")
-    return Series(machine, device, size, "", {}, {}, arguments)
+    return Series(SeriesKey(machine.name, device, size), machine.name, machine, "", {}, {}, arguments)
 
 
 def _add(series: Series, run: _Run, entry: dict[str, Any], supersedes: bool) -> None:
@@ -132,7 +138,7 @@ def _numbers_by_size(name: str) -> list[str]:
 
 
 def _sort(series: Series) -> None:
-    series.releases = {release: series.releases[release] for release in sorted(series.releases, key=Version)}
+    series.releases = in_order(series.releases)
     series.curves = {name: series.curves[name] for name in sorted(series.curves, key=_numbers_by_size)}
     for curve in series.curves.values():
         curve.points = {
@@ -144,12 +150,13 @@ def read_history(results: Path, on_damage: OnDamage = _pass_over) -> list[Series
     """Stock points fill the records' gaps. Of an edited benchmark, the version last measured is drawn."""
     records = store.load_all(results, "sweep", "confirmation")
     history = build_history(records)
-    by_key = {(clean_name(s.machine.name), s.device, s.size): s for s in history}
+    by_key = {(clean_name(s.name), s.device, s.size): s for s in history}
     measured_at: dict[tuple[Key, str], int] = defaultdict(int)
-    for record in (record for record in records if record.kind == "sweep"):
-        name, device, size = series_key(record)
-        key, created = (clean_name(name), device, size), result_files.timestamp(record.created)
-        measured_at.update({(key, benchmark.function): created for benchmark in record.benchmarks})
+    grouped = group(records)
+    for key, series in by_key.items():
+        for record in (record for record in grouped[series.key] if record.kind == "sweep"):
+            created = result_files.timestamp(record.created)
+            measured_at.update({(key, benchmark.function): created for benchmark in record.benchmarks})
 
     listing = result_files.load_listing(results, on_damage)
     for key, run in sorted(

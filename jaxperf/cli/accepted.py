@@ -1,5 +1,6 @@
 """The --accept file: slowdowns that are known and tolerated."""
 
+import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -52,7 +53,10 @@ def tolerated_ratio(result: Result, accepted: dict[str, float]) -> float | None:
 
 def is_accepted(result: Result, accepted: dict[str, float]) -> bool:
     limit = tolerated_ratio(result, accepted)
-    return limit is not None and result.ratio is not None and result.ratio <= limit
+    # A side that hit the time limit may be any amount slower.
+    if limit is None or result.ratio is None or result.basis == "bound":
+        return False
+    return result.worsening <= math.log(limit)
 
 
 def annotated(result: Result, accepted: dict[str, float]) -> Result:

@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from jaxperf.errors import JaxperfError
+from jaxperf.forms import MODULES
 from jaxperf.options import Options
 from jaxperf.project import find_project
 
-TARGET_HELP = "a release, 'A,jaxlib==B', git:REV, python:PATH, wheels:PATH or nightly"
+TARGET_HELP = "a JAX release, NAME==VERSION, 'A,jaxlib==B', git:REV, python:PATH, wheels:PATH or nightly"
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -18,18 +19,32 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Arguments after -- go to a plain script."
     add = parser.add_argument_group("what to measure").add_argument
     add("-b", "--bench", metavar="REGEX", action="append", default=[], help="only benchmarks that match")
-    add("--suite", metavar="PATH", help="an asv suite, a file with run(), a script, or FILE:FUNCTION")
-    add("--form", choices=["asv", "run", "script"], help="how to read the file, if the guess is wrong")
+    add("--suite", metavar="PATH", help="a folder, script, notebook, test or benchmark file, or a module")
+    add("--form", choices=list(MODULES), help="how to read the file, if the guess is wrong")
     add("--with", dest="extras", metavar="PACKAGE", action="append", default=[], help="also install this")
+    add(
+        "-r",
+        "--requirements",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a requirements file or lock",
+    )
+    add("--jax", metavar="VERSION", help="the JAX under a library's releases or commits")
+    add("--repo", metavar="PATH_OR_URL", help="the library's git repository")
+    add("--python", metavar="X.Y", help="the Python to build environments with")
+    add("--list", action="store_true", help="only list the benchmarks")
     add("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable, such as XLA_FLAGS")
     add("--device", choices=["cpu", "gpu"], help="default: cpu")
     add("--size", choices=["default", "full"], help="the size of the built-in studies")
     add = parser.add_argument_group("how sure to be").add_argument
     add("--threshold", metavar="RATIO", type=float, help="the least change that counts (%(default)g)")
-    add("--max-pairs", metavar="N", type=int, help="process pairs before `unsure` (%(default)g)")
+    add("--max-pairs", metavar="N", type=int, help="process pairs before `unsure` (what the budget allows)")
     add("--budget", metavar="SECONDS", type=float, help="time for one benchmark's verdict (%(default)g)")
     add("--timeout", metavar="SECONDS", type=float, help="when one call counts as hung")
-    parser.set_defaults(threshold=Options.threshold, max_pairs=Options.max_pairs, budget=Options.budget)
+    add("--watch", metavar="SECONDS", type=float, help="how long to watch a side for rare costs (up to 5)")
+    add("--time-limit", metavar="SECONDS", type=float, help="stop the whole command, and report what it has")
+    parser.set_defaults(threshold=Options.threshold, budget=Options.budget)
     add_json(parser)
 
 
@@ -85,4 +100,10 @@ def options_from(args: argparse.Namespace) -> Options:
         nightly_index=getattr(args, "nightly_index", None),
         machine=getattr(args, "machine", None),
         results=getattr(args, "results", None) or project.results,
+        jax=args.jax,
+        repo=args.repo,
+        python=args.python,
+        requirements=args.requirements,
+        time_limit=args.time_limit,
+        watch=args.watch,
     )

@@ -1,36 +1,47 @@
 """jaxperf bisect"""
 
 import argparse
-from typing import Any
+import re
 
 from rich.console import Console
 
-from jaxperf.cli import arguments, terminal, wording
+from jaxperf.cli import arguments, documents, terminal, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
-from jaxperf.diagnose.bisection import Bisection, Step, bisect
+from jaxperf.cli.listing import list_rows
+from jaxperf.commands.bisect import Bisection, Step, bisect
+from jaxperf.measure.executor import LocalExecutor
 from jaxperf.units import format_interval, format_ratio
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("good", help="the older release, or git:REV")
-    parser.add_argument("bad", help="the newer release, or git:REV")
+    parser.add_argument("good", help="the older JAX release, NAME==VERSION, git:REV or python:PATH")
+    parser.add_argument("bad", help="the newer one")
     arguments.add_measuring(parser)
     parser.add_argument(
-        "--scan", action="store_true", help="look at every release, for a change that came and went"
+        "--scan", action="store_true", help="look at every point, for a change that came and went"
     )
     arguments.add_sources(parser)
+
+
+def _ends(step: Step) -> str:
+    package = f"{step.package} " if step.package and step.package != "jax" else ""
+    return _shortened(f"{package}{step.before} -> {step.after}")
+
+
+def _shortened(text: str) -> str:
+    return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{30}\b", r"\1", text)
 
 
 def _step_line(step: Step) -> str:
     result = step.result
     size = f"{result.verdict} {format_ratio(result.ratio)} ({format_interval(result.interval)})"
-    line = f"{step.before} -> {step.after}{' (bridged)' * step.bridged}: {size}"
+    line = f"{_ends(step)}{' (bridged)' * step.bridged}: {size}"
     if step.stepped_round:
         line += f"; somewhere in this range, as {', '.join(step.stepped_round)} cannot run"
     elif not step.exact:
         line += "; spread over this range, with no single step that holds"
-    return line + (f"; fixed in {step.fixed_in}" if step.fixed_in else "")
+    return _shortened(line + (f"; fixed in {step.fixed_in}" if step.fixed_in else ""))
 
 
 def _print(console: Console, found: Bisection, scan: bool) -> None:
@@ -40,13 +51,13 @@ def _print(console: Console, found: Bisection, scan: bool) -> None:
         terminal.say(console, f"\n{name}", "bold")
         for step in (step for step in found.steps if step.name == name):
             terminal.say(console, f"  {_step_line(step)}")
-            for line in wording.culprit_lines(step.culprit):
+            for line in wording.culprit_lines(step.culprit, step.package):
                 terminal.say(console, f"    {line}")
         for step in (step for step in found.undecided if step.name == name):
-            terminal.say(
-                console, f"  not confirmed: {step.before} -> {step.after}, {step.result.notes[-1]}", "dim"
-            )
-    if not found.steps and any(result.pairs for result in found.ends):
+            terminal.say(console, f"  not confirmed: {_ends(step)}, {step.result.notes[-1]}", "dim")
+    if found.open:
+        terminal.say(console, "\n" + "\n".join(wording.left_open(found.open)))
+    elif not found.steps and any(result.pairs for result in found.ends):
         searched = scan or any(result.changed for result in found.ends)
         verdicts = {result.verdict for result in found.ends}
         ends = (
@@ -58,15 +69,11 @@ def _print(console: Console, found: Bisection, scan: bool) -> None:
         terminal.say(console, "\nNo step was confirmed." if searched else f"\n{advice}")
 
 
-def _as_json(step: Step) -> dict[str, Any]:
-    fields = {name: value for name, value in vars(step).items() if name not in ("result", "culprit")}
-    measured = {name: getattr(step.result, name) for name in ("verdict", "ratio", "interval")}
-    return fields | measured | vars(step.culprit)
-
-
 def run(args: argparse.Namespace) -> int:
-    found = bisect(args.good, args.bad, arguments.options_from(args), scan=args.scan)
+    executor = LocalExecutor(arguments.options_from(args))
+    if args.list:
+        return list_rows(args, executor, lambda reader: reader.specs(args.good, args.bad))
+    found = bisect(executor, args.good, args.bad, scan=args.scan)
     _print(answer_console(stderr=args.json == "-"), found, args.scan)
-    steps, undecided = ([_as_json(step) for step in group] for group in (found.steps, found.undecided))
-    write_json(args.json, good=found.good, bad=found.bad, ends=found.ends, steps=steps, undecided=undecided)
+    write_json(args.json, **documents.bisection(found))
     return 0 if found.steps or any(result.pairs for result in found.ends) else 2

@@ -7,13 +7,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from jaxperf.cli import arguments, markdown, terminal, wording
+from jaxperf.cli import arguments, documents, markdown, terminal, wording
 from jaxperf.cli.accepted import annotated, is_accepted, read_accepted
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
-from jaxperf.measure.comparison import Comparison, compare, differences
+from jaxperf.cli.listing import list_rows
+from jaxperf.commands.compare import Comparison, compare, differences
+from jaxperf.measure.executor import LocalExecutor
 from jaxperf.progress import log
 from jaxperf.records.model import Result
+from jaxperf.specs.reader import SpecReader
+from jaxperf.specs.spec import Spec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("head", help="the same; ratios are head over base")
     arguments.add_measuring(parser)
     parser.add_argument("--markdown", metavar="FILE", help="also write a summary for a pull request")
-    parser.add_argument("--strict", action="store_true", help="exit 1 on `unsure` too")
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="exit 1 on `unsure` too, and on a benchmark that only head skips",
+    )
     parser.add_argument(
         "--accept", metavar="FILE", type=Path, help="tolerated slowdowns: lines of NAME RATIO"
     )
@@ -40,12 +48,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_results(parser)
 
 
-def exit_code(results: Sequence[Result], strict: bool, accepted: dict[str, float]) -> int:
-    failing = ("slower", "unsure") if strict else ("slower",)
-    if any(result.verdict in failing and not is_accepted(result, accepted) for result in results):
+def exit_code(
+    results: Sequence[Result], strict: bool, accepted: dict[str, float], unfinished: bool = False
+) -> int:
+    def fails(result: Result) -> bool:
+        return result.verdict == "slower" or (strict and (result.verdict == "unsure" or result.lost))
+
+    if any(fails(result) and not is_accepted(result, accepted) for result in results):
         return 1
     verdicts = {result.verdict for result in results}
-    return 2 if "failed" in verdicts or verdicts <= {"skipped"} else 0
+    return 2 if unfinished or "failed" in verdicts or verdicts <= {"skipped"} else 0
 
 
 def _print(console: Console, comparison: Comparison) -> None:
@@ -56,19 +68,33 @@ def _print(console: Console, comparison: Comparison) -> None:
             terminal.say(console, f"\n{side} printed:", "bold")
             terminal.say(console, "\n".join(f"  {line}" for line in output.rstrip().splitlines()[-20:]))
     terminal.say(console, f"\n{wording.tally(comparison.results, comparison.threshold)}", "bold")
+    for line in wording.caveats(comparison):
+        terminal.say(console, line)
 
 
 def run(args: argparse.Namespace) -> int:
     accepted = read_accepted(args.accept) if args.accept else {}
     arguments.check_writable(args.markdown)
+    executor = LocalExecutor(arguments.options_from(args))
+    base_env, head_env = map(arguments.variables_from, (args.base_env, args.head_env))
+
+    def sides(reader: SpecReader) -> list[Spec]:
+        base, head = reader.specs(args.base, args.head)
+        return [
+            reader.for_one_side(base, base_env, args.base_with),
+            reader.for_one_side(head, head_env, args.head_with),
+        ]
+
+    if args.list:
+        return list_rows(args, executor, sides)
     comparison = compare(
         args.base,
         args.head,
-        arguments.options_from(args),
-        base_env=arguments.variables_from(args.base_env),
-        head_env=arguments.variables_from(args.head_env),
+        base_env=base_env,
+        head_env=head_env,
         base_extras=args.base_with,
         head_extras=args.head_with,
+        executor=executor,
     )
     names = {name for result in comparison.results for name in (result.name, result.name.partition("(")[0])}
     if (unused := accepted.keys() - names) and not args.bench:
@@ -79,5 +105,5 @@ def run(args: argparse.Namespace) -> int:
     _print(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
-    write_json(args.json, **vars(comparison), differences=differences(comparison.base, comparison.head))
-    return exit_code(comparison.results, args.strict, accepted)
+    write_json(args.json, **documents.comparison(comparison, differences(comparison.base, comparison.head)))
+    return exit_code(comparison.results, args.strict, accepted, bool(comparison.open))

@@ -3,13 +3,15 @@
 import argparse
 from pathlib import Path
 
-from jaxperf.cli import arguments
+from jaxperf.cli import arguments, documents
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.explain_report import markdown_report, print_report
 from jaxperf.cli.json_output import write_json
+from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import say
-from jaxperf.diagnose.explanation import explain
+from jaxperf.commands.explain import explain
 from jaxperf.files import write_atomically
+from jaxperf.measure.executor import LocalExecutor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,12 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = explain(args.base, args.head, arguments.options_from(args), out=args.out)
+    executor = LocalExecutor(arguments.options_from(args))
+    if args.list:
+        return list_rows(args, executor, lambda reader: reader.specs(args.base, args.head))
+    found = explain(executor, args.base, args.head, out=args.out)
     write_atomically(args.out / "report.md", markdown_report(found))
     console = answer_console(stderr=args.json == "-")
     print_report(console, found)
     say(console, f"\nIn {args.out}: {', '.join(['report.md', *found.evidence.files])}")
     if any(name.endswith(".gz") for name in found.evidence.files):
         say(console, "The traces open in Perfetto (ui.perfetto.dev).")
-    write_json(args.json, **vars(found))
+    write_json(args.json, **documents.explanation(found))
     return 0

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from jaxperf.cli import markdown, terminal, wording
+from jaxperf.commands.explain import Explanation
 from jaxperf.diagnose.compiled_code import STAGES
-from jaxperf.diagnose.explanation import Explanation
 from jaxperf.records.model import Result
 from jaxperf.units import format_ratio, format_value
 
@@ -29,6 +29,8 @@ def headline(found: Explanation) -> str:
     result = found.result
     if not result.changed:
         return f"{result.verdict} ({format_ratio(result.ratio)}): there is no confirmed change to explain"
+    if found.open and not found.phases:
+        return f"{format_ratio(result.ratio)}, {result.verdict}"
     phase = (
         f"the phase that moved most is {found.phase}" if found.phase else "no single phase accounts for it"
     )
@@ -94,8 +96,8 @@ def sections(found: Explanation) -> Iterator[Section]:
     yield Section("Measured", results=found.results[:10])
     if found.phases:
         legend = (
-            "Import, trace, lower, compile and memory cover a fresh process up to its first result. "
-            "The other rows are for each later call."
+            "Import and memory cover a fresh process up to its first result, and trace, lower and compile "
+            "its first timed call. The other rows are for each later call."
         )
         yield Section("Phases", [legend], results=found.phases)
     if found.under_jit:
@@ -106,12 +108,16 @@ def sections(found: Explanation) -> Iterator[Section]:
         yield _compiled_section(found)
     if found.dependencies:
         yield Section("Dependencies", quoted=[found.dependencies.detail])
-    if found.result.verdict == "slower":
+    if found.open:
+        yield Section("Open", quoted=wording.left_open(found.open))
+    elif found.result.verdict == "slower" and found.result.basis != "bound":
         yield _workaround_section(found)
     if found.culprit:
         yield Section("Culprit", quoted=wording.culprit_lines(found.culprit))
-    elif found.result.changed:
-        yield Section("Culprit", ["Not searched for. With --jax-repo, jaxperf looks for the commit."])
+    elif found.result.changed and not found.open:
+        yield Section(
+            "Culprit", ["Not searched for. With --jax-repo or --repo, jaxperf looks for the commit."]
+        )
     if found.evidence.problems:
         yield Section("Not available", quoted=found.evidence.problems)
 

@@ -1,6 +1,5 @@
 """JSON output, and writing any output to a file or to `-`."""
 
-import dataclasses
 import json
 import sys
 from pathlib import Path
@@ -17,11 +16,7 @@ def write_text(destination: str, text: str) -> None:
         Path(destination).write_text(text, "utf-8")
 
 
-def _encode(value: Any) -> Any:
-    return str(value) if isinstance(value, Path) else dataclasses.asdict(value)
-
-
 def write_json(destination: str | None, **content: Any) -> None:
     if destination:
-        text = json.dumps({"schema": SCHEMA, **content}, indent=2, default=_encode, allow_nan=False)
+        text = json.dumps({"schema": SCHEMA, **content}, indent=2, allow_nan=False)
         write_text(destination, text + "\n")

@@ -13,9 +13,9 @@ from jaxperf.errors import JaxperfError
 COMMANDS = {
     "versions": "list the JAX releases that can be measured",
     "compare": "is it really slower? Compare two releases, or other targets",
-    "bisect": "since which release, and which commit?",
+    "bisect": "since which release, which package, which commit?",
     "explain": "why is it slower, and what brings the speed back?",
-    "run": "measure releases into the history",
+    "run": "measure releases or commits into a history",
     "publish": "write the history as a static site",
     "preview": "serve that site on this machine",
     "export": "write a comparison as files for `asv show` and `asv compare`",
@@ -26,7 +26,7 @@ COMMANDS = {
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "jaxperf", description="Find, place and explain slowdowns between JAX releases."
+        "jaxperf", description="Find, place and explain slowdowns in JAX and the libraries on it."
     )
     parser.add_argument("--version", action="store_true", help="show jaxperf's version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")

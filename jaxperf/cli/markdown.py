@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from jaxperf.cli import wording
-from jaxperf.measure.comparison import Comparison
+from jaxperf.commands.compare import Comparison
 from jaxperf.records.model import Result, TargetInfo
 
 
@@ -53,6 +53,7 @@ def comparison_report(comparison: Comparison) -> str:
     parts.append(
         f"{header(comparison.base, comparison.head)}\n- machine: {code(wording.machine_line(comparison.machine))}"
     )
+    parts += map(code, wording.caveats(comparison))
     if notable:
         parts.append(results_table(notable))
     if same:

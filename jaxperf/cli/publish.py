@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     console = answer_console()
     for series in history:
         steps = sum(len(curve.steps) for curve in series.curves.values())
-        counts = f"benchmarks {len(series.curves)}, releases {len(series.releases)}, confirmed steps {steps}"
-        console.print(plain(f"{series.machine.name} ({series.device}, {series.size} size): {counts}"))
+        counts = f"benchmarks {len(series.curves)}, {series.axis.kind}s {len(series.releases)}, confirmed steps {steps}"
+        console.print(plain(f"{series.name} ({series.device}, {series.size} size): {counts}"))
     console.print(plain(f"Open {out / 'index.html'} in a browser."), soft_wrap=True)
     return 0

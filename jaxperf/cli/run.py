@@ -1,21 +1,22 @@
 """jaxperf run"""
 
 import argparse
+import math
 import re
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
-from jaxperf.cli import arguments, wording
+from jaxperf.axes import axis_spelled
+from jaxperf.cli import arguments, documents, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
+from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import print_table, say
+from jaxperf.commands.run import run as run_sweep
+from jaxperf.commands.sweep import Plan, Sweep
 from jaxperf.errors import JaxperfError
-from jaxperf.measure.company import announced
-from jaxperf.measure.confirm import confirm_jumps
-from jaxperf.measure.session import Session
-from jaxperf.measure.sweep import Plan, Sweep
+from jaxperf.measure.executor import LocalExecutor
 from jaxperf.progress import log
 from jaxperf.records.history import Curve
 from jaxperf.records.studies import contests
@@ -25,9 +26,12 @@ _MOST_STEPS_SHOWN = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("versions", help="a release, A..B, several joined by commas, all, or new")
+    parser.add_argument(
+        "versions", help="a JAX release, A..B, several joined by commas, all or new; NAME==A..B; git:A..B"
+    )
     arguments.add_measuring(parser)
     arguments.add_results(parser)
+    arguments.add_sources(parser)
     add = parser.add_argument
     add("--shard", metavar="I/N", default="1/1", help="only the Ith of N parts of the benchmarks, from 1")
     add("--rounds", metavar="N", type=int, default=Plan.rounds, help="fresh processes for each point (3)")
@@ -100,7 +104,9 @@ def _print_release(console: Console, curves: dict[str, Curve], release: str) -> 
 
 
 def _print_steps(console: Console, steps: list[dict[str, Any]], points: list[dict[str, Any]]) -> None:
-    worst = sorted(steps, key=lambda step: (not step["slower"], -(step["ratio"] or 0)))[:_MOST_STEPS_SHOWN]
+    worst = sorted(steps, key=lambda step: (not step["slower"], -abs(math.log(step["ratio"] or 1))))[
+        :_MOST_STEPS_SHOWN
+    ]
     rows = [
         [f"{s['before']} -> {s['after']}", format_ratio(s["ratio"]), s["fixed_in"] or "-", s["name"]]
         for s in worst
@@ -117,30 +123,36 @@ def _print_steps(console: Console, steps: list[dict[str, Any]], points: list[dic
         say(console, f"Failed on {point['release']}: {point['name']}: {point['reason']}")
 
 
+def _exit_code(sweep: Sweep, measured_any: bool) -> int:
+    """A published release that cannot be built is a fault to report. Broken commits are a part of any history."""
+    unbuilt = sweep.left_out and sweep.axis.info.kind == "release"
+    return 2 if sweep.problems or unbuilt or not measured_any else 0
+
+
 def run(args: argparse.Namespace) -> int:
     from jaxperf.asv_plugin.export import export_history
 
-    options = arguments.options_from(args)
-    sweep = Sweep(Session(options), Path(options.results or "."), _plan(args))
-    releases = sweep.releases(args.versions)
-    with announced():
-        sweep.measure(releases)
-        if unchecked := confirm_jumps(sweep, {release.version for release in releases}):
-            log.info(f"{unchecked} smaller jumps are unchecked. The same command goes on with them.")
-    series = sweep.series()
+    executor, plan = LocalExecutor(arguments.options_from(args)), _plan(args)
+    if args.list:
+        return list_rows(args, executor, lambda reader: axis_spelled(args.versions, reader).specs[-1:])
+    sweep = run_sweep(executor, args.versions, plan)
+    series, console = sweep.series(), answer_console(stderr=args.json == "-")
+    rest = {"package": sweep.axis.info.package, "left_out": sweep.left_out, "open": sweep.open}
     if not series or not sweep.cases:
-        log.info("This shard holds no benchmarks." if not sweep.problems else "Nothing was measured.")
-        write_json(args.json, releases=[], points=[], steps=[], studies=[])
-        return 2 if sweep.problems else 0
+        is_empty_shard = not sweep.cases and not sweep.problems
+        log.info("This shard holds no benchmarks." if is_empty_shard else "Nothing was measured.")
+        for line in wording.left_open(sweep.open):
+            say(console, line)
+        write_json(args.json, releases=[], points=[], steps=[], studies=[], **rest)
+        return _exit_code(sweep, is_empty_shard)
     export_history(sweep.results)
 
-    curves = {case.name: series.curves[case.name] for case in sweep.cases if case.name in series.curves}
-    targets = {r.version: series.releases[r.version] for r in releases if r.version in series.releases}
+    curves = sweep.curves(series)
+    targets = {name: series.releases[name] for name in sweep.axis.names if name in series.releases}
     points = [
-        {"name": n, **vars(p)} for n, c in curves.items() for p in c.points.values() if p.release in targets
+        documents.point(n, p) for n, c in curves.items() for p in c.points.values() if p.release in targets
     ]
-    steps = [{"name": n, **vars(s)} for n, c in curves.items() for s in c.steps if s.after in targets]
-    console = answer_console(stderr=args.json == "-")
+    steps = [documents.history_step(n, s) for n, c in curves.items() for s in c.steps if s.after in targets]
     if len(targets) == 1:
         say(console, wording.target_line(*targets.values()))
         _print_release(console, curves, *targets)
@@ -148,6 +160,14 @@ def run(args: argparse.Namespace) -> int:
         _print_steps(console, steps, points)
     if bridged := [version for version, target in targets.items() if target.bridged]:
         say(console, f"{', '.join(bridged)}. {wording.BRIDGE_NOTE}", "dim")
+    notes = dict.fromkeys(note for target in targets.values() for note in target.notes)
+    for line in (
+        *notes,
+        *wording.not_held_still(sweep.axis.info, list(targets.values())),
+        *wording.left_open(sweep.open),
+    ):
+        say(console, line)
     studies = [study for release in targets for study in _studies(curves, release)]
-    write_json(args.json, releases=list(targets.values()), points=points, steps=steps, studies=studies)
-    return 2 if sweep.problems or not any(point["value"] is not None for point in points) else 0
+    releases = list(map(documents.target, targets.values()))
+    write_json(args.json, releases=releases, points=points, steps=steps, studies=studies, **rest)
+    return _exit_code(sweep, any(point["value"] is not None for point in points))

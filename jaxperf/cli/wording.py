@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
+from jaxperf.commands.compare import Comparison, differences
 from jaxperf.diagnose.culprit import Culprit
-from jaxperf.measure.comparison import differences
-from jaxperf.records.model import Machine, Result, TargetInfo
+from jaxperf.diagnose.dependencies import differing
+from jaxperf.records.model import AxisInfo, Machine, Result, TargetInfo
 from jaxperf.units import format_interval, format_ratio, format_value
 
 COLUMNS = ("verdict", "ratio", "90% interval", "base", "head", "benchmark")
@@ -31,7 +33,7 @@ def header(base: TargetInfo, head: TargetInfo) -> list[tuple[str, str]]:
     lines = [("base", target_line(base)), ("head", target_line(head))]
     if differing := differences(base, head):
         lines.append(("also differs", ", ".join(differing)))
-    return lines
+    return lines + [("note", note) for note in dict.fromkeys((*base.notes, *head.notes))]
 
 
 def machine_line(machine: Machine) -> str:
@@ -42,7 +44,7 @@ def row(result: Result) -> tuple[str, ...]:
     values = (format_value(value, result.unit) for value in (result.base, result.head))
     return (
         result.verdict,
-        format_ratio(result.ratio),
+        (">" if result.worsening > 0 else "<") * (result.basis == "bound") + format_ratio(result.ratio),
         format_interval(result.interval),
         *values,
         result.name,
@@ -54,13 +56,50 @@ def tally(results: Sequence[Result], threshold: float) -> str:
     return f"{', '.join(f'{n} {verdict}' for verdict, n in counts.items())} (threshold {format_ratio(threshold)})"
 
 
-def culprit_lines(culprit: Culprit) -> list[str]:
+def left_open(things: Sequence[str]) -> list[str]:
+    if not things:
+        return []
+    shown = [*things[:20], *[f"and {len(things) - 20} more"] * (len(things) > 20)]
+    return [
+        "The time limit ran out. The same command goes on with what is open:",
+        *(f"  {thing}" for thing in shown),
+    ]
+
+
+def not_held_still(axis: AxisInfo, targets: Sequence[TargetInfo]) -> list[str]:
+    """Each release of JAX has the dependencies of its day by design, so there is nothing to say of those."""
+    moves = (
+        (new, differing(old, new, axis.package)) for old, new in pairwise(targets) if axis.package != "jax"
+    )
+    return [f"{new.label} could not keep the same {', '.join(names)}." for new, names in moves if names]
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    """What the verdicts do not cover."""
+    lines = []
+    if lost := [result.name for result in comparison.results if result.lost]:
+        lines.append(f"Warning: run on base, but skipped on head: {', '.join(lost)}. --strict fails on this.")
+    if calls := [
+        result.calls for result in comparison.results if result.calls and result.verdict != "slower"
+    ]:
+        watched = f"{min(calls):,}" + f" to {max(calls):,}" * (max(calls) > min(calls))
+        lines.append(
+            f"Rare costs were watched for over {watched} calls. A rarer one can go unseen; --watch looks longer."
+        )
+    return lines + left_open(comparison.open)
+
+
+def culprit_lines(culprit: Culprit, package: str | None = None) -> list[str]:
     lines = []
     if culprit.commit:
         request = f" (pull request {culprit.pull_request})" if culprit.pull_request else ""
         lines.append(f"commit {culprit.commit}{request}: {culprit.subject}")
     elif culprit.cause:
-        places = {"jax": "jax's Python", "jaxlib": "jaxlib or XLA", "dependency": "a dependency"}
+        places = {
+            "jax": "jax's Python",
+            "jaxlib": "jaxlib or XLA",
+            "dependency": package if package and package != "jax" else "a dependency",
+        }
         lines.append(f"The cause lies in {places[culprit.cause]}.")
     lines += [culprit.detail] if culprit.detail else []
     return lines + ([f"XLA commits: {'..'.join(culprit.xla_range)}"] if culprit.xla_range else [])

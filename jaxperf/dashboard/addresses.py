@@ -17,7 +17,7 @@ def slug(name: str) -> str:
 
 
 def series_folder(series: Series) -> str:
-    return slug(f"{series.machine.name}-{series.device}-{series.size}")
+    return slug(f"{series.name}-{series.device}-{series.size}")
 
 
 def benchmark_page(name: str) -> str:

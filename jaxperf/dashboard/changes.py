@@ -38,11 +38,16 @@ class Change:
         return math.inf if latest > was else 1.0
 
     @property
+    def left(self) -> float:
+        """How many times worse the latest point is than the point before the step."""
+        return (1 / self.now if self.now else math.inf) if self.curve.benchmark.higher_is_better else self.now
+
+    @property
     def is_open(self) -> bool:
         """A regression with no confirmed fix, from which the curve has not drifted back either."""
         if not self.step.slower or self.step.fixed_in:
             return False
-        return self.step.after == latest_release(self.curve) or self.now > NOTICEABLE
+        return self.step.after == latest_release(self.curve) or self.left > NOTICEABLE
 
     @property
     def fixes(self) -> list[Step]:
@@ -64,7 +69,7 @@ def by_release(series: Series) -> dict[str, list[Change]]:
 def unfixed(series: Series) -> list[Change]:
     """Ranked by how much of the step is left."""
     still_open = [change for change in changes_of(series.curves.values()) if change.is_open]
-    return sorted(still_open, key=lambda change: -min(change.size, change.now))
+    return sorted(still_open, key=lambda change: -min(change.size, change.left))
 
 
 def unchecked_jumps(series: Series) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 from jaxperf.dashboard.addresses import benchmark_page
 from jaxperf.records.history import Curve, Series
+from jaxperf.records.model import JAX_RELEASES
 
 SCHEMA = 1
 
@@ -28,6 +29,7 @@ def _benchmark(curve: Curve) -> dict[str, Any]:
         "name": curve.benchmark.name,
         "page": benchmark_page(curve.benchmark.name),
         "unit": curve.benchmark.unit,
+        "higher_is_better": curve.benchmark.higher_is_better,
         "description": curve.benchmark.description,
         "study": curve.benchmark.study,
         "points": [
@@ -62,10 +64,15 @@ def history_document(series: Series) -> dict[str, Any]:
         "machine": asdict(series.machine),
         "device": series.device,
         "size": series.size,
+        "name": series.name,
+        "package": series.axis.package,
+        "axis": series.axis.kind,
         "reference": series.reference or None,
         "releases": [
             {
-                "jax": release,
+                "jax": release if series.axis == JAX_RELEASES else target.jax,
+                "release": release,
+                "commit": target.commit,
                 "jaxlib": target.jaxlib,
                 "python": target.python or None,
                 "numpy": target.packages.get("numpy"),
@@ -101,7 +108,7 @@ def _csv(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
 
 def tables(document: dict[str, Any]) -> dict[str, str]:
     """The CSV files for a history document, by name."""
-    bridged = {release["jax"] for release in document["releases"] if release["bridged"]}
+    bridged = {release["release"] for release in document["releases"] if release["bridged"]}
     points, steps = [], []
     for benchmark in document["benchmarks"]:
         shared = {"benchmark": benchmark["name"], "unit": benchmark["unit"]}

@@ -22,15 +22,15 @@ class Row:
     readings: list[str]
 
 
-def shade(point: Point, typical: float) -> str:
-    """`s1` to `s4` above the typical value, `f1` to `f4` below it, or else `level` or the point's status."""
+def shade(point: Point, typical: float, higher_is_better: bool = False) -> str:
+    """`s1` to `s4` if worse than the typical value, `f1` to `f4` if better, or else `level` or the point's status."""
     if point.value is None:
         return point.status
     if point.value == typical:
         return "level"
     low, high = sorted((point.value, typical))
     band = bisect(BANDS, high / low) if low > 0 else len(BANDS)
-    return f"{'s' if point.value > typical else 'f'}{band}" if band else "level"
+    return f"{'s' if (point.value > typical) != higher_is_better else 'f'}{band}" if band else "level"
 
 
 def _row(curve: Curve, column: dict[str, int]) -> Row:
@@ -40,7 +40,9 @@ def _row(curve: Curve, column: dict[str, int]) -> Row:
     # Cells stretch where releases are few. Marks narrow to make up for it.
     half = round(min(3, max(0.7, len(column) / 18)), 1)
     start = 0
-    for name, run in groupby(shade(point, typical) if point else None for point in points):
+    for name, run in groupby(
+        shade(point, typical, curve.benchmark.higher_is_better) if point else None for point in points
+    ):
         width = 10 * len(list(run))
         lefts = (f"M{x + 5 - half / 2:g}" for x in range(start, start + width, 10))
         if name == "failed":

@@ -51,13 +51,19 @@ def _page(template: str, root: str, **context: Any) -> str:
     return _UNPRINTABLE.sub("?", page)
 
 
-def _series_files(series: Series, history: Sequence[Series], in_front: bool) -> Iterator[tuple[str, str]]:
+def _series_files(
+    series: Series, history: Sequence[Series], in_front: bool, has_asv: bool
+) -> Iterator[tuple[str, str]]:
     folder = addresses.series_folder(series)
     studies = standings_by_study(series)
     page = partial(
         _page,
         series=series,
         history=history,
+        has_asv=has_asv,
+        axis=series.axis,
+        package=series.axis.package,
+        product="JAX" if series.axis.package == "jax" else series.axis.package,
         studies=studies,
         labels={release: wording.release_label(target) for release, target in series.releases.items()},
         x=chart.columns(series.releases),
@@ -89,12 +95,13 @@ def write_site(history: Sequence[Series], out: Path) -> None:
         (out / name).write_bytes(content.encode(errors="replace"))
 
     for series in history:
-        for name, content in _series_files(series, history, series is front):
+        for name, content in _series_files(series, history, series is front, (out / "asv.html").exists()):
             write(name, content)
     for path in _STATIC.iterdir():
         write(f"static/{path.name}", path.read_text("utf-8"))
     listed = [
         {"folder": addresses.series_folder(s), "machine": s.machine.name, "device": s.device, "size": s.size}
+        | {"name": s.name, "package": s.axis.package, "axis": s.axis.kind}
         for s in history
     ]
     write("series.json", json.dumps({"schema": downloads.SCHEMA, "series": listed}))

@@ -18,7 +18,8 @@ def _benchmark(curve: Curve, column: dict[str, int]) -> dict[str, Any]:
         "label": wording.short_name(info.name),
         "description": info.description,
         "page": benchmark_page(info.name),
-        "words": [wording.direction(slower, info.unit) for slower in (False, True)],
+        "words": [wording.direction(rose, info.unit) for rose in (False, True)],
+        "higher_is_better": info.higher_is_better,
         "values": [point.value if point else None for point in points],
         "readings": [wording.point_words(point, info.unit) for point in points],
         "steps": [
@@ -47,6 +48,7 @@ def upgrade_data(series: Series) -> dict[str, Any]:
     return {
         "releases": list(column),
         "labels": [wording.release_label(target) for target in series.releases.values()],
+        "prefix": series.axis.prefix,
         "arguments": shlex.join(series.arguments),
         "threshold": NOTICEABLE,
         "benchmarks": [_benchmark(curve, column) for curve in series.curves.values()],

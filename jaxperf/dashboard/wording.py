@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from jaxperf.records.history import Point, Step
-from jaxperf.records.model import TargetInfo
+from jaxperf.records.model import BenchmarkInfo, TargetInfo
 from jaxperf.units import format_ratio, format_value
 
 BRIDGED_MARK = "\N{DAGGER}"
@@ -26,18 +26,18 @@ def times(ratio: float) -> str:
     return format_ratio(ratio).replace("x", "\N{MULTIPLICATION SIGN}")
 
 
-def direction(slower: bool, unit: str) -> str:
-    return ("slower" if slower else "faster") if unit == "seconds" else ("higher" if slower else "lower")
+def direction(rose: bool, unit: str) -> str:
+    return ("slower" if rose else "faster") if unit == "seconds" else ("higher" if rose else "lower")
 
 
 def ratio_words(ratio: float, unit: str) -> str:
     return f"{times(max(ratio, 1 / ratio))} {direction(ratio > 1, unit)}"
 
 
-def step_words(step: Step, unit: str) -> str:
+def step_words(step: Step, benchmark: BenchmarkInfo) -> str:
     if step.ratio:
-        return ratio_words(step.ratio, unit)
-    return "up from zero" if step.slower else "down to zero"
+        return ratio_words(step.ratio, benchmark.unit)
+    return "up from zero" if step.slower != benchmark.higher_is_better else "down to zero"
 
 
 def point_words(point: Point | None, unit: str) -> str:

@@ -3,9 +3,15 @@
 import difflib
 import re
 from collections import Counter
-from typing import Any
+from typing import Literal
 
-STAGES = {"jaxpr": "jaxpr", "stablehlo": "StableHLO", "hlo": "optimised HLO"}
+from jaxperf.probe.protocol import CompilerTexts
+
+STAGES: dict[Literal["jaxpr", "stablehlo", "hlo"], str] = {
+    "jaxpr": "jaxpr",
+    "stablehlo": "StableHLO",
+    "hlo": "optimised HLO",
+}
 
 _HLO_INSTRUCTION = re.compile(r"^\s+(?:ROOT )?\S+ = (?:\(.*?\)|\S+) ([a-z][\w-]*)\(", re.MULTILINE)
 _NOT_WORK = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast")
@@ -46,7 +52,7 @@ def diff(stage: str, base: str, head: str) -> str:
     return "".join(f"{line}\n" for line in difflib.unified_diff(old, new, "base", "head", lineterm=""))
 
 
-def counts(texts: dict[str, Any]) -> dict[str, int | None]:
+def counts(texts: CompilerTexts) -> dict[str, int | None]:
     operations = Counter(_HLO_INSTRUCTION.findall(texts["hlo"]))
     return {
         "StableHLO operations": len(

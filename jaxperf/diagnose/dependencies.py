@@ -1,14 +1,13 @@
-"""Whether a change comes from NumPy, SciPy or another dependency, and not from JAX."""
+"""Whether a change comes from NumPy, SciPy or another dependency, and not from the package under test."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from jaxperf.diagnose.probes import Probes
-from jaxperf.diagnose.search import size
-from jaxperf.measure.suite import Case
+from jaxperf.diagnose.inquiry import Inquiry
+from jaxperf.diagnose.search import shows
 from jaxperf.records.model import Result, TargetInfo
+from jaxperf.specs.spec import Installed, Spec
 from jaxperf.units import format_ratio
-from jaxperf.versions.specs import Spec
 
 _SHAREABLE = ("numpy", "scipy", "ml-dtypes", "opt-einsum")
 
@@ -19,19 +18,20 @@ class DependencyCheck:
     detail: str
 
 
-def differing(base: TargetInfo, head: TargetInfo) -> list[str]:
-    names = (base.packages | head.packages).keys() - {"jax", "jaxlib"}
+def differing(base: TargetInfo, head: TargetInfo, *besides: str) -> list[str]:
+    names = (base.packages | head.packages).keys() - {"jax", "jaxlib", *besides}
     return sorted(name for name in names if base.packages.get(name) != head.packages.get(name))
 
 
-def check_dependencies(probes: Probes, case: Case, base: Spec, head: Spec, change: Result) -> DependencyCheck:
+def check_dependencies(inquiry: Inquiry, base: Spec, head: Spec, change: Result) -> DependencyCheck:
     """Compare again with one side's dependencies on both."""
-    ((_, _, (old, new)),) = probes.ask([case], base, head)
-    names = differing(old, new)
+    old, new = inquiry.targets(base, head)
+    names = differing(old, new, *(spec.library.name for spec in (base, head) if spec.library))
     if not names:
         return DependencyCheck("identical", "Both sides have the same dependencies.")
     shared = [name for name in names if name in _SHAREABLE and name in old.packages and name in new.packages]
-    if base.interpreter or head.interpreter or not shared:
+    # A library's sides are already as alike as they can be, and the user's environments are never changed.
+    if any(spec.library or isinstance(spec.jax, Installed) for spec in (base, head)) or not shared:
         return DependencyCheck("unknown", f"The sides differ in {', '.join(names)}, which cannot be shared.")
     rest = [name for name in names if name not in shared]
     for source in (old, new):
@@ -39,12 +39,12 @@ def check_dependencies(probes: Probes, case: Case, base: Spec, head: Spec, chang
         sides = (
             (base, replace(head, repinned=pins)) if source is old else (replace(base, repinned=pins), head)
         )
-        alike = probes.result(case, *sides)
+        alike = inquiry.compare(*sides)
         if alike.verdict in ("failed", "skipped"):
             continue
         listed = ", ".join(f"{name} {version}" for name, version in pins.items())
         detail = f"With {listed} on both sides the ratio is {format_ratio(alike.ratio)} ({alike.verdict})"
-        if alike.verdict == change.verdict and abs(size(alike)) >= abs(size(change)) / 2:
+        if shows(alike, change):
             if rest:
                 return DependencyCheck(
                     "unknown", f"{detail}; {', '.join(rest)} still differ and may be the cause."

@@ -6,16 +6,18 @@ from pathlib import Path
 
 from jaxperf.diagnose import compiled_code
 from jaxperf.files import write_atomically
-from jaxperf.measure.suite import Case
-from jaxperf.measure.worker import Side, ask_once
+from jaxperf.measure.executor import Executor
+from jaxperf.probe.protocol import Cost, Reply, Request
 from jaxperf.progress import status
 from jaxperf.redact import public
+from jaxperf.specs.spec import Spec
+from jaxperf.suites.case import Case
 
 _SIDES = ("base", "head")
 _FUNCTIONS_SHOWN = 12
-_ABSENT = {"calls": 0.0, "seconds": 0.0}
+_ABSENT: Cost = {"calls": 0.0, "seconds": 0.0}
 
-Profile = dict[str, dict[str, float]]
+Profile = dict[str, Cost]
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,9 @@ def grown_functions(base: Profile, head: Profile) -> list[Growth]:
     return sorted(growths, key=lambda growth: growth.seconds[0] - growth.seconds[1])[:_FUNCTIONS_SHOWN]
 
 
-def _add_profiles(evidence: Evidence, sides: Sequence[Side], case: Case, out: Path) -> None:
+def _add_profiles(evidence: Evidence, replies: Sequence[Reply], traces: Sequence[Path]) -> None:
     profiles = []
-    for name, side in zip(_SIDES, sides, strict=True):
-        trace = out.resolve() / f"{name}.trace.json.gz"
-        reply = ask_once(side, 5 * case.timeout, "inspect", address=case.address, trace_file=str(trace))
+    for name, reply, trace in zip(_SIDES, replies, traces, strict=True):
         profiles += [reply["profile"]] if "profile" in reply else []
         if problem := reply.get("failed") or reply.get("skipped") or reply.get("trace_problem"):
             evidence.problems.append(public(f"No trace of {name}: {problem}"))
@@ -70,12 +70,12 @@ def _add_profiles(evidence: Evidence, sides: Sequence[Side], case: Case, out: Pa
         evidence.functions = grown_functions(*profiles)
 
 
-def _add_compiled(evidence: Evidence, sides: Sequence[Side], case: Case, out: Path) -> None:
-    base, head = (ask_once(side, 5 * case.timeout, "compiled", address=case.address) for side in sides)
-    if "hlo" not in base or "hlo" not in head:
-        if problem := base.get("failed") or head.get("failed"):
+def _add_compiled(evidence: Evidence, replies: Sequence[Reply], out: Path) -> None:
+    if not all("texts" in reply for reply in replies):
+        if problem := replies[0].get("failed") or replies[1].get("failed"):
             evidence.problems.append(public(f"No compiled code to compare: {problem}"))
         return
+    base, head = (reply["texts"] for reply in replies)
     old, new = compiled_code.counts(base), compiled_code.counts(head)
     evidence.counts = {name: (old[name], new[name]) for name in old}
     for stage, title in compiled_code.STAGES.items():
@@ -91,9 +91,17 @@ def _add_compiled(evidence: Evidence, sides: Sequence[Side], case: Case, out: Pa
         evidence.files.append(f"{stage}.diff")
 
 
-def collect(sides: Sequence[Side], case: Case, out: Path) -> Evidence:
+def collect(executor: Executor, specs: Sequence[Spec], case: Case, first_call: bool, out: Path) -> Evidence:
     status("Reading profiles, traces and compiled code")
     evidence = Evidence()
-    _add_profiles(evidence, sides, case, out)
-    _add_compiled(evidence, sides, case, out)
+    traces = [out.resolve() / f"{name}.trace.json.gz" for name in _SIDES]
+    requests: list[Request] = [
+        {"do": "inspect", "cold": first_call, "trace_file": str(path)} for path in traces
+    ]
+    _add_profiles(
+        evidence, executor.inspect(specs, case, {**case.address, "purpose": "profile"}, requests), traces
+    )
+    _add_compiled(
+        evidence, executor.inspect(specs, case, {**case.address, "purpose": "compiled"}, requests), out
+    )
     return evidence

@@ -6,19 +6,26 @@ It knows nothing of releases or commits: points are numbers.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
 
+from jaxperf.deadline import OutOfTime
 from jaxperf.records.model import Result
 
 
+class Attempt(StrEnum):
+    """The same question may get a stored answer. Each attempt at it is measured afresh."""
+
+    FIRST = ""
+    SECOND_OPINION = "second opinion"
+    CONFIRMATION = "confirmation"
+    LAST_CONFIRMATION = "last confirmation"
+
+
 @dataclass(frozen=True)
-class Probe:
+class Answer:
     result: Result
     unable: frozenset[int] = frozenset()
     """Those of the two points that cannot run the benchmark."""
-
-
-# (earlier point, later point, attempt). The same question may get a stored answer; a new attempt measures afresh.
-Prober = Callable[[int, int, int], Probe]
 
 
 @dataclass(frozen=True)
@@ -32,33 +39,41 @@ class Finding:
         return self.after == self.before + 1
 
 
-def size(result: Result) -> float:
-    """The signed log ratio."""
-    if result.ratio:
-        return math.log(result.ratio)
-    return {"slower": math.inf, "faster": -math.inf}.get(result.verdict, 0.0)
+def shows(result: Result, change: Result) -> bool:
+    """Whether the result has the change's direction and at least half of its size, on a log scale."""
+    return result.verdict == change.verdict and abs(result.worsening) >= abs(change.worsening) / 2
+
+
+def lacks(result: Result, change: Result) -> bool:
+    """Whether the result is `same`, or its whole interval lies below half of the change."""
+    if result.verdict == "same" or not result.interval or not change.ratio:
+        return result.verdict == "same"
+    return all(math.log(end) / math.log(change.ratio) < 0.5 for end in result.interval)
 
 
 @dataclass
 class Search:
-    prober: Prober
+    ask: Callable[[int, int, Attempt], Answer]
+    """Compares an earlier point with a later one."""
     threshold: float = 1.1
     on_narrow: Callable[[int, int], None] = lambda low, high: None
     unable: set[int] = field(default_factory=set)
     undecided: list[Finding] = field(default_factory=list)
     """Ranges that may hold a change which could not be confirmed."""
+    unsearched: list[Finding] = field(default_factory=list)
+    """Ranges that the time limit left open."""
 
-    def probe(self, low: int, high: int, attempt: int = 0) -> Result:
-        probe = self.prober(low, high, attempt)
-        self.unable |= probe.unable
-        return probe.result
+    def compare(self, low: int, high: int, attempt: Attempt = Attempt.FIRST) -> Result:
+        answer = self.ask(low, high, attempt)
+        self.unable |= answer.unable
+        return answer.result
 
     def _halves(self, low: int, high: int) -> list[Finding]:
         """Split at the point nearest the middle that runs. Empty if none does."""
         for middle in sorted(range(low + 1, high), key=lambda point: abs(2 * point - low - high)):
             halves = []
             for ends in ((low, middle), (middle, high)):
-                if middle in self.unable or (result := self.probe(*ends)).verdict in ("failed", "skipped"):
+                if middle in self.unable or (result := self.compare(*ends)).verdict in ("failed", "skipped"):
                     break
                 halves.append(Finding(*ends, result))
             else:
@@ -67,47 +82,63 @@ class Search:
 
     def _holds_change(self, half: Finding) -> bool:
         result = half.result
-        return result.changed or (result.verdict == "unsure" and abs(size(result)) > math.log(self.threshold))
+        return result.changed or (
+            result.verdict == "unsure" and abs(result.worsening) > math.log(self.threshold)
+        )
 
     def confirm(self, found: Finding) -> list[Finding]:
         """A search picks out whatever looked largest, so only a fresh comparison can be believed."""
-        for attempt in (1, 2):
-            fresh = self.probe(found.before, found.after, attempt)
-            if fresh.changed and (size(fresh) > 0) == (size(found.result) > 0):
+        for attempt in (Attempt.CONFIRMATION, Attempt.LAST_CONFIRMATION):
+            fresh = self.compare(found.before, found.after, attempt)
+            if fresh.changed and (fresh.worsening > 0) == (found.result.worsening > 0):
                 return [Finding(found.before, found.after, fresh)]
             if fresh.verdict != "unsure":
                 return []
         self.undecided.append(Finding(found.before, found.after, fresh))
         return []
 
+    def _changed_halves(self, whole: Finding) -> list[Finding]:
+        halves = self._halves(whole.before, whole.after)
+        followed = [half for half in halves if self._holds_change(half)]
+        if not halves or any(half.result.worsening * whole.result.worsening > 0 for half in followed):
+            return followed
+        # The change is in neither half: it is gradual, or one comparison erred. Ask again.
+        again = (
+            Finding(h.before, h.after, self.compare(h.before, h.after, Attempt.SECOND_OPINION))
+            for h in halves
+        )
+        return [half for half in again if self._holds_change(half)]
+
     def narrow(self, whole: Finding) -> list[Finding]:
         """The steps within a range that holds a change. Where none can be placed, the range itself."""
         self.on_narrow(whole.before, whole.after)
-        halves = self._halves(whole.before, whole.after)
-        followed = [half for half in halves if self._holds_change(half)]
-        if halves and not any(size(half.result) * size(whole.result) > 0 for half in followed):
-            # The change is in neither half: it is gradual, or one probe erred. Ask again.
-            again = (
-                Finding(half.before, half.after, self.probe(half.before, half.after, 3)) for half in halves
-            )
-            followed = [half for half in again if self._holds_change(half)]
-        steps = [step for half in followed for step in self.narrow(half)]
-        if any(size(step.result) * size(whole.result) > 0 for step in steps):
-            return steps
-        return steps + self.confirm(whole)
+        steps: list[Finding] = []
+        left_open = len(self.unsearched)
+        try:
+            for half in self._changed_halves(whole):
+                steps += self.narrow(half)
+            placed = [*steps, *self.unsearched[left_open:]]
+            if not any(step.result.worsening * whole.result.worsening > 0 for step in placed):
+                steps += self.confirm(whole)
+        except OutOfTime:
+            self.unsearched.append(whole)
+        return steps
 
-    def bisect(self, last: int) -> tuple[Result, list[Finding]]:
-        """The verdict on the two ends, and the steps between them."""
-        ends = self.probe(0, last)
-        if ends.verdict == "unsure":
-            ends = self.probe(0, last, 3)
+    def bisect(self, last: int, ends: Result | None = None) -> tuple[Result, list[Finding]]:
+        """The verdict on the two ends, and the steps between them. `ends` is a first verdict, if there is one."""
+        ends = ends or self.compare(0, last)
+        try:
+            if ends.verdict == "unsure":
+                ends = self.compare(0, last, Attempt.SECOND_OPINION)
+        except OutOfTime:
+            self.unsearched.append(Finding(0, last, ends))
         return ends, self.narrow(Finding(0, last, ends)) if ends.changed else []
 
     def _neighbours(self, last: int) -> Iterator[Finding]:
         low = 0
         for high in range(1, last + 1):
             self.on_narrow(low, last)
-            result = self.probe(low, high)
+            result = self.compare(low, high)
             if result.verdict not in ("failed", "skipped"):
                 yield Finding(low, high, result)
             if high not in self.unable:
@@ -115,23 +146,28 @@ class Search:
 
     def scan(self, last: int) -> list[Finding]:
         """Every point against its neighbour, for a change that came and went."""
-        return [
-            step for pair in self._neighbours(last) if self._holds_change(pair) for step in self.confirm(pair)
-        ]
+        steps, reached = [], 0
+        try:
+            for pair in self._neighbours(last):
+                steps += self.confirm(pair) if self._holds_change(pair) else []
+                reached = pair.after
+        except OutOfTime:
+            self.unsearched.append(Finding(reached, last, Result("", "unsure", "")))
+        return steps
 
     def narrow_to_one(self, whole: Finding) -> Finding | None:
         """The narrowest range that holds most of the change, confirmed afresh. For commits, which are many."""
-        direction = math.copysign(1, size(whole.result))
-        least = min(abs(size(whole.result)), 50) / 2
+        direction = math.copysign(1, whole.result.worsening)
+        least = min(abs(whole.result.worsening), 50) / 2
         trail = [whole]
         while halves := self._halves(trail[-1].before, trail[-1].after):
-            best = max(halves, key=lambda half: direction * size(half.result))
-            if direction * size(best.result) < least:
+            best = max(halves, key=lambda half: direction * half.result.worsening)
+            if direction * best.result.worsening < least:
                 break
             trail.append(best)
             self.on_narrow(best.before, best.after)
         for candidate in reversed(trail):
             for confirmed in self.confirm(candidate):
-                if direction * size(confirmed.result) >= least:
+                if direction * confirmed.result.worsening >= least:
                     return confirmed
         return None

@@ -36,32 +36,33 @@ def site_packages(environment: Path) -> Path:
     return next(environment.glob("lib/python*/site-packages"))
 
 
-def _install(folder: Path, recipe: Recipe, pins: Pins, label: str) -> None:
-    choose_python([recipe.python], label)
-    python = f"--python={installed_python(recipe.python)}"
-    created = processes.run([sys.executable, "-m", "virtualenv", "--no-seed", "--quiet", python, folder])
+def create(folder: Path, python: Path | None, label: str) -> None:
+    """Make an empty virtual environment."""
+    created = processes.run(
+        [sys.executable, "-m", "virtualenv", "--no-seed", "--quiet", f"--python={python}", folder]
+    )
     if created.returncode:
         raise BuildError(
             f"Cannot create the environment for {label} in {folder}. Check that the disk has room and is "
             f"writable, or set JAXPERF_CACHE to another folder.\n{(created.stdout + created.stderr)[-1000:]}"
         )
+
+
+def install(
+    pins: Pins, python: Path, label: str, *options: str, variables: Mapping[str, str] | None = None
+) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         listing = Path(scratch, "requirements.txt")
         listing.write_text("\n".join(requirement_lines(pins)), "utf-8")
         # Without bytecode every start of JAX takes twice as long.
-        uv(
-            *(
-                "pip",
-                "install",
-                "--no-deps",
-                "--compile-bytecode",
-                f"--python={folder}/bin/python",
-                "-r",
-                listing,
-            ),
-            doing=f"installing {label}",
-            variables=recipe.index_variables,
-        )
+        arguments = ("--no-deps", "--compile-bytecode", f"--python={python}", *options)
+        uv("pip", "install", *arguments, "-r", listing, doing=f"installing {label}", variables=variables)
+
+
+def _install(folder: Path, recipe: Recipe, pins: Pins, label: str) -> None:
+    choose_python([recipe.python], label)
+    create(folder, installed_python(recipe.python), label)
+    install(pins, folder / "bin/python", label, variables=recipe.index_variables)
 
 
 def environment(recipe: Recipe, leases: ExitStack) -> Path:
@@ -80,7 +81,7 @@ def environment(recipe: Recipe, leases: ExitStack) -> Path:
 
 
 def overlay(recipe: Recipe, extras: Pins, leases: ExitStack) -> Path:
-    """A thin environment that adds packages on top of a shared one, which stays as it is."""
+    """A thin environment whose packages add to those of a shared one, or hide them. That one stays as it is."""
     below = environment(recipe, leases)
     if not extras:
         return below

@@ -1,9 +1,12 @@
-"""Chooses versions of the user's extra packages, around JAX's pins, which never move."""
+"""Chooses versions of the packages on top of JAX.
+
+jax and jaxlib never move. Their dependencies move only for a library under test, a project or a requirements file.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from packaging.requirements import Requirement
@@ -11,15 +14,18 @@ from packaging.utils import canonicalize_name
 
 from jaxperf import processes
 from jaxperf.environments.build import Recipe, overlay
-from jaxperf.errors import BuildError, NoSolutionError
+from jaxperf.environments.local_packages import is_jax_itself
+from jaxperf.errors import NoSolutionError
 from jaxperf.versions.resolver import Pins, remembered, requirement_lines, resolve
 
 _IMPORT_ALL = """
-import importlib, importlib.metadata, sys
+import importlib, importlib.metadata, sys, jax
 for name in sys.argv[1:]:
-    for file in importlib.metadata.files(name):
-        if file.parts[1:] == ("__init__.py",) and file.parts[0] not in ("test", "tests", "docs", "examples"):
-            importlib.import_module(file.parts[0])
+    files = importlib.metadata.files(name)
+    packages = [file.parts[0] for file in files if file.parts[1:] == ("__init__.py",)]
+    for package in [p for p in packages if p.lower() == name.replace("-", "_")] or packages:
+        if package not in ("test", "tests", "docs", "examples", "benchmarks"):
+            importlib.import_module(package)
 """
 
 
@@ -30,55 +36,100 @@ class Wish:
     recipe: Recipe
     requirements: tuple[Requirement, ...]
     as_of: date | None
+    listed: tuple[Requirement, ...] = ()
+    """From requirements files. Their pins of JAX's dependencies give way if this JAX cannot run on them."""
+    constraints: tuple[Requirement, ...] = ()
+    may_move_dependencies: bool = False
+    library: str | None = None
+    preferred: Pins = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
         return [canonicalize_name(requirement.name) for requirement in self.requirements]
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.requirements or self.listed)
 
-def _resolve(wish: Wish, as_of: date | None, held: Pins) -> Pins | None:
-    recipe = wish.recipe
-    lines = [*map(str, wish.requirements), *requirement_lines(held | recipe.pins)]
+    def lines(self, fixed: Pins) -> list[str]:
+        pins = {name: pin for name, pin in fixed.items() if name != self.library}
+        return [*map(str, (*self.requirements, *self.listed)), *requirement_lines(pins)]
+
+
+def _resolve(wish: Wish, as_of: date | None, fixed: Pins) -> Pins | None:
+    """The packages that the recipe lacks or has in another version, or None if nothing fits."""
+    recipe, lines, constraints = wish.recipe, wish.lines(fixed), list(map(str, wish.constraints))
+    exact = (r for r in (*wish.requirements, *wish.listed) if any(s.operator == "==" for s in r.specifier))
+    undated = sorted({*fixed, *(canonicalize_name(requirement.name) for requirement in exact)})
+    preferred = recipe.pins | wish.preferred
 
     def ask() -> Pins | None:
         try:
-            undated = [*held, *recipe.pins]
             return resolve(
-                lines, recipe.python, as_of=as_of, undated=undated, variables=recipe.index_variables
+                lines,
+                recipe.python,
+                as_of=as_of,
+                undated=undated,
+                preferred=preferred,
+                constraints=constraints,
+                variables=recipe.index_variables,
             )
         except NoSolutionError:
             return None
 
-    question = [lines, recipe.python, str(as_of)]
+    question = [lines, constraints, preferred, recipe.python, str(as_of), dict(recipe.index_variables)]
     pins = remembered(question, ask, math.inf) if as_of else remembered(question, ask)
-    return pins and {name: pin for name, pin in pins.items() if name not in recipe.pins}
+    return pins and {name: pin for name, pin in pins.items() if recipe.pins.get(name) != pin}
 
 
-def _alone(wish: Wish, as_of: date | None) -> Pins:
+def import_problem(recipe: Recipe, pins: Pins, names: Sequence[str]) -> str:
+    """Why JAX and these packages do not import. Libraries seldom declare which later JAX breaks them."""
+
+    def attempt() -> str:
+        with ExitStack() as leases:
+            python = overlay(recipe, pins, leases) / "bin/python"
+            done = processes.run([python, "-I", "-B", "-c", _IMPORT_ALL, *names])
+        return (done.stderr.strip().rpartition("\n")[2][:300] or "it crashed") if done.returncode else ""
+
+    return remembered(["import problem", recipe.key, pins, list(names)], attempt, math.inf)
+
+
+def _dated(wish: Wish, as_of: date | None, fixed: Pins) -> Pins | None:
     """As of the date, or failing that as of today: the user may have asked for something newer."""
-    for cut_off in dict.fromkeys([as_of, None]):
-        if (pins := _resolve(wish, cut_off, {})) is not None:
+    found = (_resolve(wish, cut_off, fixed) for cut_off in dict.fromkeys([as_of, None]))
+    return next((pins for pins in found if pins is not None), None)
+
+
+def alone(wish: Wish, as_of: date | None) -> Pins:
+    recipe = wish.recipe
+    if (pins := _dated(wish, as_of, recipe.pins)) is not None:
+        return pins
+    core = {name: pin for name, pin in recipe.pins.items() if is_jax_itself(name)}
+    if wish.may_move_dependencies:
+        moved = _dated(wish, as_of, core)
+        if moved is not None and not import_problem(recipe, moved, []):
+            return moved
+        listed, constraints = (
+            tuple(r for r in group if canonicalize_name(r.name) not in recipe.pins)
+            for group in (wish.listed, wish.constraints)
+        )
+        wish = replace(wish, listed=listed, constraints=constraints)
+        if (pins := _dated(wish, as_of, recipe.pins)) is not None:
             return pins
     try:
+        constraints_text = list(map(str, wish.constraints))
         return resolve(
-            [*map(str, wish.requirements), *requirement_lines(wish.recipe.pins)], wish.recipe.python
+            wish.lines(recipe.pins),
+            recipe.python,
+            constraints=constraints_text,
+            variables=recipe.index_variables,
         )
     except NoSolutionError as error:
-        raise BuildError(
-            f"No version of {', '.join(wish.names)} fits jax {wish.recipe.pins['jax']}, whose own packages are "
-            f"never moved. Check the name, loosen the requirement or choose another release.\n{error}"
+        raise NoSolutionError(
+            f"No version of {', '.join(wish.names) or 'the listed packages'} fits jax {recipe.pins['jax']}, whose own "
+            "packages stay as they are. Check the name, loosen the requirement, or choose another release or "
+            f"--python.\n{error}"
         ) from None
-
-
-def _imports(wish: Wish, pins: Pins) -> bool:
-    """Libraries seldom declare which later JAX breaks them, so only an import shows whether one fits."""
-
-    def attempt() -> bool:
-        with ExitStack() as leases:
-            python = overlay(wish.recipe, pins, leases) / "bin/python"
-            return processes.run([python, "-I", "-B", "-c", _IMPORT_ALL, *wish.names]).returncode == 0
-
-    return remembered(["imports", wish.recipe.key, pins, wish.names], attempt, math.inf)
 
 
 def _shared_choices(wishes: Sequence[Wish]) -> Iterator[list[Pins | None]]:
@@ -88,23 +139,25 @@ def _shared_choices(wishes: Sequence[Wish]) -> Iterator[list[Pins | None]]:
     common = set.intersection(*(set(wish.requirements) for wish in wishes))
     own = {canonicalize_name(r.name) for wish in wishes for r in wish.requirements if r not in common}
     for leader, as_of in ((oldest, newest.as_of), (oldest, oldest.as_of), (newest, newest.as_of)):
-        leading = _alone(leader, as_of)
+        leading = alone(leader, as_of)
         choice = []
         for wish in wishes:
-            needed = _alone(wish, wish.as_of).keys()
-            held = {name: pin for name, pin in leading.items() if name not in own and name in needed}
-            choice.append(
-                leading if wish is leader else _resolve(wish, as_of, held) or _resolve(wish, None, held)
-            )
+            separate = alone(wish, wish.as_of)
+            held = {name: pin for name, pin in leading.items() if name not in own and name in separate}
+            fixed = wish.recipe.pins | {
+                name: pin for name, pin in separate.items() if name in wish.recipe.pins
+            }
+            choice.append(leading if wish is leader else _dated(wish, as_of, held | fixed))
         yield choice
 
 
 def choose_extras(wishes: Sequence[Wish]) -> list[Pins]:
     """One version of each package on all sides where one fits, and otherwise each side's own date's."""
-    if len(wishes) > 1 and all(wish.requirements for wish in wishes):
+    if len(wishes) > 1 and not any(wish.is_empty for wish in wishes):
         for choice in _shared_choices(wishes):
+            pairs = zip(wishes, choice, strict=True)
             if all(
-                pins is not None and _imports(wish, pins) for wish, pins in zip(wishes, choice, strict=True)
+                pins is not None and not import_problem(wish.recipe, pins, wish.names) for wish, pins in pairs
             ):
                 return [pins or {} for pins in choice]
-    return [_alone(wish, wish.as_of) if wish.requirements else {} for wish in wishes]
+    return [{} if wish.is_empty else alone(wish, wish.as_of) for wish in wishes]

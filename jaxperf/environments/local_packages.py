@@ -2,23 +2,47 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from jaxperf.environments import cache
-from jaxperf.errors import JaxperfError
+from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest
-from jaxperf.versions.commits import Commit, Repository, git
+from jaxperf.versions.commits import Commit, Repository
 from jaxperf.versions.resolver import uv
 
 _NOT_SOURCE = ("__pycache__", "build", "dist", "node_modules", "jaxperf-explain")
+_REQUIRES = re.compile(rb"^Requires-Dist: *(.*?)\r?\n", re.MULTILINE)
+
+
+def is_jax_itself(name: str) -> bool:
+    """Whether the target decides this package's version, whatever else asks for one."""
+    return re.fullmatch(r"jax(lib|-(cuda|rocm)\d.*)?", canonicalize_name(name)) is not None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A requirement, with what is known about it if it is a project of the user's."""
+
+    requirement: Requirement
+    content: str = ""
+    """A hash of the project's files."""
+    set_aside: tuple[Requirement, ...] = ()
+    """What the project asks of JAX. Its wheel no longer does, so that it installs on any release."""
+
+    @property
+    def name(self) -> str:
+        return canonicalize_name(self.requirement.name)
 
 
 def _sources(folder: Path) -> Iterator[tuple[str, int, int]]:
@@ -40,7 +64,7 @@ def _sources(folder: Path) -> Iterator[tuple[str, int, int]]:
 
 def _build_wheel(project: Path, destination: Path, label: str) -> None:
     if not any((project / name).exists() for name in ("pyproject.toml", "setup.py")):
-        raise JaxperfError(
+        raise BuildError(
             f"{label} has no pyproject.toml or setup.py. Give the folder of an installable project."
         )
     uv(
@@ -76,9 +100,7 @@ def _revision_wheel(commit: Commit, leases: ExitStack) -> Path:
     def build(folder: Path) -> None:
         # A clone, not an archive: many projects take their version from git's tags.
         with tempfile.TemporaryDirectory() as clone:
-            top = commit.repository.text("rev-parse", "--show-toplevel")
-            git("clone", "--shared", "--no-checkout", "--", top, clone)
-            git("-C", clone, "checkout", "--detach", commit.hash)
+            commit.check_out(Path(clone))
             project = Path(clone, prefix)
             installable = any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
             _build_wheel(project if installable else Path(clone), folder, f"revision {commit.short}")
@@ -87,34 +109,66 @@ def _revision_wheel(commit: Commit, leases: ExitStack) -> Path:
     return next(built.glob("*.whl"))
 
 
-def as_requirement(text: str, leases: ExitStack, *, may_be_revision: bool = False) -> Requirement:
+def _without_jax(wheel: Path, features: str, leases: ExitStack) -> Wanted:
+    set_aside = []
+
+    def keep(line: re.Match[bytes]) -> bytes:
+        if not is_jax_itself((requirement := Requirement(line[1].decode())).name):
+            return line[0]
+        if not requirement.marker or "extra" not in str(requirement.marker):
+            set_aside.append(requirement)
+        return b""
+
+    with zipfile.ZipFile(wheel) as original:
+        content = digest(sorted((member.filename, member.CRC) for member in original.infolist()))
+        name = next(name for name in original.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+        metadata = _REQUIRES.sub(keep, original.read(name))
+
+        def copy(folder: Path) -> None:
+            with zipfile.ZipFile(folder / wheel.name, "w") as new:
+                for member in original.infolist():
+                    new.writestr(member, metadata if member.filename == name else original.read(member))
+
+        copied = (
+            cache.acquire(digest(["without jax", wheel.name, content]), wheel.name, copy, leases) / wheel.name
+        )
+    requirement = Requirement(f"{parse_wheel_filename(wheel.name)[0]}{features} @ {copied.as_uri()}")
+    return Wanted(requirement, content, tuple(set_aside))
+
+
+def at_commit(commit: Commit, leases: ExitStack) -> Wanted:
+    return _without_jax(_revision_wheel(commit, leases), "", leases)
+
+
+def as_wanted(text: str, leases: ExitStack, *, may_be_revision: bool = False) -> Wanted:
     """A requirement, a project folder, a wheel or `git:REV`."""
     here = Repository(Path.cwd())
     location, bracket, features = text.partition("[")
     path = Path(location).expanduser()
-    is_project = (path / "pyproject.toml").exists() or (path / "setup.py").exists()
+    is_project = os.path.exists(path / "pyproject.toml") or os.path.exists(path / "setup.py")
     is_path = location.startswith((".", "/", "~")) or (
-        path.exists() and ("/" in location or path.suffix == ".whl")
+        os.path.exists(path) and ("/" in location or path.suffix == ".whl")
     )
     if text.startswith("git:") and not text.startswith("git://"):
         wheel = _revision_wheel(here.commit(location.removeprefix("git:")), leases)
     elif is_path or is_project:
         if not path.exists():
             raise JaxperfError(f"There is no folder or wheel at {location}. Check the path.")
-        wheel = _folder_wheel(path.resolve(), leases) if path.is_dir() else cached_wheel(path, leases)
+        wheel = _folder_wheel(path.resolve(), leases) if path.is_dir() else path
     elif may_be_revision and (commit := here.find(location)):
         wheel = _revision_wheel(commit, leases)
     else:
         try:
-            return Requirement(text)
+            return Wanted(Requirement(text))
         except InvalidRequirement:
             raise JaxperfError(
                 f"{text!r} is not a requirement, a folder or a revision. Write flax, 'flax==0.8.5', ./my-project, "
-                "git:main or 'NAME @ git+URL'."
+                "git:main or 'NAME @ git+URL'. A file of requirements goes after -r."
             ) from None
     try:
-        return Requirement(f"{parse_wheel_filename(wheel.name)[0]}{bracket}{features} @ {wheel.as_uri()}")
-    except (InvalidWheelFilename, InvalidRequirement):
+        return _without_jax(wheel, bracket + features, leases)
+    except (InvalidWheelFilename, InvalidRequirement, zipfile.BadZipFile, StopIteration):
         raise JaxperfError(
-            f"{text} is not a wheel or a project folder. Name each package with its own --with."
+            f"{text} is not a wheel or a project folder. Name each package with its own --with, or a file of "
+            "requirements with -r."
         ) from None

@@ -3,46 +3,30 @@
 import json
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-from packaging.version import Version
-
 from jaxperf import processes
-from jaxperf.environments import cache, recipes
+from jaxperf.environments import cache, recipes, wishes
 from jaxperf.environments.build import Recipe, environment, overlay, site_packages
-from jaxperf.environments.extras import Wish, choose_extras
-from jaxperf.environments.local_packages import as_requirement, cached_wheel
+from jaxperf.environments.installed import distributions_in, inventory
+from jaxperf.environments.local_packages import cached_wheel
+from jaxperf.environments.mixtures import mixed
 from jaxperf.environments.pythons import choose_python, installed_python
-from jaxperf.environments.variables import merged, process_variables
-from jaxperf.errors import JaxperfError
+from jaxperf.environments.tools import tools_folder
+from jaxperf.environments.variables import process_variables
+from jaxperf.errors import BuildError
 from jaxperf.files import digest
-from jaxperf.probe.identity import EXPECTED
+from jaxperf.probe.identity import EXPECTED, INSTALLED, TOOLS
 from jaxperf.records.model import TargetInfo
 from jaxperf.redact import public, public_settings
+from jaxperf.specs.spec import Installed, JaxCommit, Mixture, Nightly, Released, Spec, Wheels
 from jaxperf.versions.catalogue import catalogue
 from jaxperf.versions.commits import Commit
 from jaxperf.versions.pinning import as_of
-from jaxperf.versions.resolver import Pins
-from jaxperf.versions.specs import Spec
-
-_LIST_PACKAGES = (
-    "import importlib.metadata as m, json, sys; print(json.dumps(['%d.%d' % sys.version_info[:2],"
-    "{d.name: d.version for d in reversed(list(m.distributions())) if d.name}]))"
-)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What holds for every side."""
-
-    device: str = "cpu"
-    size: str = "default"
-    extras: tuple[str, ...] = ()
-    variables: Mapping[str, str] = field(default_factory=dict)
+from jaxperf.versions.release import Release
 
 
 @dataclass(frozen=True)
@@ -50,17 +34,45 @@ class Target:
     info: TargetInfo
     python: Path
     variables: dict[str, str]
+    installed: Collection[str] = ()
+    """The top-level modules of the libraries under test."""
+
+
+@dataclass(frozen=True)
+class _Environment:
+    python: Path
+    info: TargetInfo
+    expected: Mapping[str, str]
+    """What a worker must find when it looks at the JAX that it loaded."""
+    under_test: Sequence[str] = ()
+    jax_folder: Path | None = None
+
+
+def _release_of(spec: Spec) -> Release | None:
+    """The release that supplies every package which the spec leaves open."""
+    match spec.jax:
+        case Released(version) | JaxCommit(on=Released(version)) | Wheels(nearest=version):
+            return catalogue().find(version)
+    return None
 
 
 def _fitting_pythons(spec: Spec) -> list[str]:
-    release = spec.release or catalogue().releases[-1]
-    if spec.jaxlib:
-        owners = [other for other in catalogue().releases if other.jaxlib == spec.jaxlib]
-        return [
-            python for python in release.pythons if not owners or python in owners[0].pins
-        ] or release.pythons
-    tags = {path.name.split("-")[-2] for path in spec.wheels.values()}
-    return [f"3.{tag[3:]}" for tag in tags if tag.startswith("cp3")][:1] or release.pythons
+    pythons = (_release_of(spec) or catalogue().releases[-1]).pythons
+    match spec.jax:
+        case Released(jaxlib=str(jaxlib)):
+            owners = [other for other in catalogue().releases if other.jaxlib == jaxlib]
+            pythons = [python for python in pythons if not owners or python in owners[0].pins] or pythons
+        case Wheels(files):
+            tags = {path.name.split("-")[-2] for path in files.values()}
+            pythons = [f"3.{tag[3:]}" for tag in tags if tag.startswith("cp3")][:1] or pythons
+    if spec.python and spec.python not in pythons and not isinstance(spec.jax, Nightly):
+        nearest = [release.version for release in catalogue().releases if spec.python in release.pins]
+        others = f", or a release from {nearest[0]} to {nearest[-1]}" if nearest else ""
+        raise BuildError(
+            f"The JAX of {spec.label} has no build for Python {spec.python}. "
+            f"Choose --python {' or '.join(pythons)}{others}."
+        )
+    return [spec.python] if spec.python else pythons
 
 
 def _choose_pythons(specs: Sequence[Spec], others: Sequence[str]) -> list[str]:
@@ -71,22 +83,25 @@ def _choose_pythons(specs: Sequence[Spec], others: Sequence[str]) -> list[str]:
     if shared := next(filter(installed_python, common), None):
         return [shared] * len(specs)
     if common:
-        return [choose_python(common, " with ".join(f"jax {spec.label}" for spec in specs))] * len(specs)
-    return [choose_python(pythons, f"jax {spec.label}") for spec, pythons in zip(specs, fitting, strict=True)]
+        return [choose_python(common, " with ".join(spec.label for spec in specs))] * len(specs)
+    return [choose_python(pythons, spec.label) for spec, pythons in zip(specs, fitting, strict=True)]
 
 
-def _recipe(spec: Spec, python: str, device: str, leases: ExitStack) -> Recipe:
-    if not spec.release:
-        recipe = recipes.nightly_recipe(spec.nightly_version, spec.nightly_index or "", python)
-    elif spec.wheels:
-        wheels = {name: cached_wheel(path, leases) for name, path in spec.wheels.items()}
-        recipe = recipes.wheels_recipe(wheels, spec.release, python)
-    elif spec.jaxlib:
-        recipe = recipes.pair_recipe(spec.release, spec.jaxlib, python)
-    else:
-        recipe = recipes.release_recipe(spec.release, python)
+def _recipe(spec: Spec, python: str, leases: ExitStack) -> Recipe:
+    release = _release_of(spec)
+    match spec.jax, release:
+        case Nightly(index, version), _:
+            recipe = recipes.nightly_recipe(version, index, python)
+        case Wheels(files), Release() as nearest:
+            wheels = {name: cached_wheel(path, leases) for name, path in files.items()}
+            recipe, release = recipes.wheels_recipe(wheels, nearest, python), None
+        case Released(jaxlib=str(jaxlib)) | JaxCommit(on=Released(jaxlib=str(jaxlib))), Release() as chosen:
+            recipe = recipes.pair_recipe(chosen, jaxlib, python)
+        case _:
+            assert release
+            recipe = recipes.release_recipe(release, python)
     recipe = replace(recipe, pins={**recipe.pins, **spec.repinned})
-    return recipes.with_cuda(recipe, None if spec.wheels else spec.release) if device == "gpu" else recipe
+    return recipes.with_cuda(recipe, release) if spec.device == "gpu" else recipe
 
 
 def _commit_folder(commit: Commit, python: Path, version: str, leases: ExitStack) -> Path:
@@ -104,89 +119,83 @@ def _shown(pin: str) -> str:
     return f"{pin.rpartition('/')[2].split('-')[1] if pin.endswith('.whl') else '0'}+{digest(pin)[:7]}"
 
 
-def _target(
-    spec: Spec, settings: Settings, python: Path, info: TargetInfo, expected: Pins, leases: ExitStack
-) -> Target:
-    chosen = merged(settings.variables, spec.variables)
-    folder = None
-    if spec.commit:
-        folder = _commit_folder(spec.commit, python, info.python, leases)
-        info = replace(
-            info, jax=f"{spec.commit.version_field('_version', '__version__')}.dev+{spec.commit.short}"
-        )
-        expected = {"jaxlib": info.jaxlib, "folder": os.path.realpath(folder / "jax")}
-    plain = spec.is_release and not chosen and not spec.extras
+def _existing(spec: Spec, source: Installed | Mixture, leases: ExitStack) -> _Environment:
+    python = mixed(source, spec.library, spec.label, leases) if isinstance(source, Mixture) else source.python
+    found = inventory(python)
+    packages = found.versions
+    info = TargetInfo(
+        spec.label, packages["jax"], packages["jaxlib"], found.python, found.is_bridged, packages=packages
+    )
+    return _Environment(python, info, {}, [spec.library.name] if spec.library else [])
+
+
+def _built(spec: Spec, recipe: Recipe, choice: wishes.Choice, leases: ExitStack) -> _Environment:
+    base = environment(recipe, leases)
+    sources = replace(recipe, index_variables={**spec.index_variables, **recipe.index_variables})
+    python = (overlay(sources, choice.pins, leases) if choice.pins else base) / "bin/python"
+    packages = {name: _shown(pin) for name, pin in sorted((recipe.pins | choice.pins).items())}
+    info = TargetInfo(
+        spec.label, packages["jax"], packages["jaxlib"], recipe.python, recipe.bridged, packages=packages
+    )
+    info = replace(info, notes=tuple(map(public, choice.notes)))
+    expected, folder = {"folder": os.path.realpath(site_packages(base) / "jax")}, None
+    match spec.jax:
+        case Released():
+            expected = {"jax": info.jax, "jaxlib": info.jaxlib} | expected
+        case JaxCommit(commit):
+            folder = _commit_folder(commit, python, info.python, leases)
+            version = f"{commit.version_field('_version', '__version__')}.dev+{commit.short}"
+            info = replace(info, jax=version, commit=commit.hash)
+            expected = {"jaxlib": info.jaxlib, "folder": os.path.realpath(folder / "jax")}
+    return _Environment(python, info, expected, choice.under_test, folder)
+
+
+def _described(spec: Spec, info: TargetInfo) -> TargetInfo:
+    release = _release_of(spec) if spec.is_release else None
+    is_plain = release and not spec.variables and not any(extra.one_side for extra in spec.extras)
     info = replace(
         info,
-        device=settings.device,
-        release=info.jax if plain else None,
-        date=spec.release.date if spec.release and spec.is_release else None,
-        commit=spec.commit.hash if spec.commit else None,
-        variables=public_settings(chosen),
-        extras=tuple(public(extra) for extra in (*settings.extras, *spec.extras)),
+        label=public(spec.label),
+        device=spec.device,
+        release=info.jax if is_plain else None,
+        date=release.date if release else None,
+        variables=public_settings(dict(spec.variables)),
+        extras=spec.shown_extras,
     )
-    variables = process_variables(python, settings.device, settings.size, chosen, folder)
-    variables[EXPECTED] = json.dumps(expected | {"device": settings.device})
+    if library := spec.library:
+        return replace(info, date=library.date, commit=library.commit.hash if library.commit else info.commit)
+    return info
+
+
+def _target(spec: Spec, found: _Environment, tools: Sequence[str], leases: ExitStack) -> Target:
+    variables = process_variables(found.python, spec.device, spec.size, spec.variables, found.jax_folder)
+    variables[EXPECTED] = json.dumps({**found.expected, "device": spec.device})
     variables["JAXPERF_SCRATCH"] = leases.enter_context(
         tempfile.TemporaryDirectory(prefix="jaxperf-", ignore_cleanup_errors=True)
     )
-    return Target(info, python, variables)
+    folders = {}
+    if found.under_test:
+        own = distributions_in(site_packages(found.python.parents[1]))
+        tested = [own[name] for name in found.under_test if name in own]
+        folders = {module: str(one.root) for one in tested for module in one.modules}
+        variables[INSTALLED] = json.dumps(folders)
+    if lent := tools_folder(tools, found.python, found.info, leases):
+        variables[TOOLS] = str(lent)
+    return Target(_described(spec, found.info), found.python, variables, tuple(folders))
 
 
-def _existing(spec: Spec, python: Path, settings: Settings, leases: ExitStack) -> Target:
-    if spec.extras:
-        raise JaxperfError(
-            f"jaxperf never changes {spec.label}. Install {', '.join(spec.extras)} there yourself."
-        )
-    listed = processes.run([python, "-E", "-B", "-c", _LIST_PACKAGES], cwd=python.parent)
-    try:
-        version, found = json.loads(listed.stdout.splitlines()[-1])
-    except (ValueError, IndexError):
-        raise JaxperfError(
-            f"{python} does not run as Python 3.11 or later. Give another interpreter."
-        ) from None
-    packages: Pins = {canonicalize_name(name): pin for name, pin in found.items()}
-    if Version(version) < Version("3.11") or not {"jax", "jaxlib"} <= packages.keys():
-        raise JaxperfError(
-            f"{python} must be Python 3.11 or later, with jax and jaxlib installed. Give one that is."
-        )
-    info = TargetInfo(public(spec.label), packages["jax"], packages["jaxlib"], version, packages=packages)
-    # An environment of ours, named by its path, is still bridged.
-    bridged = any(python.parents[1].glob("lib/python*/site-packages/jaxperf-bridge.pth"))
-    return _target(spec, replace(settings, extras=()), python, replace(info, bridged=bridged), {}, leases)
-
-
-def _built(spec: Spec, recipe: Recipe, extras: Pins, settings: Settings, leases: ExitStack) -> Target:
-    base = environment(recipe, leases)
-    python = (overlay(recipe, extras, leases) if extras else base) / "bin/python"
-    packages = {name: _shown(pin) for name, pin in sorted((recipe.pins | extras).items())}
-    info = TargetInfo(
-        public(spec.label),
-        packages["jax"],
-        packages["jaxlib"],
-        recipe.python,
-        recipe.bridged,
-        packages=packages,
-    )
-    expected = {"folder": os.path.realpath(site_packages(base) / "jax")}
-    if spec.release and not spec.wheels:
-        expected = {"jax": info.jax, "jaxlib": info.jaxlib} | expected
-    return _target(spec, settings, python, info, expected, leases)
-
-
-def prepare(specs: Sequence[Spec], settings: Settings, leases: ExitStack) -> list[Target]:
+def prepare(specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = ()) -> list[Target]:
     """Targets as alike as they can be: one Python and one version of each extra, where that fits."""
-    targets = {i: _existing(s, s.interpreter, settings, leases) for i, s in enumerate(specs) if s.interpreter}
-    managed = {index: spec for index, spec in enumerate(specs) if index not in targets}
-    if managed:
-        pythons = _choose_pythons(list(managed.values()), [target.info.python for target in targets.values()])
-        shared = [as_requirement(text, leases) for text in settings.extras]
-        wishes = []
-        for spec, python in zip(managed.values(), pythons, strict=True):
-            own = [as_requirement(text, leases, may_be_revision=True) for text in spec.extras]
-            wanted = {canonicalize_name(requirement.name): requirement for requirement in (*shared, *own)}
-            day = as_of(spec.release.date) if spec.release else None
-            wishes.append(Wish(_recipe(spec, python, settings.device, leases), tuple(wanted.values()), day))
-        for (index, spec), wish, extras in zip(managed.items(), wishes, choose_extras(wishes), strict=True):
-            targets[index] = _built(spec, wish.recipe, extras, settings, leases)
-    return [targets[index] for index in range(len(specs))]
+    found = {
+        i: _existing(s, s.jax, leases) for i, s in enumerate(specs) if isinstance(s.jax, Installed | Mixture)
+    }
+    if managed := {index: spec for index, spec in enumerate(specs) if index not in found}:
+        wanted = list(managed.values())
+        pythons = _choose_pythons(wanted, [one.info.python for one in found.values()])
+        made = [_recipe(spec, python, leases) for spec, python in zip(wanted, pythons, strict=True)]
+        dates = [as_of(release.date) if (release := _release_of(spec)) else None for spec in wanted]
+        for index, recipe, choice in zip(
+            managed, made, wishes.choose(wanted, made, dates, leases), strict=True
+        ):
+            found[index] = _built(managed[index], recipe, choice, leases)
+    return [_target(spec, found[index], tools, leases) for index, spec in enumerate(specs)]

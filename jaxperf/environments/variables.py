@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from jaxperf.files import cache_dir, digest, locked
+from jaxperf.probe.identity import INSTALLED, TOOLS
 from jaxperf.progress import log
 
 _SKEWING = ("JAX_", "XLA_", "PJRT_", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE")
@@ -54,7 +55,11 @@ def process_variables(
     skewing = {name for name in os.environ if name.startswith(_SKEWING)}
     if ignored := tuple(sorted(name for name in skewing if name not in chosen and os.environ[name])):
         _say_ignored(ignored)
-    inherited = {name: value for name, value in os.environ.items() if name not in {*skewing, "PYTHONHOME"}}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in {*skewing, "PYTHONHOME", INSTALLED, TOOLS}
+    }
     ours = {
         "JAX_PLATFORMS": "cuda" if device == "gpu" else "cpu",
         "JAXPERF_SIZE": size,

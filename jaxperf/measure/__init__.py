@@ -1,1 +1,1 @@
-"""Driving workers: rounds, paired comparisons and sweeps."""
+"""Runs trials: workers, rounds, stopping rules and verdicts."""

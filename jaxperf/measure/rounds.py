@@ -1,39 +1,28 @@
 """A round: fresh workers for every side, taking short turns at each benchmark."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from jaxperf.measure.suite import Case
-from jaxperf.measure.worker import Crew, Reply, Side, ask_once
-from jaxperf.progress import status
+from jaxperf.measure.agreement import disagreement
+from jaxperf.measure.efforts import Effort, Progress
+from jaxperf.measure.worker import Crew, Side
+from jaxperf.probe.protocol import Facts, Reply, Request
 from jaxperf.records.model import Reading
 from jaxperf.redact import public
+from jaxperf.stats.watch import watch_of
+from jaxperf.suites.case import Case
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How long each side samples one benchmark in one round."""
-
-    seconds: float = 0.06
-    min_turns: int = 4
-    slow_seconds: float = 0.4
-    """Slow calls stop here, even short of `min_turns`."""
-
-    def is_enough(self, turns: int, seconds_per_side: float) -> bool:
-        balanced = turns % 2 == 0 and turns >= self.min_turns and seconds_per_side >= self.seconds
-        return balanced or seconds_per_side >= self.slow_seconds
-
-
-@dataclass
 class Outcome:
-    """One benchmark in one round. The lists have an entry for each side."""
+    """One benchmark in one round."""
 
-    case: Case
-    readings: list[Reading]
+    readings: tuple[Reading, ...]
+    """One for each side."""
     seconds: float
-    facts: list[dict[str, Any]] = field(default_factory=list)
+    printed: tuple[str, ...] = ()
+    """The last of what each side printed, for a program whose output is shown."""
 
 
 def turn_order(sides: list[int], round_number: int, turn: int) -> list[int]:
@@ -48,89 +37,149 @@ def _trouble(reply: Reply) -> Reading | None:
         return Reading(status="failed", reason=public(reply["failed"]))
     if "skipped" in reply:
         return Reading(status="skipped", reason=public(reply["skipped"]))
-    if not math.isfinite(reply.get("value", 0)):
-        return Reading(status="skipped", reason=f"it returned {reply['value']}")
+    if "turn" in reply and not math.isfinite(value := reply["turn"]["value"]):
+        return Reading(status="skipped", reason=f"it returned {value}", finite=False)
     return None
 
 
-class Rounds:
-    def __init__(self, sides: Sequence[Side], effort: Effort, needs_all: bool) -> None:
-        """With `needs_all`, a benchmark that one side cannot run is not sampled on the others."""
-        self._sides = list(sides)
-        self._effort = effort
-        self._needs_all = needs_all
-        self._caches: dict[tuple[int, str], Reading | None] = {}
-        self._checked: set[str] = set()
-        """Benchmarks whose result every side has checked, so that later rounds need not."""
-        self._number = 0
+class _Sitting:
+    """One benchmark on the workers of one round."""
 
-    def _write_caches(self, case: Case) -> dict[int, Reading]:
-        """As under asv, `setup_cache` runs once for each side, in a process of its own."""
-        if not case.cache_key:
-            return {}
-        for index, side in enumerate(self._sides):
-            if (index, case.cache_key) not in self._caches:
-                reply = ask_once(side, case.timeout, "setup_cache", address=case.address)
-                self._caches[index, case.cache_key] = _trouble(reply)
-        return {
-            index: trouble
-            for (index, key), trouble in self._caches.items()
-            if key == case.cache_key and trouble
-        }
+    def __init__(self, crew: Crew, case: Case, sides: int, troubles: dict[int, Reading]) -> None:
+        self._crew, self._case, self.troubles = crew, case, troubles
+        self._progress = [Progress() for _ in range(sides)]
+        self._facts: dict[int, Facts] = {}
+        self._once: set[int] = set()
+        self.seconds = 0.0
 
-    def _measure(self, crew: Crew, case: Case, followed: bool) -> Outcome:
-        everyone = range(len(self._sides))
-        troubles = self._write_caches(case)
-        samples: list[list[float]] = [[] for _ in everyone]
+    @property
+    def _able(self) -> list[int]:
+        return [index for index in range(len(self._progress)) if index not in self.troubles]
 
-        def able() -> list[int]:
-            return [index for index in everyone if index not in troubles]
+    def _note_troubles(self, replies: Mapping[int, Reply]) -> None:
+        """The replies are to one request, so those that came show how long it should take."""
+        finished = [reply["seconds"] for reply in replies.values() if not _trouble(reply)]
+        for index, reply in replies.items():
+            if trouble := _trouble(reply):
+                overran = (reply["limit"], max(finished)) if "limit" in reply and finished else None
+                self.troubles.setdefault(index, replace(trouble, overran=overran))
 
-        def ask(indices: list[int], do: str, **arguments: Any) -> dict[int, Reply]:
-            replies = crew.ask(indices, case.timeout, do, **arguments)
-            for index, reply in replies.items():
-                if trouble := _trouble(reply):
-                    troubles.setdefault(index, trouble)
-            return replies
+    def _ask_together(self, sides: Iterable[int], request: Request) -> dict[int, Reply]:
+        replies = self._crew.ask(sides, self._case.timeout, request)
+        self._note_troubles(replies)
+        self.seconds += max((reply["seconds"] for reply in replies.values()), default=0.0)
+        return replies
 
-        address = case.address | {"checked": case.name in self._checked}
-        loaded = ask(able(), "load", address=address, fresh=case.group == case.name)
-        if not troubles:
-            self._checked.add(case.name)
-        turns, sampling, core = 0, 0.0, None
-        while able() and not (troubles and self._needs_all):
-            for index in turn_order(able(), self._number, turns):
+    def load(self, checked: bool) -> None:
+        replies = self._ask_together(
+            self._able, {"do": "load", "address": {**self._case.address, "checked": checked}}
+        )
+        self._once = {index for index, reply in replies.items() if reply.get("once")}
+
+    def sample(self, effort: Effort, round_number: int, needs_all: bool) -> None:
+        """Even where a side is in trouble the others take one turn, which shows that they can."""
+        core, turn = None, 0
+        while able := self._able:
+            calls = None if self._once else effort.next_calls([self._progress[index] for index in able])
+            replies = {}
+            for index in turn_order(able, round_number, turn):
                 # Cores slow down one at a time, and a process tends to stay on its own. So each side
                 # starts its turn where the last one ended.
-                reply = ask([index], "sample", core=core)[index]
+                request: Request = {"do": "sample", "core": core, "calls": calls}
+                reply = replies[index] = self._crew.ask([index], self._case.timeout, request)[index]
                 core = reply.get("core")
-                sampling += reply["seconds"]
-                if index not in troubles:
-                    samples[index].append(float(f"{reply['value']:.6g}") if not case.once else reply["value"])
-            turns += 1
-            if case.once or self._effort.is_enough(turns, sampling / max(1, len(able()))):
-                break
-        finished = ask([index for index in loaded if crew.alive(index)], "finish")
-        facts = [finished.get(index, {}) for index in everyone]
-        for index in everyone:
-            # After a failure the process may be in any state.
-            if not followed or (index in troubles and troubles[index].status == "failed"):
-                facts[index]["output"] = crew.dismiss(index)
-        unsampled = Reading(status="skipped")
-        readings = [
-            troubles.get(i) or (Reading(tuple(samples[i])) if samples[i] else unsampled) for i in everyone
-        ]
-        return Outcome(
-            case, readings, sampling + max((r["seconds"] for r in loaded.values()), default=0), facts
+                self.seconds += reply["seconds"]
+                self._progress[index].seconds += reply["seconds"]
+                if not _trouble(reply):
+                    self._progress[index].turns.append(reply["turn"])
+                    self._progress[index].calls += calls or 0
+            self._note_troubles(replies)
+            turn += 1
+            sampled = [self._progress[index] for index in self._able]
+            if self._once or (self.troubles and needs_all) or not sampled or effort.is_enough(sampled):
+                return
+
+    def finish(self) -> None:
+        alive = [index for index in range(len(self._progress)) if self._crew.alive(index)]
+        self._facts = {
+            i: reply.get("facts", {}) for i, reply in self._ask_together(alive, {"do": "finish"}).items()
+        }
+
+    @property
+    def shows_output(self) -> bool:
+        return any(facts.get("shows_output") for facts in self._facts.values())
+
+    def reading(self, index: int) -> Reading:
+        if index in self.troubles:
+            return self.troubles[index]
+        turns, facts = self._progress[index].turns, self._facts.get(index, {})
+        notes = facts.get("notes", [])
+        if index and (difference := disagreement(self._facts.get(0, {}).get("values"), facts.get("values"))):
+            notes = [*notes, difference]
+        watch = watch_of(turns) if "batches" in turns[0] else None
+        if self._case.growth_over:
+            if not watch:
+                return Reading(status="skipped", reason="it is called only once in a process")
+            return Reading((watch.retained,), once=True)
+        once = index in self._once
+        samples = tuple(turn["value"] if once else float(f"{turn['value']:.6g}") for turn in turns)
+        return Reading(
+            samples,
+            notes=tuple(notes),
+            once=once,
+            finite=facts.get("finite", True),
+            whole=turns[0].get("whole"),
+            watch=watch,
         )
 
-    def run(self, cases: Sequence[Case], heading: str) -> Iterator[Outcome]:
-        groups: dict[str, list[Case]] = {}
-        for case in cases:
-            groups.setdefault(case.group, []).append(case)
+
+class Rounds:
+    def __init__(self, sides: Sequence[Side], needs_all: bool) -> None:
+        """With `needs_all`, a benchmark that one side cannot run is hardly sampled on the others."""
+        self._sides, self._needs_all = sides, needs_all
+        self._caches: dict[str, dict[int, Reading]] = {}
+        self._checked: set[str] = set()
+        """Benchmarks whose result every side has checked, so that later rounds need not."""
+
+    def _write_caches(self, case: Case) -> dict[int, Reading]:
+        """As under asv, `setup_cache` runs once for each side, in a process of its own. Returns what went wrong."""
+        if case.cache_key and case.cache_key not in self._caches:
+            troubles = {}
+            for index, side in enumerate(self._sides):
+                with Crew([side]) as crew:
+                    if trouble := _trouble(
+                        crew.ask([0], case.timeout, {"do": "setup_cache", "address": case.address})[0]
+                    ):
+                        troubles[index] = trouble
+            self._caches[case.cache_key] = troubles
+        return dict(self._caches.get(case.cache_key or "", {}))
+
+    def _measure(self, crew: Crew, case: Case, effort: Effort, number: int, is_last: bool) -> Outcome:
+        everyone = range(len(self._sides))
+        sitting = _Sitting(crew, case, len(everyone), self._write_caches(case))
+        sitting.load(case.name in self._checked)
+        if not sitting.troubles:
+            self._checked.add(case.name)
+        sitting.sample(effort, number, self._needs_all)
+        sitting.finish()
+        readings = tuple(map(sitting.reading, everyone))
+        # After a failure the process may be in any state.
+        printed = tuple(
+            crew.dismiss(i) if is_last or readings[i].status == "failed" else "" for i in everyone
+        )
+        return Outcome(readings, sitting.seconds, printed if sitting.shows_output else ())
+
+    def run(
+        self,
+        work: Sequence[tuple[Case, Effort]],
+        number: int,
+        on_start: Callable[[Case], None] = lambda case: None,
+    ) -> Iterator[tuple[Case, Outcome]]:
+        groups: dict[str, list[tuple[Case, Effort]]] = {}
+        for case, effort in work:
+            groups.setdefault(case.group, []).append((case, effort))
         for group in groups.values():
             with Crew(self._sides) as crew:
-                for case in group:
-                    status(f"{heading}: {case.name}")
-                    yield self._measure(crew, case, followed=case is not group[-1])
-        self._number += 1
+                for case, effort in group:
+                    on_start(case)
+                    yield case, self._measure(crew, case, effort, number, is_last=case is group[-1][0])

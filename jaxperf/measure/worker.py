@@ -1,4 +1,4 @@
-"""Our end of a worker process. `Worker` and `Side` are the seam where tests put in a simulated machine."""
+"""Our end of a worker process. `Link` and `Side` are the seam where tests put in a simulated machine."""
 
 import json
 import os
@@ -7,22 +7,26 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Protocol
 
+from jaxperf import deadline
 from jaxperf.environments.targets import Target
+from jaxperf.probe.protocol import Reply, Request
 from jaxperf.processes import ProcessGroup
 from jaxperf.records.model import TargetInfo
-
-Reply = dict[str, Any]
 
 _OUTPUT_KEPT = 4000
 
 
-class Worker(Protocol):
+class Link(Protocol):
+    """The line to one worker."""
+
     alive: bool
 
-    def send(self, do: str, **arguments: Any) -> None: ...
+    def send(self, request: Request) -> None: ...
 
     def receive(self, timeout: float) -> Reply:
         """The reply, with the `seconds` that it took. A crash or a time-out is a reply with `failed`."""
@@ -35,11 +39,16 @@ class Side(Protocol):
     @property
     def info(self) -> TargetInfo: ...
 
-    def start(self) -> Worker: ...
+    @property
+    def installed(self) -> Collection[str]:
+        """The top-level modules of the libraries under test, which no file of the user's may hide."""
+
+    def start(self) -> Link: ...
 
 
-class ProcessWorker:
-    def __init__(self, target: Target) -> None:
+class ProcessLink:
+    def __init__(self, target: Target, root: Path) -> None:
+        self._root = str(root)
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
         try:
@@ -74,16 +83,19 @@ class ProcessWorker:
             while chunk := stream.read(1 << 16):
                 self._output = (self._output + chunk)[-_OUTPUT_KEPT:]
 
-    def send(self, do: str, **arguments: Any) -> None:
+    def send(self, request: Request) -> None:
         self._sent = time.monotonic()
+        if "address" in request:
+            request = {**request, "address": {**request["address"], "root": self._root}}
         try:
-            os.write(self._requests, json.dumps({"do": do, **arguments}).encode() + b"\n")
+            os.write(self._requests, json.dumps(request).encode() + b"\n")
         except BrokenPipeError:
             return  # `receive` says how it died.
 
     def _read_reply(self, timeout: float) -> Reply:
         line = bytearray()
         while not line.endswith(b"\n"):
+            deadline.remaining()
             # Short waits, because a child of the benchmark can hold the pipe open after a crash.
             if select.select([self._replies], [], [], 0.25)[0]:
                 if not (chunk := os.read(self._replies, 1 << 20)):
@@ -93,7 +105,10 @@ class ProcessWorker:
                 return self._died()
             elif time.monotonic() - self._sent > timeout:
                 self.close()
-                return {"failed": f"it ran past the time limit of {timeout:g} s; --timeout raises the limit"}
+                return {
+                    "failed": f"it ran past the time limit of {timeout:g} s; --timeout raises the limit",
+                    "limit": timeout,
+                }
         reply: Reply = json.loads(line)
         return reply
 
@@ -114,7 +129,9 @@ class ProcessWorker:
         }
 
     def receive(self, timeout: float) -> Reply:
-        return self._read_reply(timeout) | {"seconds": time.monotonic() - self._sent}
+        reply = self._read_reply(timeout)
+        reply.setdefault("seconds", time.monotonic() - self._sent)
+        return reply
 
     def close(self) -> str:
         if self.alive:
@@ -129,38 +146,36 @@ class ProcessWorker:
 @dataclass(frozen=True)
 class ProcessSide:
     target: Target
+    root: Path
+    """The suite's folder on this machine."""
+
+    @property
+    def installed(self) -> Collection[str]:
+        return self.target.installed
 
     @property
     def info(self) -> TargetInfo:
         return self.target.info
 
-    def start(self) -> Worker:
-        return ProcessWorker(self.target)
-
-
-def ask_once(side: Side, timeout: float, do: str, **arguments: Any) -> Reply:
-    """One request to a process of its own."""
-    worker = side.start()
-    try:
-        worker.send(do, **arguments)
-        return worker.receive(timeout)
-    finally:
-        worker.close()
+    def start(self) -> Link:
+        return ProcessLink(self.target, self.root)
 
 
 class Crew:
     """A worker for each side, started when first needed and again after a crash."""
 
-    def __init__(self, sides: list[Side]) -> None:
+    def __init__(self, sides: Sequence[Side]) -> None:
         self._sides = sides
-        self._workers: dict[int, Worker] = {}
+        self._workers: dict[int, Link] = {}
 
-    def ask(self, indices: list[int], timeout: float, do: str, **arguments: Any) -> dict[int, Reply]:
+    def ask(self, sides: Iterable[int], timeout: float, request: Request) -> dict[int, Reply]:
         """Ask these sides at once."""
+        deadline.remaining()
+        indices = list(sides)
         for index in indices:
             if not self.alive(index):
                 self._workers[index] = self._sides[index].start()
-            self._workers[index].send(do, **arguments)
+            self._workers[index].send(request)
         # They share the cores, so each may take that much longer.
         return {index: self._workers[index].receive(timeout * max(1, len(indices) / 2)) for index in indices}
 

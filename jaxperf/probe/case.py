@@ -2,11 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+from jaxperf.probe.protocol import Address, Facts, Turn
+from jaxperf.probe.timeline import Timeline
 
 
 class Skipped(Exception):
     pass
+
+
+class Failed(Exception):
+    """A failure that is already put into words for the user."""
 
 
 @dataclass(frozen=True)
@@ -14,24 +21,43 @@ class Subject:
     """The code under a benchmark, for `explain` to take apart."""
 
     run: Callable[..., Any]
-    arguments: Callable[[], tuple[Any, ...]]
+    arguments: Callable[[], tuple[Any, ...]] = tuple
     """Called before every call, outside the timing."""
 
 
-class Case:
-    always_warm = False
-    """It fills every cache that it reads before it is measured, so earlier benchmarks cannot sway it."""
+class Runner:
+    """Runs one benchmark in this process."""
+
+    once = False
+    """A process gives only one sample of it. It is read after `load`."""
 
     def load(self) -> None:
-        """Do what is not timed. Both sides load at once."""
+        """Do what is not timed. Both sides load at the same time."""
 
-    def sample(self) -> float:
+    def sample(self, calls: int | None) -> Turn:
+        """Take one turn: of a few milliseconds, or of exactly `calls` calls."""
         raise NotImplementedError
 
-    def finish(self) -> dict[str, Any]:
-        """Tidy up, and return `notes` for the user and the `values` that were computed."""
+    def finish(self) -> Facts:
         return {}
 
     def subject(self) -> Subject:
         """Used in place of `load`."""
         raise NotImplementedError
+
+
+class Stage(Protocol):
+    """Where a form runs the user's program, and hands over each timed part as the program reaches it."""
+
+    address: Address
+    """The row that is wanted now."""
+    timeline: Timeline
+
+    def offer(self, runner: Runner) -> None:
+        """Let the wanted row be measured. The program stands still until that is done."""
+
+    def advance(self, problem: BaseException | None = None) -> None:
+        """Close the wanted row, and wait until `address` names the next one.
+
+        The worker does this when `Form.play` ends. A form calls it only to go on with the same program.
+        """

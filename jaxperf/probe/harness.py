@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import jax
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from jaxperf.probe import fingerprint, identity, runtime
+from jaxperf.probe import fingerprint, identity, runtime, waiting
 from jaxperf.probe.timing import Sampler
 from jaxperf.workloads import Workload
 
@@ -80,12 +80,12 @@ class Timed(Benchmark):
             result = workload.run_once()
             if not self._checked:
                 workload.check(result)
-            self._workload, self._sampler = workload, Sampler()
+            self._workload, self._sampler = workload, Sampler(self._time_calls)
 
     def _time_calls(self, calls: int) -> float:
         assert self._workload
         run, args, fresh_args = self._workload.run, self._workload.args, self._workload.fresh_args
-        block = runtime.block if self._workload.asynchronous else id
+        block = waiting.block if self._workload.asynchronous else id
         total = 0.0
         for batch in [1] * calls if fresh_args else [calls]:
             if fresh_args:
@@ -97,7 +97,7 @@ class Timed(Benchmark):
         return total
 
     def time_call(self, *params: Any) -> None:
-        self._clock += self._sampler.sample(self._time_calls)
+        self._clock += self._sampler.turn()["value"]
 
     def timer(self) -> float:
         """asv would time a microsecond call alone. This clock moves on by one call's share of a batch."""
@@ -118,7 +118,7 @@ class Counted(Benchmark):
         workload.verify()
         args = workload.fresh_args() if workload.fresh_args else workload.args
         with _skipping():
-            return self.count(lambda: runtime.block(workload.run(*args)), workload)
+            return self.count(lambda: waiting.block(workload.run(*args)), workload)
 
 
 class PeakMemory(Benchmark):

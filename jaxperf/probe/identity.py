@@ -1,13 +1,35 @@
-"""Checks that this process loaded the jax, jaxlib and device that were asked for."""
+"""Sees that this process loads the jax, jaxlib, device and libraries that were asked for."""
 
 import json
 import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 
 EXPECTED = "JAXPERF_EXPECT"
+INSTALLED = "JAXPERF_INSTALLED"
+TOOLS = "JAXPERF_TOOLS"
 
 
 class WrongTarget(RuntimeError):
     pass
+
+
+class _InstalledFirst:
+    """A benchmark often lies beside its library's source, which would hide the revision under test."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
+
+def arrange_imports() -> None:
+    """Libraries under test come before everything else, and the tools that a form borrows come last."""
+    if folders := json.loads(os.environ.get(INSTALLED, "{}")):
+        sys.meta_path.insert(0, _InstalledFirst(folders))
+    if tools := os.environ.get(TOOLS):
+        sys.path.append(tools)
 
 
 def verify() -> None:

@@ -4,12 +4,14 @@ import cProfile
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxperf.probe import runtime, subjects
-from jaxperf.probe.case import Case, Subject
+from jaxperf.probe import runtime, subjects, waiting
+from jaxperf.probe.case import Subject
+from jaxperf.probe.protocol import CompilerTexts, Cost, Reply
+
+_OURS = str(Path(__file__).parents[1]) + "/probe/", str(Path(__file__).parents[1]) + "/forms/"
 
 
 def _function_name(code: Any) -> str:
@@ -19,24 +21,24 @@ def _function_name(code: Any) -> str:
     return f"{Path(path).name if path.startswith('/') else path}:{code.co_name}"
 
 
-def _profile(subject: Subject, first_call: bool) -> dict[str, dict[str, float]]:
+def _profile(subject: Subject, first_call: bool) -> dict[str, Cost]:
     profiler = cProfile.Profile(time.thread_time, builtins=False)
     deadline, repeats = time.perf_counter() + 0.5, 0
     while not repeats or (time.perf_counter() < deadline and repeats < 200 and not first_call):
         args = subject.arguments()
         with profiler:
-            runtime.block(subject.run(*args))
+            waiting.block(subject.run(*args))
         repeats += 1
-    functions: dict[str, dict[str, float]] = {}
+    functions: dict[str, Cost] = {}
     for entry in profiler.getstats():
-        if not isinstance(entry.code, str) and "/jaxperf/probe/" not in entry.code.co_filename:
+        if not isinstance(entry.code, str) and not entry.code.co_filename.startswith(_OURS):
             totals = functions.setdefault(_function_name(entry.code), {"calls": 0, "seconds": 0})
             totals["calls"] += entry.callcount / repeats
             totals["seconds"] += entry.totaltime / repeats
     return functions
 
 
-def _compiler_texts(jitted: Any, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+def _compiler_texts(jitted: Any, args: tuple[Any, ...], options: dict[str, Any]) -> CompilerTexts:
     import jax
 
     lowered = jitted.lower(*args, **options)
@@ -56,33 +58,31 @@ def _write_trace(subject: Subject, destination: Path) -> None:
     args = subject.arguments()
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
-            runtime.block(subject.run(*args))
+            subjects.call(subject, args)
         shutil.copyfile(next(Path(folder).rglob("*.trace.json.gz")), destination)
 
 
-def inspect_subject(open_case: Callable[[], Case], first_call: bool, trace_file: Path) -> dict[str, Any]:
+def read_profile(subject: Subject, first_call: bool, trace_file: Path) -> Reply:
     """The profile and the trace, of a first call or a steady one."""
-    subject = open_case().subject()
     if not first_call:
-        subjects.call(subject)
-    found: dict[str, Any] = {"profile": _profile(subject, first_call)}
+        subjects.call(subject, subject.arguments())
+    reply: Reply = {"profile": _profile(subject, first_call)}
     try:
         if first_call:
             runtime.clear_caches()
         _write_trace(subject, trace_file)
     except Exception as error:
-        found["trace_problem"] = f"{type(error).__name__}: {error}"
-    return found
+        reply["trace_problem"] = f"{type(error).__name__}: {error}"
+    return reply
 
 
-def read_compiled(open_case: Callable[[], Case]) -> dict[str, Any]:
-    """The compiler's texts for the jitted call that takes longest. In a process of its own: it patches jit."""
-    watch = subjects.JitWatch()
-    subject = open_case().subject()
-    subjects.call(subject)
-    watch.forget()
-    subjects.call(subject)
+def read_compiled(subject: Subject, watch: subjects.JitWatch) -> Reply:
+    """The compiler's texts for the jitted call that takes longest, among those that the benchmark times."""
+    for _ in range(2):
+        arguments = subject.arguments()
+        watch.forget()
+        subjects.call(subject, arguments)
     watch.stop()
     if subjects.is_jitted(subject.run):
-        return _compiler_texts(subject.run, subject.arguments(), {})
-    return _compiler_texts(*watch.longest) if watch.longest else {}
+        return {"texts": _compiler_texts(subject.run, subject.arguments(), {})}
+    return {"texts": _compiler_texts(*watch.longest)} if watch.longest else {}

@@ -2,12 +2,14 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
-from jaxperf.probe import identity, runtime, subjects
-from jaxperf.probe.case import Case, Skipped, Subject
+from jaxperf.probe import identity, runtime, subjects, waiting
+from jaxperf.probe.case import Runner, Skipped, Subject
+from jaxperf.probe.protocol import Turn
 from jaxperf.probe.timeline import Timeline, covered
 from jaxperf.probe.timing import garbage_collector_off
 
@@ -15,8 +17,10 @@ _STAGES = ("trace", "lower", "compile")
 # Dispatching one operation takes microseconds. A longer stretch with no Python call is a kernel at work.
 _NATIVE_SECONDS = 100e-6
 
+Measure = Callable[[], dict[str, float]]
 
-def _repeated(measure: Callable[[], dict[str, float]], seconds: float = 0.15) -> dict[str, float]:
+
+def _least(measure: Measure, seconds: float = 0.15) -> dict[str, float]:
     """The least of each value: without the other side taking turns, noise does not cancel, and only adds."""
     deadline = time.perf_counter() + seconds
     with garbage_collector_off():
@@ -27,43 +31,45 @@ def _repeated(measure: Callable[[], dict[str, float]], seconds: float = 0.15) ->
 
 
 def _seconds(function: Callable[..., Any], *args: Any) -> float:
-    started = time.perf_counter()
-    runtime.block(function(*args))
-    return time.perf_counter() - started
+    return subjects.call(Subject(function), args)
 
 
-class _Phases:
-    def __init__(self, open_case: Callable[[], Case], timeline: Timeline) -> None:
-        self._open_case = open_case
-        self._timeline = timeline
+class Phases:
+    """All phases of one subject. A process is cold only once, so they are measured together."""
 
-    def _split(self, action: Callable[[], object]) -> dict[str, float]:
-        compiled = self._timeline.compilations()
-        started = time.perf_counter()
-        action()
-        seconds = self._timeline.split(started, time.perf_counter())
-        return seconds | {"recompilations": self._timeline.compilations() - compiled}
+    def __init__(self, subject: Subject, timeline: Timeline, mean_of: int = 0) -> None:
+        self._subject, self._timeline, self._mean_of = subject, timeline, mean_of
+        self._leftovers: waiting.Leftovers | None = None
+
+    def _repeated(self, measure: Measure, seconds: float) -> dict[str, float]:
+        if not self._mean_of:
+            return _least(measure, seconds)
+        runs = [measure() for _ in range(self._mean_of)]
+        return {name: fmean(run[name] for run in runs) for name in runs[0]}
+
+    def _timed_call(self) -> dict[str, float]:
+        """One call, split. Its arguments are made first: what the benchmark does not time explains nothing."""
+        arguments = self._subject.arguments()
+        if self._leftovers:
+            self._leftovers.skip()
+        compiled, busy, started = self._timeline.compilations(), time.thread_time(), time.perf_counter()
+        returned = subjects.call(self._subject, arguments)
+        busy = time.thread_time() - busy
+        seconds = self._timeline.split(started, started + returned)
+        busy -= returned - seconds["rest"]
+        seconds["rest"] += self._leftovers.seconds(returned) if self._leftovers else 0.0
+        return seconds | {"recompilations": self._timeline.compilations() - compiled, "busy": busy}
 
     @cached_property
-    def cold(self) -> dict[str, float]:
-        def first_use() -> None:
-            self.subject: Subject = self._open_case().subject()
-            subjects.call(self.subject)
-
-        seconds = self._split(first_use)
+    def _cold(self) -> dict[str, float]:
+        seconds = self._timed_call()
+        imports = self._timeline.split(0, time.perf_counter())["import"]
         identity.verify()
-        return seconds | {"memory": runtime.peak_memory()}
-
-    def _steady_call(self) -> dict[str, float]:
-        args = self.subject.arguments()
-        busy_before = time.thread_time()
-        seconds = self._split(lambda: subjects.call(Subject(self.subject.run, lambda: args)))
-        staging = sum(seconds[stage] for stage in ("import", *_STAGES))
-        return seconds | {"busy": time.thread_time() - busy_before - staging}
+        return seconds | {"import": imports, "memory": runtime.peak_memory()}
 
     def _native_time(self) -> dict[str, float]:
         """This thread's time in kernels. By its CPU clock, so that being descheduled does not count."""
-        args = self.subject.arguments()
+        arguments = self._subject.arguments()
         stretches: list[tuple[float, float]] = []
         started, last = time.perf_counter(), time.thread_time()
 
@@ -76,9 +82,10 @@ class _Phases:
 
         sys.setprofile(on_event)
         try:
-            subjects.call(Subject(self.subject.run, lambda: args))
+            subjects.call(self._subject, arguments)
         finally:
             sys.setprofile(None)
+        waiting.wait_for_devices()
         staging = [span for spans in self._timeline.spans.values() for span in spans if span[1] > started]
         return {"seconds": sum(length - covered(staging, end - length, end) for end, length in stretches)}
 
@@ -86,59 +93,69 @@ class _Phases:
         """The time of a jitted function with the same inputs and as many outputs, which computes nothing."""
         import jax
 
-        make, arrays = subjects.under_jit(self.subject)
+        make, arrays = subjects.under_jit(self._subject)
         outputs = jax.eval_shape(make(), *arrays)
         empty = jax.jit(lambda *_: jax.tree_util.tree_map(lambda _: 0, outputs), keep_unused=True)
         _seconds(empty, *arrays)
-        return _repeated(lambda: {"seconds": _seconds(empty, *arrays)}, 0.03)["seconds"]
+        return _least(lambda: {"seconds": _seconds(empty, *arrays)}, 0.03)["seconds"]
 
     @cached_property
-    def steady(self) -> dict[str, float]:
-        _ = self.cold
+    def _steady(self) -> dict[str, float]:
         runtime.settle_allocator()
-        seconds = _repeated(self._steady_call)
-        if subjects.is_jitted(self.subject.run) and not seconds["recompilations"]:
+        self._leftovers = waiting.Leftovers()
+        seconds = self._repeated(self._timed_call, 0.15)
+        if subjects.is_jitted(self._subject.run) and not seconds["recompilations"]:
             dispatch = self._jit_overhead()
         else:
-            dispatch = seconds["busy"] - _repeated(self._native_time, 0.1)["seconds"]
+            dispatch = seconds["busy"] - self._repeated(self._native_time, 0.1)["seconds"]
         dispatch = min(max(dispatch, 0.0), seconds["rest"])
         return seconds | {"dispatch": dispatch, "execute": seconds["rest"] - dispatch}
 
     @cached_property
-    def jitted(self) -> dict[str, float]:
+    def _jitted(self) -> dict[str, float] | Skipped:
         import jax
 
-        _ = self.cold
-        if subjects.is_jitted(self.subject.run):
-            raise Skipped("it is jitted already")
-        make, arrays = subjects.under_jit(self.subject)
+        if subjects.is_jitted(self._subject.run):
+            return Skipped("it is jitted already")
+        make, arrays = subjects.under_jit(self._subject)
         try:
             if not arrays:
                 raise TypeError("it takes no arrays")
-            tracing = _repeated(lambda: {"seconds": _seconds(jax.make_jaxpr(make()), *arrays)})
+            tracing = _least(lambda: {"seconds": _seconds(jax.make_jaxpr(make()), *arrays)})
             _seconds(compiled := jax.jit(make()), *arrays)
         except Exception as error:
-            raise Skipped(f"it cannot be jitted: {str(error).splitlines()[0][:150]}") from None
-        running = _repeated(lambda: {"seconds": _seconds(compiled, *arrays)})
+            return Skipped(f"it cannot be jitted: {str(error).splitlines()[0][:150]}")
+        running = _least(lambda: {"seconds": _seconds(compiled, *arrays)})
         return {"jit trace": tracing["seconds"], "jit run": running["seconds"]}
 
-    def value(self, phase: str) -> float:
-        if phase in ("import", "memory"):
-            return self.cold[phase]
+    def _value(self, phase: str) -> float | Exception:
+        if phase in ("import", "memory", *_STAGES):
+            return self._cold[phase]
         if phase.startswith("jit "):
-            return self.jitted[phase]
-        if phase.endswith(" again"):
-            return self.steady[phase.removesuffix(" again")]
-        return self.cold[phase] if phase in _STAGES else self.steady[phase]
+            return self._jitted if isinstance(self._jitted, Skipped) else self._jitted[phase]
+        return self._steady[phase.removesuffix(" again")]
+
+    def measure(self, phases: Sequence[str]) -> dict[str, float | Exception]:
+        _ = self._cold
+        values: dict[str, float | Exception] = {}
+        problem = None
+        for phase in phases:
+            try:
+                values[phase] = problem if problem and phase not in self._cold else self._value(phase)
+            except Exception as error:  # Code that runs only once still has its first call's phases.
+                values[phase] = problem = error
+        return values
 
 
-class PhaseCase(Case):
-    _measured: _Phases | None = None
-    """A process is cold only once, so all phases share one measurement."""
+class PhaseRunner(Runner):
+    """Gives one of the phases that this process has measured."""
 
-    def __init__(self, phase: str, open_case: Callable[[], Case], timeline: Timeline) -> None:
-        self._phase = phase
-        self._phases = PhaseCase._measured = PhaseCase._measured or _Phases(open_case, timeline)
+    once = True
 
-    def sample(self) -> float:
-        return self._phases.value(self._phase)
+    def __init__(self, value: float | Exception) -> None:
+        self._value = value
+
+    def sample(self, calls: int | None) -> Turn:
+        if isinstance(self._value, Exception):
+            raise self._value
+        return {"value": self._value}

@@ -1,56 +1,13 @@
-"""Waiting for JAX, and the state of this process. JAX is touched only once the user's code has imported it."""
+"""The state of this process. JAX is touched only once the user's code has imported it."""
 
-import dataclasses
 import gc
 import os
 import resource
 import sys
-from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 _BACKENDS = "jax._src.xla_bridge"
-_PLAIN = (int, float, complex, str, bytes, type(None), type)
-
-
-def block(result: Any, depth: int = 0) -> None:
-    """Wait for every array in a result, also inside objects that are not pytrees."""
-    # An array first: flattening would add microseconds that vary by release.
-    if (wait := getattr(result, "block_until_ready", None)) and not isinstance(result, type):
-        wait()
-    elif isinstance(result, (list, tuple)):
-        for item in result:
-            block(item, depth)
-    elif isinstance(result, dict):
-        for item in result.values():
-            block(item, depth)
-    elif not isinstance(result, _PLAIN) and depth < 4 and (jax := sys.modules.get("jax")):
-        leaves = jax.tree_util.tree_leaves(result)
-        if len(leaves) != 1 or leaves[0] is not result:
-            block(leaves, depth + 1)
-        elif dataclasses.is_dataclass(result):
-            block([getattr(result, field.name, None) for field in dataclasses.fields(result)], depth + 1)
-        elif type(result).__name__ == "generator":
-            block(list(result), depth + 1)
-        elif not callable(result) and not type(result).__module__.startswith(("jax.", "jaxlib.", "builtins")):
-            block(getattr(result, "__dict__", None), depth + 1)
-
-
-def drain() -> None:
-    """Wait for work that was dispatched and never blocked on, which would run into the other side's turn."""
-    if jax := sys.modules.get("jax"):
-        marker, operand = _marker(jax)
-        marker(operand).block_until_ready()
-
-
-@cache
-def _marker(jax: Any) -> tuple[Callable[[Any], Any], Any]:
-    import numpy as np
-
-    # A device runs programs in order, but the CPU lets a cheap one jump the queue.
-    operand = jax.device_put(np.ones(4096, np.float32))
-    return jax.jit(lambda x: x * x + x).lower(operand).compile(), operand
 
 
 def current_core() -> int | None:
@@ -82,8 +39,26 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def resident_memory() -> int:
+    """The bytes that are resident now. Where the system does not say, the peak stands in."""
+    try:
+        return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()
+    except OSError:
+        return peak_memory()
+
+
+def queued_seconds() -> float:
+    """How long this process's threads have waited for a core, in all. Zero where the system does not say."""
+    nanoseconds = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError, IndexError):  # The thread may have ended.
+            nanoseconds += int(path.read_bytes().split()[1])
+    return nanoseconds / 1e9
+
+
 def clear_caches() -> None:
-    jax = sys.modules["jax"]
+    if not (jax := sys.modules.get("jax")):
+        return
     if hasattr(jax, "clear_caches"):
         jax.clear_caches()
         return

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from jaxperf.probe import runtime
+from jaxperf.probe import waiting
 from jaxperf.probe.case import Subject
 
 
@@ -13,10 +13,13 @@ def is_jitted(function: Any) -> bool:
     return "Pjit" in type(function).__name__
 
 
-def call(subject: Subject) -> None:
-    runtime.block(result := subject.run(*subject.arguments()))
+def call(subject: Subject, arguments: tuple[Any, ...]) -> float:
+    """Make one call, and wait for its result. Returns the seconds that it took."""
+    started = time.perf_counter()
+    waiting.block(result := subject.run(*arguments))
     if result is None:
-        runtime.block(sys.modules["jax"].live_arrays())
+        waiting.block_live_arrays()
+    return time.perf_counter() - started
 
 
 class JitWatch:
@@ -55,7 +58,7 @@ class JitWatch:
             if not any(
                 isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves((args, result))
             ):
-                runtime.block(result)
+                waiting.block(result)
                 if (seconds := time.perf_counter() - started) > self._seconds:
                     self.longest, self._seconds = (jitted, args, options), seconds
             return result

@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-from jaxperf.probe.asv_case import verify_before_every_run
+from jaxperf.probe.asv_internals import verify_before_every_run
 
 if __name__ == "__main__":
     verify_before_every_run()

@@ -1,168 +1,151 @@
 """The worker process: one JSON request a line on one pipe, one reply a line on another.
 
-Standard output is left to the benchmarks.
+A form runs the user's program, which calls back here when it reaches a timed part. Requests are then served
+from within that call, so the part is timed in the very state, and on the very thread, that the program gave it.
+Standard output is left to the program.
 """
 
 import faulthandler
-import gc
 import json
 import os
 import sys
-import traceback
-from functools import cached_property
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from jaxperf.probe import identity, runtime
-from jaxperf.probe.case import Case
+from jaxperf.forms import form_named
+from jaxperf.probe import failures, identity, runtime
+from jaxperf.probe.case import Runner, Skipped
+from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.probe.timeline import Timeline
-
-_DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "yaml": "pyyaml", "cv2": "opencv-python"}
-
-
-def describe(error: BaseException, root: str) -> str:
-    """The error in one line, at the deepest place in the user's own code."""
-    message = " ".join(str(error).split())[:400]
-    text = (
-        f"it called sys.exit({message})"
-        if isinstance(error, SystemExit)
-        else f"{type(error).__name__}: {message}"
-    )
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if "site-packages" not in frame.filename
-    ]
-    own = [
-        frame
-        for frame in frames
-        if frame.filename.startswith(root + os.sep) and "/probe/" not in frame.filename
-    ]
-    if own:
-        text += f" ({os.path.relpath(own[-1].filename, root)}, line {own[-1].lineno})"
-    if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("jax."):
-        package = error.name.partition(".")[0]
-        text += f". If it is a package, add --with {_DISTRIBUTIONS.get(package, package)}"
-    return text
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, requests: TextIO, replies: TextIO) -> None:
+        self.address: Address = {"form": "", "file": ""}
+        self.timeline = Timeline()
+        self._requests, self._replies = requests, replies
         self._flags = os.environ.get("XLA_FLAGS", "").split()
-        self._folder = os.getcwd()
-        self._case = Case()
-        self._snapshot: runtime.Snapshot | None = None
-        self.root = ""
+        self._received = 0.0
+        self._closing: Reply | None = None
+        """The answer to `finish`. It is held back until the program has had its chance to fail the row."""
+        self._phases: dict[str, float | Exception] = {}
+        self._jit_watch: Any = None
 
-    @cached_property
-    def _timeline(self) -> Timeline:
-        return Timeline()
+    def _receive(self) -> Request:
+        if not (line := self._requests.readline()):
+            os._exit(0)
+        self._received = time.perf_counter()
+        request: Request = json.loads(line)
+        self.address = request.get("address", self.address)
+        return request
 
-    def _open(self, address: dict[str, Any]) -> Case:
-        self.root = address["root"]
-        if address["form"] == "run":
-            from jaxperf.probe.program_case import ProgramCase
+    def _send(self, reply: Reply) -> None:
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and not stream.closed:
+                stream.flush()
+        self._replies.write(json.dumps({**reply, "seconds": time.perf_counter() - self._received}) + "\n")
 
-            return ProgramCase(address, self._timeline)
-        if address["form"] == "script":
-            from jaxperf.probe.script_case import ScriptCase
-
-            return ScriptCase(address, self._timeline)
-        from jaxperf.probe.asv_case import AsvCase
-
-        return AsvCase(address, Path(os.environ["JAXPERF_SCRATCH"]))
-
-    def identify(self) -> dict[str, Any]:
-        import jax  # noqa: F401
-
-        identity.verify()
-        return {}
-
-    def discover(self, root: str, file: str) -> dict[str, Any]:
-        from jaxperf.probe import asv_case
-
-        self.root = root
-        return {"cases": asv_case.discover(root, file)}
-
-    def setup_cache(self, address: dict[str, Any]) -> dict[str, Any]:
-        case: Any = self._open(address)
-        case.write_cache()
-        return {}
-
-    def _isolate(self) -> None:
-        """Undo what earlier benchmarks did, back to just after the suite's first module was imported."""
-        import jax  # noqa: F401
-
-        if self._snapshot:
-            self._snapshot.restore(keep_caches=self._case.always_warm)
-        else:
-            runtime.settle_allocator()
-            self._snapshot = runtime.Snapshot()
-        gc.freeze()  # So that the next collection need not walk all that survived this one.
-
-    def load(self, address: dict[str, Any], fresh: bool) -> dict[str, Any]:
-        if "phase" in address:
-            from jaxperf.probe.phases import PhaseCase
-
-            self._case = PhaseCase(address["phase"], lambda: self._open(address), self._timeline)
-            return {}
-        self._case = self._open(address)
-        if address["form"] == "asv" and not fresh:
-            self._isolate()
-        self._case.load()
-        return {}
-
-    def sample(self, core: int | None) -> dict[str, Any]:
-        runtime.move_to_core(core)
-        return {"value": self._case.sample(), "core": runtime.current_core()}
-
-    def finish(self) -> dict[str, Any]:
+    def _attempt(self, action: Callable[[], Reply]) -> Reply:
         try:
-            facts = self._case.finish()
-            if lost := [flag for flag in self._flags if flag not in os.environ.get("XLA_FLAGS", "").split()]:
-                note = f"the code replaces XLA_FLAGS, so {' '.join(lost)} may have had no effect; append to it instead"
-                facts["notes"] = [*facts.get("notes", []), note]
-            return facts
-        finally:
-            self._case = Case()
-            os.chdir(self._folder)
+            return action()
+        except BaseException as error:
+            return failures.as_reply(error, self.address.get("root", ""))
 
-    def inspect(self, address: dict[str, Any], trace_file: str) -> dict[str, Any]:
-        from jaxperf.probe.inspection import inspect_subject
+    def _prepare(self, runner: Runner) -> Reply:
+        if "purpose" not in self.address:
+            runner.load()
+        return {"once": runner.once or "purpose" in self.address}
 
-        return inspect_subject(
-            lambda: self._open(address), address.get("measure") == "first_call", Path(trace_file)
-        )
+    def _sample(self, runner: Runner, request: Request) -> Reply:
+        runtime.move_to_core(request.get("core"))
+        if self.address.get("purpose") == "phase":
+            from jaxperf.probe.phases import PhaseRunner, Phases
 
-    def compiled(self, address: dict[str, Any]) -> dict[str, Any]:
-        from jaxperf.probe.inspection import read_compiled
+            if not self._phases:
+                phases = Phases(runner.subject(), self.timeline, self.address.get("mean_of", 0))
+                self._phases = phases.measure(self.address["phases"])
+            runner = PhaseRunner(self._phases[self.address["phase"]])
+        return {"turn": runner.sample(request.get("calls")), "core": runtime.current_core()}
 
-        return read_compiled(lambda: self._open(address))
+    def _inspect(self, runner: Runner, request: Request) -> Reply:
+        from jaxperf.probe.inspection import read_compiled, read_profile
 
+        if self._jit_watch:
+            return read_compiled(runner.subject(), self._jit_watch)
+        return read_profile(runner.subject(), request["cold"], Path(request["trace_file"]))
 
-def _answer(worker: Worker, request: dict[str, Any]) -> dict[str, Any]:
-    try:
-        reply: dict[str, Any] = getattr(worker, request.pop("do"))(**request)
-    except BaseException as error:
-        if type(error).__name__ in ("Skipped", "SkipNotImplemented"):
-            return {"skipped": str(error) or "it asked to be skipped"}
-        return {
-            "failed": str(error) if isinstance(error, identity.WrongTarget) else describe(error, worker.root)
-        }
-    return reply
+    def _finish(self, runner: Runner) -> Reply:
+        facts = runner.finish()
+        if lost := [flag for flag in self._flags if flag not in os.environ.get("XLA_FLAGS", "").split()]:
+            note = f"the code replaces XLA_FLAGS, so {' '.join(lost)} may have had no effect; append to it instead"
+            facts["notes"] = [*facts.get("notes", []), note]
+        return {"facts": facts}
+
+    def offer(self, runner: Runner) -> None:
+        self._send(self._attempt(partial(self._prepare, runner)))
+        while (request := self._receive())["do"] != "finish":
+            handle = self._sample if request["do"] == "sample" else self._inspect
+            self._send(self._attempt(partial(handle, runner, request)))
+        self._closing = self._attempt(partial(self._finish, runner))
+
+    def _between_rows(self, request: Request) -> Reply:
+        if request["do"] == "identify":
+            import jax  # noqa: F401
+
+            identity.verify()
+        elif request["do"] == "discover":
+            return {"rows": form_named(self.address["form"]).discover(self.address, self.timeline)}
+        elif request["do"] == "setup_cache":
+            form_named(self.address["form"]).write_cache(self.address, self.timeline)
+        return {}
+
+    def _await_row(self) -> None:
+        while True:
+            request = self._receive()
+            if request["do"] != "load":
+                self._send(self._attempt(partial(self._between_rows, request)))
+            elif self._phases:  # They are all measured, so the program need not run again.
+                self.offer(Runner())
+                self._send({})
+            else:
+                self._closing = None
+                return
+
+    def advance(self, problem: BaseException | None = None) -> None:
+        if problem is None and self._closing is None:
+            problem = Skipped("it does not exist on this side")
+        self._send(failures.as_reply(problem, self.address["root"]) if problem else self._closing or {})
+        self._await_row()
+
+    def serve(self) -> None:
+        self._await_row()
+        if self.address.get("purpose") == "compiled":
+            from jaxperf.probe.subjects import JitWatch
+
+            self._jit_watch = JitWatch()
+        while True:
+            first = self.address
+            try:
+                form_named(first["form"]).play(self)
+            except BaseException as error:
+                self.advance(error)
+            else:
+                # A program that was already past the wanted row starts again.
+                if self._closing is not None or self.address is first:
+                    self.advance()
 
 
 def main() -> None:
     faulthandler.enable()
+    identity.arrange_imports()
     descriptors = [int(argument) for argument in sys.argv[1:]]
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    worker = Worker()
     with open(descriptors[0]) as requests, open(descriptors[1], "w", buffering=1) as replies:
-        for line in requests:
-            reply = _answer(worker, json.loads(line))
-            for stream in (sys.__stdout__, sys.__stderr__):
-                if stream and not stream.closed:
-                    stream.flush()
-            replies.write(json.dumps(reply) + "\n")
+        Worker(requests, replies).serve()
 
 
 if __name__ == "__main__":

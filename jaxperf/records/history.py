@@ -1,8 +1,8 @@
-"""Curves over releases, derived from sweep and confirmation records."""
+"""Curves along an axis, derived from sweep and confirmation records."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -11,8 +11,10 @@ from typing import Literal
 
 from packaging.version import Version
 
+from jaxperf.records import series as grouping
 from jaxperf.records import store
-from jaxperf.records.model import BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
+from jaxperf.records.model import AxisInfo, BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
+from jaxperf.records.series import SeriesKey
 from jaxperf.stats.intervals import pair_log_ratio, trimmed_estimate
 
 
@@ -46,32 +48,60 @@ class Step:
 class Curve:
     benchmark: BenchmarkInfo
     points: dict[str, Point]
-    """By release, in version order."""
+    """By their names on the axis, in its order."""
     steps: list[Step] = field(default_factory=list)
     checks: dict[tuple[str, str], Result] = field(default_factory=dict)
     """The latest paired comparison of each two releases, whatever its verdict."""
     arguments: tuple[str, ...] = ()
     """The options, such as --suite, that measure this benchmark again."""
+    started: str = ""
+    """When its first point was measured."""
 
 
 @dataclass
 class Series:
-    """All that one machine measured on one device at one size."""
+    """All that one machine measured along one axis, on one device, at one size and with one set-up."""
 
+    key: SeriesKey
+    name: str
     machine: Machine
-    device: str
-    size: str
     reference: str
     releases: dict[str, TargetInfo]
-    """In version order."""
+    """The points of the axis, in order. On an axis of commits, each is a commit."""
     curves: dict[str, Curve]
     arguments: tuple[str, ...] = ()
     other_hardware: tuple[Machine, ...] = ()
     """What else measured under the machine's name, as CI runners do."""
 
+    @property
+    def device(self) -> str:
+        return self.key.device
 
-def series_key(record: Record) -> tuple[str, str, str]:
-    return record.machine.name, record.targets[0].device, record.size
+    @property
+    def size(self) -> str:
+        return self.key.size
+
+    @property
+    def axis(self) -> AxisInfo:
+        return self.key.axis
+
+
+def in_order(targets: Mapping[str, TargetInfo]) -> dict[str, TargetInfo]:
+    """Points in the order of their axis: by rank where they have one, and otherwise by version."""
+    ranks = {name: target.rank for name, target in targets.items()}
+    return {
+        name: targets[name]
+        for name in sorted(targets, key=lambda n: Version(n) if ranks[n] is None else ranks[n] or 0)
+    }
+
+
+def same_code(old: BenchmarkInfo, measured: str, new: BenchmarkInfo) -> bool:
+    """Whether a benchmark that was measured at that time ran the code that `new` describes."""
+    if old.version != new.version:
+        return False
+    if old.inputs is None:  # Format 1 kept no hash of imported files, so their age must tell.
+        return not new.inputs or (new.edited or "") < measured
+    return old.inputs == new.inputs
 
 
 def _typical(readings: Sequence[Reading]) -> float:
@@ -116,7 +146,7 @@ def _points(name: str, sweeps: Sequence[Record]) -> dict[str, Point]:
                 # A failure to run today does not erase what was measured before.
                 if point.value is not None or points.get(target.release, point).value is None:
                     points[target.release] = point
-    return {release: points[release] for release in sorted(points, key=Version)}
+    return points
 
 
 def neighbours(curve: Curve) -> list[tuple[Point, Point]]:
@@ -130,24 +160,27 @@ def allowed_after_fix(ratio: float | None) -> float:
 
 
 def _fix_of(step: Step, later: Iterable[Step], curve: Curve) -> str | None:
-    allowed = (curve.points[step.before].value or 0.0) * allowed_after_fix(step.ratio)
-    return next(
-        (s.after for s in later if not s.slower and (curve.points[s.after].value or 0) <= allowed), None
-    )
+    was = curve.points[step.before].value or 0.0
+    margin = allowed_after_fix(step.ratio and max(step.ratio, 1 / step.ratio))
 
+    def is_back(value: float) -> bool:
+        return value >= was / margin if curve.benchmark.higher_is_better else value <= was * margin
 
-def _goes_against(result: Result, before: Point, after: Point) -> bool:
-    """Points and check can disagree where they ran on other hardware or another Python. Then neither counts."""
-    rise = (after.value or 0.0) - (before.value or 0.0)
-    return rise < 0 if result.verdict == "slower" else rise > 0
+    return next((s.after for s in later if not s.slower and is_back(curve.points[s.after].value or 0)), None)
 
 
 def _steps(curve: Curve, dates: dict[tuple[str, str], str]) -> list[Step]:
     steps = []
     for before, after in neighbours(curve):
         pair = (before.release, after.release)
-        if (result := curve.checks.get(pair)) and result.changed and not _goes_against(result, before, after):
-            steps.append(Step(*pair, result.verdict == "slower", result.ratio, result.interval, dates[pair]))
+        if not (result := curve.checks.get(pair)) or not result.changed:
+            continue
+        rose = (result.verdict == "slower") != result.higher_is_better
+        rise = (after.value or 0.0) - (before.value or 0.0)
+        # Points and check can disagree where they ran on other hardware or another Python. Then neither counts.
+        if rise >= 0 if rose else rise <= 0:
+            slower = rose != curve.benchmark.higher_is_better
+            steps.append(Step(*pair, slower, result.ratio, result.interval, dates[pair]))
     return [
         replace(step, fixed_in=_fix_of(step, steps[index + 1 :], curve)) if step.slower else step
         for index, step in enumerate(steps)
@@ -160,46 +193,61 @@ def _other_hardware(first: Machine, records: Sequence[Record]) -> tuple[Machine,
     return tuple(machine for kind, machine in kinds.items() if kind != replace(first, ram=0))
 
 
-def _series(records: Sequence[Record]) -> Series:
+def _latest_versions(sweeps: Sequence[Record]) -> dict[str, BenchmarkInfo]:
+    latest: dict[str, BenchmarkInfo] = {}
+    for benchmark in (benchmark for record in sweeps for benchmark in record.benchmarks):
+        known = latest.get(benchmark.name)
+        # A new checkout makes old code look freshly edited.
+        is_same = known and (known.version, known.inputs) == (benchmark.version, benchmark.inputs)
+        latest[benchmark.name] = replace(benchmark, edited=known.edited) if known and is_same else benchmark
+    return latest
+
+
+def _curve(benchmark: BenchmarkInfo, records: Sequence[Record], order: Iterable[str]) -> Curve:
+    points = _points(benchmark.name, [record for record in records if record.kind == "sweep"])
+    curve = Curve(benchmark, {name: points[name] for name in order if name in points})
+    curve.arguments, curve.started = records[-1].arguments, records[0].created
+    dates = {}
+    for record in records:
+        for result in (result for result in record.results if result.name == benchmark.name):
+            pair = (record.targets[0].release or "", record.targets[-1].release or "")
+            curve.checks[pair], dates[pair] = result, record.created
+    curve.steps = _steps(curve, dates)
+    return curve
+
+
+def _series(key: SeriesKey, name: str, records: Sequence[Record]) -> Series:
     sweeps = [record for record in records if record.kind == "sweep"]
     # Only a benchmark's latest version is drawn: old and new numbers never share a curve.
-    latest = {benchmark.name: benchmark for record in sweeps for benchmark in record.benchmarks}
+    latest = _latest_versions(sweeps)
     holding: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         for benchmark in record.benchmarks:
             current = latest.get(benchmark.name)
-            if current and current.version == benchmark.version and record.rounds.get(benchmark.name):
+            if (
+                current
+                and same_code(benchmark, record.created, current)
+                and record.rounds.get(benchmark.name)
+            ):
                 holding[benchmark.name].append(record)
-    curves = {}
-    for name in sorted(holding):
-        curve = curves[name] = Curve(
-            latest[name], _points(name, [r for r in holding[name] if r.kind == "sweep"])
-        )
-        curve.arguments = holding[name][-1].arguments
-        dates = {}
-        for record in holding[name]:
-            for result in (result for result in record.results if result.name == name):
-                pair = (record.targets[0].release or "", record.targets[-1].release or "")
-                curve.checks[pair], dates[pair] = result, record.created
-        curve.steps = _steps(curve, dates)
-    releases = {target.release: target for record in sweeps for target in record.targets if target.release}
-    last = sweeps[-1]
-    ordered = {release: releases[release] for release in sorted(releases, key=Version)}
-    reference = last.targets[0].release or ""
-    machine = sweeps[0].machine  # Curves are drawn at the level that it measured.
+    releases = in_order({t.release: t for record in sweeps for t in record.targets if t.release})
+    curves = {
+        benchmark: _curve(latest[benchmark], holding[benchmark], releases) for benchmark in sorted(holding)
+    }
+    last, machine = (
+        sweeps[-1],
+        sweeps[0].machine,
+    )  # Curves are drawn at the level that the first one measured.
     others = _other_hardware(machine, records)
-    return Series(
-        machine, last.targets[0].device, last.size, reference, ordered, curves, last.arguments, others
-    )
+    return Series(key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, others)
 
 
 def build_history(records: Iterable[Record]) -> list[Series]:
-    """One series for each machine, device and size. `records` come oldest first."""
-    grouped: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
-    for record in records:
-        if record.kind != "comparison":
-            grouped[series_key(record)].append(record)
-    return [_series(group) for _, group in sorted(grouped.items()) if any(r.kind == "sweep" for r in group)]
+    """`records` come oldest first."""
+    grouped = grouping.group(records)
+    names = grouping.names(grouped)
+    history = (_series(key, names[key], found) for key, found in grouped.items())
+    return sorted(history, key=lambda series: (series.name, series.device, series.size))
 
 
 def load_history(results: Path) -> list[Series]:

@@ -1,9 +1,13 @@
-"""What a record holds. These classes are the stored format: changing one needs a new FORMAT and a migration."""
+"""What a record holds. `records/format.py` says which of these fields each stored format has."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-FORMAT = 1
+from jaxperf.stats.watch import Watch
+from jaxperf.units import is_rate
+
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,16 @@ class TargetInfo:
     bridged: bool = False
     device: str = "cpu"
     release: str | None = None
-    """Set only where jax and jaxlib are a release as published, with no variables changed."""
+    """In a history, its name on the axis. Elsewhere, set only for a release of JAX with nothing changed."""
     date: str | None = None
     commit: str | None = None
     packages: dict[str, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     extras: tuple[str, ...] = ()
+    rank: int | None = None
+    """Its place on an axis whose names are not versions."""
+    notes: tuple[str, ...] = ()
+    """Where it is not quite what was asked for, such as a project's pin that was set aside."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,18 @@ class BenchmarkInfo:
     description: str = ""
     source: str = ""
     study: str | None = None
+    better: Literal["higher", "lower"] | None = None
+    """As the benchmark declares it."""
+    floor: float | None = None
+    """Values below this are too small to compare."""
+    inputs: str | None = None
+    """A hash of the user's code that it depends on and that `version` leaves out. None where that is not known."""
+    edited: str | None = None
+    """When that code last changed."""
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.better == "higher" if self.better else is_rate(self.unit)
 
     @property
     def name(self) -> str:
@@ -63,6 +83,16 @@ class Reading:
     samples: tuple[float, ...] = ()
     status: Literal["measured", "failed", "skipped"] = "measured"
     reason: str = ""
+    notes: tuple[str, ...] = ()
+    once: bool = False
+    """The benchmark gives one value a process, such as a first call."""
+    finite: bool = True
+    """False where its result held inf or nan."""
+    whole: float | None = None
+    """For a part of a script: the time of the whole script."""
+    watch: Watch | None = None
+    overran: tuple[float, float] | None = None
+    """The time limit that it ran past, and the seconds in which the other side did the same work."""
 
 
 @dataclass(frozen=True)
@@ -78,17 +108,45 @@ class Result:
     head: float | None = None
     pairs: int = 0
     notes: tuple[str, ...] = ()
+    basis: Literal["typical", "mean", "single", "bound"] = "typical"
+    """What the ratio is of: a typical call, the mean call, one value a process, or a time limit that was hit."""
+    higher_is_better: bool = False
+    calls: int = 0
+    """Over how many calls in a row the mean was watched."""
+    lost: bool = False
+    """It runs on base, and is skipped on head."""
 
     @property
     def changed(self) -> bool:
         return self.verdict in ("slower", "faster")
+
+    @property
+    def worsening(self) -> float:
+        """The log of the ratio, positive where head is worse. Infinite for a value that leaves or reaches zero."""
+        if self.ratio:
+            return -math.log(self.ratio) if self.higher_is_better else math.log(self.ratio)
+        return {"slower": math.inf, "faster": -math.inf}.get(self.verdict, 0.0)
+
+
+@dataclass(frozen=True)
+class AxisInfo:
+    """What changes along a history."""
+
+    package: str = "jax"
+    kind: str = "release"
+    """What one point is called."""
+    prefix: str = ""
+    """Goes before a point's name to make a target of it, as in `equinox==`."""
+
+
+JAX_RELEASES = AxisInfo()
 
 
 @dataclass(frozen=True)
 class Record:
     """One immutable piece of measuring.
 
-    A `sweep` holds a block of releases, with the reference release first. A `confirmation` compares
+    A `sweep` holds a block of an axis's points, with the reference first. A `confirmation` compares
     two neighbours in history. A `comparison` is a one-off, and no part of history.
     """
 
@@ -105,3 +163,6 @@ class Record:
     arguments: tuple[str, ...] = ()
     """The options, such as --suite and --with, that a command needs to measure the same thing."""
     format: int = FORMAT
+    axis: AxisInfo = JAX_RELEASES
+    setup: str | None = None
+    """The key of all that is held still along the axis. Records with different keys never share a curve."""

@@ -6,14 +6,14 @@ import json
 import re
 import zlib
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from jaxperf.errors import JaxperfError
 from jaxperf.files import write_atomically
 from jaxperf.progress import log
+from jaxperf.records.format import from_document, to_document
 from jaxperf.records.model import FORMAT, Record
 
 # Not .json: asv takes every such file under its results folder for its own.
@@ -25,17 +25,12 @@ class DamagedRecord(JaxperfError):
     pass
 
 
-@cache
-def _adapter() -> TypeAdapter[Record]:
-    return TypeAdapter(Record)
-
-
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def save(record: Record, results: Path) -> Path:
-    content = _adapter().dump_json(record)
+    content = json.dumps(to_document(record), separators=(",", ":"), allow_nan=False).encode()
     stamp = re.sub(r"\D", "", record.created)[:17]
     path = results / "records" / f"{stamp}-{record.kind}-{hashlib.sha256(content).hexdigest()[:10]}{SUFFIX}"
     write_atomically(path, gzip.compress(content, mtime=0))
@@ -58,7 +53,7 @@ def load(path: Path) -> Record:
             raise JaxperfError(
                 f"{path} has record format {stored['format']}, and this jaxperf reads up to {FORMAT}. Upgrade jaxperf."
             )
-        record = _adapter().validate_python(stored)
+        record = from_document(stored)
     except ValidationError as error:
         raise damaged(f"bad field {'.'.join(map(str, error.errors()[0]['loc']))}") from None
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:

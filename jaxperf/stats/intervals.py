@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import fmean, median
 
-# A few pairs can agree by luck. The variance is pooled with two imaginary pairs of a typical spread.
+# A few pairs can agree by luck. The variance is pooled with two imaginary pairs of at least a typical spread.
 PRIOR_SPREAD = 0.05
 PRIOR_PAIRS = 2
 
@@ -41,9 +41,12 @@ class Estimate:
     error: float
     freedom: int
 
+    def reach(self, alpha: float) -> float:
+        """Half the width of the interval that misses the truth with chance `alpha`."""
+        return _t_quantile(self.freedom, alpha) * self.error
+
     def interval(self, alpha: float = 0.1) -> tuple[float, float]:
-        reach = _t_quantile(self.freedom, alpha) * self.error
-        return self.centre - reach, self.centre + reach
+        return self.centre - self.reach(alpha), self.centre + self.reach(alpha)
 
 
 def trimmed_estimate(observations: Sequence[float]) -> Estimate:
@@ -51,12 +54,14 @@ def trimmed_estimate(observations: Sequence[float]) -> Estimate:
     ordered = sorted(observations)
     if len(ordered) > 1 and ordered[0] == ordered[-1]:  # A count, which has no noise.
         return Estimate(ordered[0], 0.0, len(ordered))
-    cut = len(ordered) // 8
+    # Trimming more would hide the second speed of a program that has two.
+    cut = (len(ordered) + 12) // 20
     kept = ordered[cut : len(ordered) - cut]
     if not all(map(math.isfinite, kept)):
         return Estimate(kept[0], 0.0, 1) if kept[0] == kept[-1] else Estimate(0.0, math.inf, 1)
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
     middle = fmean(winsorized)
-    squares = sum((value - middle) ** 2 for value in winsorized) + PRIOR_PAIRS * PRIOR_SPREAD**2
+    squares = sum((value - middle) ** 2 for value in winsorized)
+    squares += PRIOR_PAIRS * max(PRIOR_SPREAD**2, squares / max(1, len(kept) - 1))
     freedom = len(kept) - 1 + PRIOR_PAIRS
     return Estimate(fmean(kept), math.sqrt(squares / freedom / len(kept)), freedom)

@@ -5,50 +5,81 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from jaxperf.stats.intervals import trimmed_estimate
+from jaxperf.stats.intervals import Estimate, trimmed_estimate
 
 Verdict = Literal["slower", "faster", "same", "unsure"]
 
-FALSE_ALARM_RATE = 0.01
-PAIRS_FOR_SAME = 3
-# Some programs settle into one of two speeds for a whole process. Three pairs that all split the same
-# way look certain and happen one time in thirty, so a change needs more pairs than its interval asks for.
+ERROR_RATE = 0.01
+"""The most that a run may raise a false alarm, and that a change of `Rule.guarded` may be called `same`."""
+MOST_PAIRS = 100
+PAIRS_FOR_SAME = 5
 PAIRS_FOR_CHANGE = 6
-PAIRS_FOR_DOUBLING = 4
+PAIRS_FOR_TENFOLD = 4
+# Successive looks at growing data mostly agree, so a hundred of them need not share the error rate in a hundred
+# parts. This many keep it in simulation, also where processes have two speeds.
+_INDEPENDENT_LOOKS = 40
 
 
 @dataclass(frozen=True)
 class Rule:
+    """Repeated confidence intervals, with one level for every look, as in Pocock's design."""
+
     threshold: float = 1.1
     benchmarks: int = 1
-    max_pairs: int = 16
+    max_pairs: int = MOST_PAIRS
 
     @property
-    def alpha(self) -> float:
-        """The chance of a false alarm, shared out over every benchmark and every look at it."""
-        return FALSE_ALARM_RATE / self.benchmarks / max(1, self.max_pairs - PAIRS_FOR_DOUBLING + 1)
+    def guarded(self) -> float:
+        """A change this large is almost never called `same`. It is 1.15 for a threshold of 1.1."""
+        return math.pow(self.threshold, 1.45)
+
+    @property
+    def _level(self) -> float:
+        return ERROR_RATE / min(_INDEPENDENT_LOOKS, max(1, self.max_pairs - PAIRS_FOR_TENFOLD + 1))
+
+    def pairs_for_change(self, log_ratio: float) -> int:
+        """Some programs settle into one of two speeds for a whole process.
+
+        Then n pairs can all split the same way, and look certain. That happens to a benchmark at most 2 times in
+        4**n, and gets half of the run's error rate. No two speeds have been seen to lie tenfold apart.
+        """
+        if abs(log_ratio) >= math.log(10):
+            return PAIRS_FOR_TENFOLD
+        needed = math.ceil(math.log(2 * self.benchmarks / (ERROR_RATE / 2), 4))
+        return min(self.max_pairs, needed if abs(log_ratio) >= math.log(2) else max(needed, PAIRS_FOR_CHANGE))
+
+    def _verdict(self, estimate: Estimate, pairs: int) -> Verdict:
+        limit, size = math.log(self.threshold), abs(estimate.centre)
+        if size > limit and pairs >= self.pairs_for_change(size):
+            if size > estimate.reach(self._level / self.benchmarks):
+                return "slower" if estimate.centre > 0 else "faster"
+        # Only one end of the interval can be wrong about a real change, so it gets the whole level.
+        elif size + estimate.reach(0.1) <= limit and size + estimate.reach(2 * self._level) < math.log(
+            self.guarded
+        ):
+            return "same" if pairs >= PAIRS_FOR_SAME else "unsure"
+        return "unsure"
 
     def decide(self, log_ratios: Sequence[float]) -> Verdict:
-        if len(log_ratios) < PAIRS_FOR_SAME:
+        """Positive log ratios are worse."""
+        if len(log_ratios) < PAIRS_FOR_TENFOLD:
             return "unsure"
-        limit = math.log(self.threshold)
-        estimate = trimmed_estimate(log_ratios)
-        needed = PAIRS_FOR_DOUBLING if abs(estimate.centre) >= math.log(2) else PAIRS_FOR_CHANGE
-        low, high = estimate.interval(self.alpha)
-        if len(log_ratios) >= needed and abs(estimate.centre) > limit and (low > 0 or high < 0):
-            return "slower" if estimate.centre > 0 else "faster"
-        low, high = estimate.interval()
-        return "same" if -limit <= low and high <= limit else "unsure"
+        return self._verdict(trimmed_estimate(log_ratios), len(log_ratios))
 
-    def pairs_to_settle(self, log_ratios: Sequence[float]) -> int | None:
-        """About how many pairs like these would give a verdict, or None if 200 would not."""
+    def pairs_to_settle(self, log_ratios: Sequence[float], doubt: float = 0.0) -> int | None:
+        """About how many pairs like these would give a verdict, or None if 200 would not.
+
+        The estimate will move yet. `doubt` lets it move by that many standard errors, towards a quicker verdict.
+        """
         estimate = trimmed_estimate(log_ratios)
-        limit = math.log(self.threshold)
-        for pairs in range(max(len(log_ratios) + 1, PAIRS_FOR_CHANGE), 201):
+        if not math.isfinite(estimate.error):
+            return None
+        size, shift = abs(estimate.centre), doubt * estimate.error
+        for pairs in range(len(log_ratios) + 1, 201):
             error = estimate.error * math.sqrt(len(log_ratios) / pairs)
-            expected = type(estimate)(abs(estimate.centre), error, pairs * 3 // 4 + 1)
-            if expected.interval()[1] <= limit or (
-                expected.centre > limit and expected.interval(self.alpha)[0] > 0
-            ):
+            expected = (
+                Estimate(centre, error, pairs * 3 // 4 + 1) for centre in (max(0, size - shift), size + shift)
+            )
+            if any(self._verdict(guess, pairs) != "unsure" for guess in expected):
                 return pairs
         return None

@@ -1,26 +1,39 @@
 """Reads git repositories, and never changes a checkout."""
 
 import io
+import os
 import re
 import subprocess
 import tarfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import rmtree
 
-from jaxperf.errors import JaxperfError
+from packaging.version import InvalidVersion, Version
+
+from jaxperf import deadline
+from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import cache_dir, digest, locked
 from jaxperf.progress import log
 from jaxperf.redact import without_credentials
 
 
+class GitError(JaxperfError):
+    pass
+
+
 def git(*arguments: str | Path) -> bytes:
     try:
-        done = subprocess.run(["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            ["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL, timeout=deadline.remaining()
+        )
+    except subprocess.TimeoutExpired:
+        raise deadline.OutOfTime from None
     except FileNotFoundError:
         raise JaxperfError("This needs git, which is not on PATH. Install it.") from None
     if done.returncode:
-        raise JaxperfError(f"git said: {without_credentials(done.stderr.decode(errors='replace').strip())}")
+        raise GitError(f"git said: {without_credentials(done.stderr.decode(errors='replace').strip())}")
     return done.stdout
 
 
@@ -29,28 +42,26 @@ class Repository:
     path: Path
 
     @classmethod
-    def open(cls, location: str) -> "Repository":
-        """A local repository as it is, or our own partial clone of a remote one."""
+    def open(cls, location: str, partial: bool = True) -> "Repository":
+        """A local repository as it is, or our own clone of a remote one. A `partial` clone fetches files on demand."""
         if Path(location).expanduser().is_dir():
             local = cls(Path(location).expanduser().resolve())
             if not local.find("HEAD"):
-                raise JaxperfError(f"{location} is not a git repository with commits. Give a clone of JAX.")
+                raise JaxperfError(f"{location} is not a git repository with commits. Give a clone.")
             return local
         if not re.match(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:", location):
-            raise JaxperfError(
-                f"{location} is neither a folder nor a git URL. Give a clone of JAX, or its URL."
-            )
-        clone = cache_dir() / "repositories" / digest(location)
+            raise JaxperfError(f"{location} is neither a folder nor a git URL. Give a clone, or its URL.")
+        clone = cache_dir() / "repositories" / digest(location if partial else [location])
         with locked(clone.with_suffix(".lock")):
             if not clone.exists():
                 log.info(f"Cloning {without_credentials(location)}")
                 rmtree(draft := clone.with_suffix(".draft"), ignore_errors=True)
-                git("clone", "--bare", "--filter=blob:none", "--", location, draft)
+                git("clone", "--bare", *["--filter=blob:none"] * partial, "--", location, draft)
                 draft.rename(clone)
             else:
                 try:
                     git("-C", clone, "fetch", "--tags", "--force", "origin", "+refs/heads/*:refs/heads/*")
-                except JaxperfError as error:
+                except GitError as error:
                     log.warning(f"Using the clone as it was last fetched. {error}")
         return cls(clone)
 
@@ -62,13 +73,27 @@ class Repository:
             return Commit(
                 self, self.text("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
             )
-        except JaxperfError:
+        except GitError:
             return None
 
     def commit(self, revision: str) -> "Commit":
         if found := self.find(revision):
             return found
         raise JaxperfError(f"{self.path} has no revision {revision!r}. Check the name, or fetch it.")
+
+    def release(self, package: str, version: str) -> "Commit":
+        """The commit tagged as `1.2`, `v1.2`, `NAME-1.2` or the like."""
+        name = re.sub(r"[-_.]", "[-_.]", package)
+        for tag in sorted(self.text("tag", "--list").splitlines(), key=len, reverse=True):
+            if named := re.fullmatch(
+                rf"(?:(?:{name}|release|version)[-_/@=]*)?v?\.?(\d.*)", tag, re.IGNORECASE
+            ):
+                with suppress(InvalidVersion):
+                    if Version(named[1]) == Version(version):
+                        return self.commit(f"refs/tags/{tag}")
+        raise JaxperfError(
+            f"The clone has no tag for {package} {version}. Fetch its tags with `git fetch --tags`."
+        )
 
 
 @dataclass(frozen=True)
@@ -89,6 +114,36 @@ class Commit:
         return self.repository.text("show", "--no-patch", "--no-show-signature", "--format=%s", self.hash)
 
     @property
+    def date(self) -> str:
+        return self.repository.text("show", "--no-patch", "--no-show-signature", "--format=%cs", self.hash)
+
+    @property
+    def depth(self) -> int:
+        """How many commits lead up to it along first parents. It orders the commits of a history."""
+        if self.repository.text("rev-parse", "--is-shallow-repository") == "true":
+            raise JaxperfError(
+                "A shallow clone cannot place its commits in a history. Run `git fetch --unshallow`."
+            )
+        return int(self.repository.text("rev-list", "--count", "--first-parent", self.hash))
+
+    @property
+    def is_jax(self) -> bool:
+        return self.version_field("_version", "__version__") is not None
+
+    def line_to(self, last: "Commit") -> list["Commit"]:
+        """This commit, then the first-parent line to `last` from where they fork: a tag is often off main."""
+        try:
+            fork = self.repository.text("merge-base", self.hash, last.hash)
+        except GitError:
+            raise JaxperfError(
+                "The clone lacks the history between the two. Run `git fetch --unshallow`."
+            ) from None
+        if fork == last.hash != self.hash:
+            raise JaxperfError(f"{self.short} comes after {last.short}. Give the older commit first.")
+        line = self.repository.text("rev-list", "--first-parent", "--reverse", f"{fork}..{last.hash}").split()
+        return [Commit(self.repository, name) for name in dict.fromkeys([self.hash, fork, *line])]
+
+    @property
     def pull_request(self) -> int | None:
         match = re.search(r"pull request #(\d+)|^PR #(\d+)|\(#(\d+)\)$", self.subject)
         return int(next(filter(None, match.groups()))) if match else None
@@ -96,7 +151,7 @@ class Commit:
     def read(self, path: str) -> str:
         try:
             return self.repository.text("show", f"{self.hash}:{path}")
-        except JaxperfError:
+        except GitError:
             return ""
 
     def version_field(self, *names: str) -> str | None:
@@ -118,6 +173,23 @@ class Commit:
             if match := re.search(r'(?:XLA_COMMIT\s*=\s*"|"xla-)([0-9a-f]{40})', self.read(path)):
                 return match[1]
         return None
+
+    def check_out(self, destination: Path) -> None:
+        """Into a new clone that borrows the repository's objects. Large data files may be missing from those."""
+        source = self.repository.path / self.repository.text("rev-parse", "--git-common-dir")
+        with suppress(GitError):  # A partial clone fetches its files as they are read.
+            if self.repository.text("config", "--get-regexp", "promisor"):
+                git("-C", source, "archive", "--format=tar", f"--output={os.devnull}", self.hash)
+        git("clone", "--shared", "--no-checkout", "--", source, destination)
+        clone = Repository(destination)
+        clone.text("update-ref", "--no-deref", "HEAD", self.hash)
+        clone.text("read-tree", self.hash)
+        with suppress(GitError):
+            clone.text("checkout-index", "--all")
+        if missing := clone.text("ls-files", "--deleted", "--", "*.py", "*.toml", "*.cfg"):
+            raise BuildError(
+                f"The clone lacks {missing.splitlines()[0]} of commit {self.short}. Clone it in full."
+            )
 
     def extract_jax(self, destination: Path) -> None:
         """Only the jax folder, so that a partial clone fetches nothing else."""

@@ -58,17 +58,25 @@ def resolve(
     *,
     as_of: date | None = None,
     undated: Sequence[str] = (),
+    preferred: Mapping[str, str] | None = None,
+    constraints: Sequence[str] = (),
     options: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
 ) -> Pins:
-    """Pins for Python X.Y, using only uploads up to `as_of`, except for the packages in `undated`."""
+    """Pins for Python X.Y, using only uploads up to `as_of`, except for the packages in `undated`.
+
+    A package keeps its `preferred` version wherever that fits.
+    """
     arguments = [f"--only-binary={name}" for name in _COMPILED]
     if as_of:
         arguments.append(f"--exclude-newer={as_of}T23:59:59Z")
         arguments += [f"--exclude-newer-package={name}=false" for name in ("jaxlib", *undated)]
     with tempfile.TemporaryDirectory() as folder:
-        wanted = Path(folder, "requirements.in")
+        wanted, limits, earlier = (Path(folder, name) for name in ("wanted.in", "limits.in", "earlier.txt"))
         wanted.write_text("\n".join(requirements), "utf-8")
+        limits.write_text("\n".join(constraints), "utf-8")
+        earlier.write_text("\n".join(requirement_lines(preferred or {})), "utf-8")
+        arguments += [f"--output-file={earlier}", *[f"--constraints={limits}"] * bool(constraints)]
         output = uv(
             *("pip", "compile", wanted, "--no-header", "--no-annotate"),
             *(f"--python={sys.executable}", f"--python-version={python}", *arguments, *options),

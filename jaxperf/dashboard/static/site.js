@@ -54,11 +54,12 @@ async function copy(button) {
 function tipAt({ target, clientX }) {
   const strip = target.closest("[data-readings]");
   if (!strip) return target.dataset.tip;
-  const labels = JSON.parse(strip.closest("[data-labels]").dataset.labels);
+  const map = strip.closest("[data-labels]").dataset;
+  const labels = JSON.parse(map.labels);
   const { left, width } = strip.getBoundingClientRect();
   const column = Math.max(0, Math.min(labels.length - 1, Math.floor(((clientX - left) / width) * labels.length)));
   const reading = JSON.parse(strip.dataset.readings)[column];
-  return `${strip.previousElementSibling.textContent}\njax ${labels[column]}: ${reading}`;
+  return `${strip.previousElementSibling.textContent}\n${map.package} ${labels[column]}: ${reading}`;
 }
 
 function showTip(event) {

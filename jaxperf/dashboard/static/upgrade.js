@@ -5,10 +5,10 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const pickers = { from: document.getElementById("from"), to: document.getElementById("to") };
 const VISIBLE_ROWS = { slower: 20, faster: 20, unconfirmed: 8, missing: 8, same: 3 };
 
-// Infinite for a count that leaves or reaches zero.
-const logRatio = (ratio, slower) => (ratio > 0 ? Math.log(ratio) : slower ? Infinity : -Infinity);
-
 function judge(benchmark, from, to) {
+  // Positive where it got worse, and infinite for a count that leaves or reaches zero.
+  const worse = benchmark.higher_is_better ? -1 : 1;
+  const logRatio = (ratio, slower) => (ratio > 0 ? worse * Math.log(ratio) : slower ? Infinity : -Infinity);
   const [before, after] = [benchmark.values[from], benchmark.values[to]];
   if (before === null || after === null) return { group: "missing", change: 0, basis: "" };
   const [first, last, sign] = from < to ? [from, to, 1] : [to, from, -1];
@@ -21,7 +21,7 @@ function judge(benchmark, from, to) {
   }
   if (check?.verdict === "same") return { group: "same", change: 0, basis: "The same in a paired comparison" };
 
-  const change = before === after ? 0 : logRatio(after / before, after > before);
+  const change = before === after ? 0 : logRatio(after / before, worse * (after - before) > 0);
   const limit = Math.log(data.threshold);
   if (Math.abs(change) <= limit) return { group: "same", change, basis: "" };
 
@@ -41,10 +41,11 @@ function judge(benchmark, from, to) {
 
 function sizeWords(benchmark, { group, change, paired }) {
   if (group === "missing" || group === "same") return "";
-  if (!Number.isFinite(change)) return change > 0 ? "up from zero" : "down to zero";
+  const rose = change > 0 !== benchmark.higher_is_better;
+  if (!Number.isFinite(change)) return rose ? "up from zero" : "down to zero";
   const factor = Math.exp(Math.abs(change));
   const digits = factor.toFixed(factor < 10 ? 2 : factor < 100 ? 1 : 0);
-  return `${paired ? "" : "≈ "}${digits}× ${benchmark.words[Number(change > 0)]}`;
+  return `${paired ? "" : "≈ "}${digits}× ${benchmark.words[Number(rose)]}`;
 }
 
 function row(benchmark, verdict, from, to) {
@@ -76,11 +77,11 @@ function render() {
   }
   document.getElementById("summary").textContent =
     from === to
-      ? "Choose two different releases."
+      ? "Choose two different ones."
       : `From ${data.labels[from]} to ${data.labels[to]}: ${counts.slower} slower, ${counts.faster} faster, ` +
         `${counts.unconfirmed} unconfirmed, ${counts.same} with no clear difference.`;
   document.querySelector("#check code").textContent =
-    `jaxperf compare ${data.releases[from]} ${data.releases[to]} ${data.arguments}`.trim();
+    `jaxperf compare ${data.prefix}${data.releases[from]} ${data.prefix}${data.releases[to]} ${data.arguments}`.trim();
   applySearch();
 }
 

@@ -3,7 +3,7 @@
 {% set regressions = changes.changes_of(series.curves.values())|selectattr("step.slower")|sort(attribute="step.confirmed", reverse=true) %}
 <feed xmlns="http://www.w3.org/2005/Atom">
   <id>{{ urn(folder) }}</id>
-  <title>Confirmed JAX regressions on {{ series.machine.name }} ({{ series.device }}, {{ series.size }} size)</title>
+  <title>Confirmed {{ product }} regressions on {{ series.name }} ({{ series.device }}, {{ series.size }} size)</title>
   <author><name>jaxperf</name></author>
   <link href="index.html"/>
   <link rel="self" href="feed.xml"/>
@@ -12,10 +12,10 @@
   {% set info, step = change.curve.benchmark, change.step %}
   <entry>
     <id>{{ urn(folder, info.name, step.before, step.after) }}</id>
-    <title>jax {{ labels[step.after] }}: {{ wording.short_name(info.name) }} is {{ wording.step_words(step, info.unit) }}</title>
+    <title>{{ package }} {{ labels[step.after] }}: {{ wording.short_name(info.name) }} is {{ wording.step_words(step, info) }}</title>
     <link href="{{ addresses.benchmark_page(info.name) }}#step-{{ step.after }}"/>
     <updated>{{ step.confirmed }}</updated>
-    <summary>Against {{ labels[step.before] }}.{% if series.releases[step.before].bridged or series.releases[step.after].bridged %} {{ wording.BRIDGED_MARK }} Bridged: measured on a later jaxlib.{% endif %}{% if step.fixed_in %} Fixed in {{ labels[step.fixed_in] }}.{% endif %} To reproduce: {{ wording.compare_command(step.before, step.after, info.name, series.curves[info.name].arguments) }}</summary>
+    <summary>Against {{ labels[step.before] }}.{% if series.releases[step.before].bridged or series.releases[step.after].bridged %} {{ wording.BRIDGED_MARK }} Bridged: measured on a later jaxlib.{% endif %}{% if step.fixed_in %} Fixed in {{ labels[step.fixed_in] }}.{% endif %} To reproduce: {{ wording.compare_command(axis.prefix ~ step.before, axis.prefix ~ step.after, info.name, series.curves[info.name].arguments) }}</summary>
   </entry>
   {% endfor %}
 </feed>

@@ -1,0 +1,93 @@
+"""The JSON that each command writes. Every key here is a promise: add keys, and never rename or remove one."""
+
+from typing import TYPE_CHECKING, Any
+
+from jaxperf.diagnose.culprit import Culprit
+from jaxperf.records.history import Point, Step
+from jaxperf.records.model import BenchmarkInfo, Machine, Result, TargetInfo
+
+if TYPE_CHECKING:
+    from jaxperf.commands import bisect, compare, explain
+
+Document = dict[str, Any]
+
+
+def _keys(value: object, names: str) -> Document:
+    return {name: getattr(value, name) for name in names.split()}
+
+
+def target(info: TargetInfo) -> Document:
+    return _keys(
+        info, "label jax jaxlib python bridged device release date commit packages variables extras notes"
+    )
+
+
+def machine(described: Machine) -> Document:
+    return _keys(described, "name os arch cpu cores ram")
+
+
+def result(found: Result) -> Document:
+    return _keys(
+        found, "name verdict unit ratio interval base head pairs notes basis higher_is_better calls lost"
+    )
+
+
+def benchmark(info: BenchmarkInfo) -> Document:
+    return _keys(info, "name unit description")
+
+
+def culprit(found: Culprit) -> Document:
+    return _keys(found, "cause detail commit subject pull_request commit_range xla_range")
+
+
+def point(name: str, measured: Point) -> Document:
+    return {"name": name, **_keys(measured, "release value interval status reason joined")}
+
+
+def history_step(name: str, step: Step) -> Document:
+    return {"name": name, **_keys(step, "before after slower ratio interval confirmed fixed_in")}
+
+
+def comparison(found: "compare.Comparison", differences: list[str]) -> Document:
+    return {
+        "base": target(found.base),
+        "head": target(found.head),
+        "results": list(map(result, found.results)),
+        "machine": machine(found.machine),
+        **_keys(found, "threshold printed open"),
+        "record": found.record and str(found.record),
+        "differences": differences,
+    }
+
+
+def _bisection_step(step: "bisect.Step") -> Document:
+    placed = _keys(step, "name package before after exact bridged fixed_in stepped_round")
+    return placed | _keys(step.result, "verdict ratio interval") | culprit(step.culprit)
+
+
+def bisection(found: "bisect.Bisection") -> Document:
+    return {
+        "good": target(found.good),
+        "bad": target(found.bad),
+        "ends": list(map(result, found.ends)),
+        "steps": list(map(_bisection_step, found.steps)),
+        "undecided": list(map(_bisection_step, found.undecided)),
+        "open": found.open,
+    }
+
+
+def explanation(found: "explain.Explanation") -> Document:
+    functions = [_keys(growth, "function calls seconds") for growth in found.evidence.functions]
+    return {
+        **_keys(found, "name command phase tried open"),
+        "base": target(found.base),
+        "head": target(found.head),
+        "machine": machine(found.machine),
+        "result": result(found.result),
+        **{name: list(map(result, getattr(found, name))) for name in ("results", "phases", "under_jit")},
+        "evidence": _keys(found.evidence, "python_calls counts changed_lines files problems")
+        | {"functions": functions},
+        "dependencies": found.dependencies and _keys(found.dependencies, "finding detail"),
+        "workarounds": [_keys(way, "setting variable change ratio gain") for way in found.workarounds],
+        "culprit": found.culprit and culprit(found.culprit),
+    }

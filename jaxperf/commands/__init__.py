@@ -1,0 +1,1 @@
+"""The planners behind the measuring commands. Each emits trials, and reads their records."""

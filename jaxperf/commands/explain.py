@@ -1,0 +1,194 @@
+"""`explain`: which phase moved, what grew, and which setting brings the speed back."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from jaxperf.axes import axis_between
+from jaxperf.commands.bisect import culprit_of
+from jaxperf.commands.compare import worst_first
+from jaxperf.deadline import OutOfTime
+from jaxperf.diagnose import phases
+from jaxperf.diagnose.culprit import Culprit
+from jaxperf.diagnose.dependencies import DependencyCheck, check_dependencies
+from jaxperf.diagnose.evidence import Evidence, collect
+from jaxperf.diagnose.flipped_defaults import flips_between
+from jaxperf.diagnose.inquiry import Inquiry
+from jaxperf.diagnose.search import Finding
+from jaxperf.environments.variables import merged
+from jaxperf.errors import JaxperfError
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.trial import Trial
+from jaxperf.progress import log
+from jaxperf.records.model import Machine, Result, TargetInfo
+from jaxperf.redact import public
+from jaxperf.specs.reader import SpecReader
+from jaxperf.specs.spec import Spec
+from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE
+
+_PAIRS_FOR_A_CLOSER_LOOK = 16
+
+
+@dataclass(frozen=True)
+class Workaround:
+    setting: str
+    variable: str
+    change: str
+    ratio: float | None
+    """Head with the setting, over base."""
+    gain: float | None
+    """Head with the setting, over head without it."""
+
+
+@dataclass
+class Explanation:
+    name: str
+    base: TargetInfo
+    head: TargetInfo
+    machine: Machine
+    command: str
+    result: Result
+    results: Sequence[Result]
+    """Every benchmark that was chosen. `result` is the one that changed most."""
+    phase: str | None = None
+    phases: Sequence[Result] = ()
+    under_jit: Sequence[Result] = ()
+    evidence: Evidence = field(default_factory=Evidence)
+    dependencies: DependencyCheck | None = None
+    workarounds: list[Workaround] = field(default_factory=list)
+    tried: list[str] = field(default_factory=list)
+    culprit: Culprit | None = None
+    open: list[str] = field(default_factory=list)
+    """What the time limit left undone."""
+
+
+def _most_changed(results: Sequence[Result]) -> Result:
+    ranked = sorted(
+        results, key=lambda r: (r.verdict == "slower", r.changed, bool(r.pairs), abs(r.worsening))
+    )
+    if not ranked or not ranked[-1].pairs:
+        causes = "; ".join(f"{result.name}: {' '.join(result.notes)}" for result in results[:3])
+        raise JaxperfError(f"There is nothing to explain, as no benchmark ran on both sides. {causes}")
+    return ranked[-1]
+
+
+@dataclass
+class _Explainer:
+    """Each public method fills in one part of the explanation."""
+
+    found: Explanation
+    inquiry: Inquiry
+    reader: SpecReader
+    specs: tuple[Spec, Spec]
+    out: Path
+
+    def _split(self, names: Sequence[str], pairs: int) -> list[Result]:
+        cases = phases.phase_cases(self.inquiry.case, self.found.result, names)
+        report = self.inquiry.executor.run(
+            Trial(self.specs, cases, replace(self.inquiry.stop, max_pairs=pairs, watch=0))
+        )
+        if report.unfinished:
+            raise OutOfTime
+        # The last note of an unsure row says how to settle it, which a minor phase does not need.
+        return [replace(r, notes=r.notes[:-1]) if r.verdict == "unsure" else r for r in report.record.results]
+
+    def split_into_phases(self) -> None:
+        found, case = self.found, self.inquiry.case
+        log.info(f"Splitting {case.name} into phases")
+        # Only the phase that moved needs a verdict, and the minor ones would use up every pair.
+        split = self._split(phases.PHASES, PAIRS_FOR_CHANGE)
+        if not phases.moved_most(case, found.result, split):
+            pairs = self.inquiry.stop.max_pairs or _PAIRS_FOR_A_CLOSER_LOOK
+            closer = self._split(phases.candidates(case, found.result), pairs)
+            split = list({result.name: result for result in (*split, *closer)}.values())
+        found.phase, found.phases = phases.moved_most(case, found.result, split), phases.worth_showing(split)
+        if found.phase == "dispatch":
+            found.under_jit = self._split(phases.UNDER_JIT, PAIRS_FOR_CHANGE)
+
+    def read_evidence(self) -> None:
+        first_call = phases.is_first_call(self.inquiry.case, self.found.result)
+        self.found.evidence = collect(
+            self.inquiry.executor, self.specs, self.inquiry.case, first_call, self.out
+        )
+
+    def check_dependencies(self) -> None:
+        log.info("Checking the dependencies")
+        self.found.dependencies = check_dependencies(self.inquiry, *self.specs, self.found.result)
+
+    def try_flipped_defaults(self) -> None:
+        found, (base, head) = self.found, self.specs
+        for flip in flips_between(found.base.jax, found.head.jax) if found.result.verdict == "slower" else ():
+            log.info(f"Trying {flip.setting}")
+            undone = replace(head, variables=merged(head.variables, flip.variables))
+            gain = self.inquiry.compare(head, undone)
+            if gain.verdict == "faster" and gain.worsening <= -found.result.worsening / 4:
+                ratio = self.inquiry.compare(base, undone).ratio
+                found.workarounds.append(
+                    Workaround(flip.setting, flip.variable, flip.change, ratio, gain.ratio)
+                )
+            found.tried.append(flip.setting)
+
+    def find_culprit(self) -> None:
+        if not (self.reader.repository or self.reader.jax_repository):
+            return
+        try:
+            axis = axis_between(*self.specs, self.reader)
+        except OutOfTime:
+            raise
+        except JaxperfError as error:
+            self.found.culprit = Culprit(None, str(error))
+            return
+        if axis:
+            self.found.culprit = culprit_of(
+                axis, self.inquiry, Finding(0, len(axis.specs) - 1, self.found.result)
+            )
+
+
+def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanation:
+    """Explain the chosen benchmark that changed most. Diffs and traces are written to `out`."""
+    with executor.command("explain", base, head):
+        reader, stop = SpecReader(executor.options), UntilVerdict.of(executor.options)
+        old, new = reader.specs(base, head)
+        out.mkdir(parents=True, exist_ok=True)
+        survey = executor.survey((old, new))
+        report = executor.run(Trial((old, new), tuple(survey.listing.cases), stop))
+        results = [*report.record.results, *survey.listing.failures()]
+        if report.unfinished and not report.record.rounds:
+            raise OutOfTime
+        change = _most_changed(results)
+        case = next(case for case in report.cases if case.name == change.name)
+        command = shlex.join(
+            ["jaxperf", "compare", public(base), public(head), "-b", case.name, *reader.arguments()]
+        )
+        found = Explanation(
+            case.name,
+            survey.targets[0],
+            survey.targets[1],
+            executor.machine,
+            command,
+            change,
+            worst_first(results),
+        )
+        found.open += [f"the verdict on {name}" for name in report.unfinished]
+        if change.basis == "bound":
+            found.evidence.problems.append(
+                "One side does not finish, so it cannot be taken apart. Raise --timeout."
+            )
+        elif change.changed:
+            explainer = _Explainer(
+                found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out
+            )
+            for part, fill in (
+                ("the phases", explainer.split_into_phases),
+                ("the profiles and the compiled code", explainer.read_evidence),
+                ("the dependencies", explainer.check_dependencies),
+                ("the settings that may help", explainer.try_flipped_defaults),
+                ("the commit", explainer.find_culprit),
+            ):
+                try:
+                    fill()
+                except OutOfTime:
+                    found.open.append(part)
+    return found

@@ -1,0 +1,202 @@
+"""`run`: measures points of an axis into the history, in blocks, each interleaved with a common reference."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from jaxperf.axes.axis import Axis
+from jaxperf.deadline import OutOfTime
+from jaxperf.environments import cache
+from jaxperf.errors import BuildError, JaxperfError, UnreachableError
+from jaxperf.files import digest
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import FixedRounds, UntilVerdict
+from jaxperf.measure.trial import Report, Trial
+from jaxperf.progress import log
+from jaxperf.records import store
+from jaxperf.records.history import Curve, Series, load_history, same_code
+from jaxperf.records.series import SeriesKey
+from jaxperf.redact import public_settings
+from jaxperf.specs.spec import Spec
+from jaxperf.suites.case import Case
+from jaxperf.units import format_duration
+
+_BLOCK = 7
+_ENVIRONMENT_BYTES = 700_000_000
+_CASES_PER_RECORD = 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int = 3
+    shard: tuple[int, int] = (1, 1)
+    reference: str | None = None
+    again: bool = False
+    confirm_budget: float = 900.0
+    """Seconds for confirming steps below 1.5x."""
+
+    def holds(self, case: Case) -> bool:
+        """By name, so that a new benchmark moves no other, and a study's variants stay on one machine."""
+        index, count = self.shard
+        return int(digest(case.info.function), 16) % count == index - 1
+
+
+def _chunks(items: Sequence[Case], most: int) -> list[tuple[Case, ...]]:
+    count = -(-len(items) // most)
+    return [tuple(items[len(items) * i // count : len(items) * (i + 1) // count]) for i in range(count)]
+
+
+def _with_projects(case: Case, spec: Spec) -> Case:
+    """A project that is installed with --with is the user's code too, so a change to it starts new curves."""
+    if not (contents := [extra.content for extra in spec.extras if extra.content]):
+        return case
+    return replace(
+        case, info=replace(case.info, inputs=digest([case.info.inputs, contents]), edited=store.now())
+    )
+
+
+@dataclass
+class Sweep:
+    executor: Executor
+    axis: Axis
+    results: Path
+    plan: Plan
+    cases: list[Case] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Modules that could not be imported, and an index that could not be reached."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The points that could not be built or started, with the cause."""
+    open: list[str] = field(default_factory=list)
+    """What the time limit left undone."""
+
+    def __post_init__(self) -> None:
+        spec = self.axis.specs[-1]
+        # A release under a flag is not that release's history, and the machine's name shows it.
+        settings = sorted(public_settings(dict(spec.variables)).items())
+        name = " ".join([self.executor.machine.name, *map("=".join, settings)])
+        self._key = SeriesKey(name, spec.device, spec.size, self.axis.info, spec.series_key)
+        self._reference = self.axis.names[-1]
+
+    def series(self) -> Series | None:
+        return next((series for series in load_history(self.results) if series.key == self._key), None)
+
+    def curves(self, series: Series) -> dict[str, Curve]:
+        """The series' curves of this sweep's benchmarks, less any that still show an earlier version of the code."""
+        found = ((case, series.curves.get(case.name)) for case in self.cases)
+        return {
+            c.name: curve for c, curve in found if curve and same_code(curve.benchmark, curve.started, c.info)
+        }
+
+    def run(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> None:
+        """Run a trial of these points, and add it to the history. Raises OutOfTime if it could not be finished."""
+        is_sweep = isinstance(stop, FixedRounds)
+
+        def keep(report: Report) -> None:
+            # Unfinished points stay in the journal. Unfinished verdicts are kept too, and a later run settles them.
+            if not report.record.rounds or (is_sweep and report.unfinished):
+                return
+            placed = zip(report.record.targets, points, strict=True)
+            record = replace(
+                report.record,
+                machine=replace(report.record.machine, name=self._key.machine),
+                targets=tuple(
+                    replace(target, release=name, rank=self.axis.rank(name)) for target, name in placed
+                ),
+                arguments=self.axis.reader.arguments(),
+                axis=self._key.axis,
+                setup=self._key.setup,
+            )
+            store.save(record, self.results)
+            self.executor.journal.clear()
+
+        specs = tuple(self.axis.point(name, self._reference) for name in points)
+        if self.executor.run(
+            Trial(specs, tuple(cases), stop, "sweep" if is_sweep else "confirmation"), keep
+        ).unfinished:
+            raise OutOfTime
+
+    def _starts(self, name: str, reference: str) -> bool:
+        if name not in self.left_out:
+            try:
+                self.executor.check(self.axis.point(name, reference))
+            except BuildError as error:
+                log.warning(f"Leaving out {self.axis.info.package} {name}. {error}")
+                self.left_out[name] = str(error)
+                self.problems += [str(error)] * isinstance(error, UnreachableError)
+        return name not in self.left_out
+
+    def _choose_reference(self, series: Series | None) -> str:
+        chosen = self.axis.name_of(self.plan.reference) if self.plan.reference else None
+        if series and chosen and chosen not in series.releases:
+            raise JaxperfError(
+                f"A new reference must be in the history already. First run {self.axis.info.prefix}{chosen}."
+            )
+        if reference := chosen or (series and series.reference):
+            return reference
+        for name in reversed(self.axis.names[1:]):
+            if self._starts(name, name):
+                return name
+        return self.axis.names[0]
+
+    def _list_cases(self) -> None:
+        # On the oldest too: an API that the benchmarks use may be gone from the reference.
+        oldest = [
+            name
+            for name in self.axis.names[:1]
+            if name != self._reference and self._starts(name, self._reference)
+        ]
+        specs = [self.axis.point(name, self._reference) for name in (self._reference, *oldest)]
+        listing = self.executor.survey(specs, together=False).listing
+        self.cases = [_with_projects(case, specs[0]) for case in listing.cases if self.plan.holds(case)]
+        for name, cause in listing.broken.items():
+            log.warning(f"Leaving out {name}: {cause}")
+            self.problems.append(cause)
+
+    def _is_measured(self, case: Case, name: str, series: Series | None) -> bool:
+        curve = series.curves.get(case.name) if series and not self.plan.again else None
+        return bool(curve and same_code(curve.benchmark, curve.started, case.info) and name in curve.points)
+
+    def _work(self, series: Series | None) -> list[tuple[list[str], tuple[Case, ...]]]:
+        """Blocks of points, each with some of the cases that its points lack."""
+        missing = {
+            n: {c.name for c in self.cases if not self._is_measured(c, n, series)} for n in self.axis.names
+        }
+        size = max(1, min(_BLOCK, cache.size_cap() // _ENVIRONMENT_BYTES - 1))
+        others = [name for name, cases in missing.items() if cases and name != self._reference]
+        blocks = [others[start : start + size] for start in range(0, len(others), size)] or [[]]
+        work = []
+        for block in blocks:
+            needed = [*block, self._reference] if block is blocks[0] else block
+            names = {name for point in needed for name in missing.get(point, ())}
+            work += [
+                (block, chunk)
+                for chunk in _chunks([c for c in self.cases if c.name in names], _CASES_PER_RECORD)
+            ]
+        return work
+
+    def measure(self) -> None:
+        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
+        if series := self.series():
+            self.axis.start_at(next(iter(series.releases)))
+        self._reference = self._choose_reference(series)
+        self._list_cases()
+        work = self._work(series)
+        sizes = [(len(block) + 1) * len(cases) for block, cases in work]
+        started, checked = self.executor.clock(), set()
+        for index, (block, cases) in enumerate(work):
+            try:
+                working = [name for name in block if name in checked or self._starts(name, self._reference)]
+                checked.update(working)
+                if working or not all(self._is_measured(case, self._reference, series) for case in cases):
+                    self.run([self._reference, *working], cases, FixedRounds(self.plan.rounds))
+            except OutOfTime:
+                points = dict.fromkeys(
+                    name for block, _ in work[index:] for name in block or [self._reference]
+                )
+                self.open.append(f"the points of {', '.join(points)}")
+                return
+            done = sum(sizes[: index + 1])
+            left = format_duration((self.executor.clock() - started) * (sum(sizes) - done) / done)
+            log.info(
+                f"{done / sum(sizes):.0%} of the sweep is done" + f", about {left} left" * (done < sum(sizes))
+            )

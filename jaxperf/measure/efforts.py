@@ -1,0 +1,76 @@
+"""How long the sides sample one benchmark in one round."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from jaxperf.probe.protocol import Turn
+
+# A leak must not take the machine down before it is reported.
+_MOST_GROWTH_BYTES = 500_000_000
+
+
+@dataclass
+class Progress:
+    """What one side has sampled so far."""
+
+    turns: list[Turn] = field(default_factory=list)
+    seconds: float = 0.0
+    calls: int = 0
+    """Counted only during a watch."""
+
+    @property
+    def typical(self) -> float:
+        return median(turn["value"] for turn in self.turns[-9:])
+
+
+@dataclass(frozen=True)
+class Glance:
+    """A few short turns, which give the time of a typical call."""
+
+    seconds: float = 0.06
+    min_turns: int = 4
+    slow_seconds: float = 0.4
+    """Slow calls stop here, even short of `min_turns`."""
+
+    def next_calls(self, sides: Sequence[Progress]) -> int | None:
+        return None
+
+    def is_enough(self, sides: Sequence[Progress]) -> bool:
+        turns, seconds = len(sides[0].turns), sum(side.seconds for side in sides) / len(sides)
+        balanced = turns % 2 == 0 and turns >= self.min_turns and seconds >= self.seconds
+        return balanced or seconds >= self.slow_seconds
+
+
+@dataclass(frozen=True)
+class Vigil:
+    """A long run of calls, which gives a watch. The sides make the same calls, so they meet the same stalls."""
+
+    calls: float
+    least_seconds: float
+    most_seconds: float
+    """For the faster side. The slower may take three times as long."""
+
+    def next_calls(self, sides: Sequence[Progress]) -> int | None:
+        """Turns are short enough that the least watch has some forty of them."""
+        if not (made := sides[0].calls):
+            return 1
+        spent = max(side.seconds for side in sides)
+        by_time = max(0.004, self.least_seconds / 40, spent / 40) / max(
+            1e-8, *(side.typical for side in sides)
+        )
+        # Untimed set-ups between the calls take their time too.
+        return max(1, round(min(by_time, 0.25 * made / spent, 4 * made)))
+
+    def is_enough(self, sides: Sequence[Progress]) -> bool:
+        fastest, slowest = min(side.seconds for side in sides), max(side.seconds for side in sides)
+        if any(side.turns[-1]["resident"] - side.turns[0]["resident"] > _MOST_GROWTH_BYTES for side in sides):
+            return len(sides[0].turns) >= 4
+        if fastest >= self.most_seconds or slowest >= 3 * self.most_seconds:
+            return True
+        # Where every call of head is three times as slow, a rare cost would add little to the answer.
+        is_plain = sides[-1].typical > 3 * sides[0].typical
+        return slowest >= self.least_seconds and (sides[0].calls >= self.calls or is_plain)
+
+
+Effort = Glance | Vigil

@@ -1,0 +1,178 @@
+"""Stopping rules: given a benchmark's rounds so far, whether to run another, and what the rounds come to."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from jaxperf.measure.efforts import Effort, Glance, Vigil
+from jaxperf.measure.judgement import Judgement, judge
+from jaxperf.measure.rounds import Outcome
+from jaxperf.options import Options
+from jaxperf.records.model import Result
+from jaxperf.stats.verdicts import MOST_PAIRS, Rule
+from jaxperf.stats.watch import LEAST_GROWTH_BYTES
+from jaxperf.suites.case import Case
+
+WATCHED_CALLS = 1000
+# Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
+_PAIRS_FOR_ALL = 16
+_HARNESSED_WATCH_SECONDS = 0.2
+_BRIEF = Glance(seconds=0.02, min_turns=4, slow_seconds=0.1)
+
+
+@dataclass(frozen=True)
+class FixedRounds:
+    """For the points of a history, which have no verdict."""
+
+    rounds: int
+    effort: Glance = _BRIEF
+
+
+@dataclass(frozen=True)
+class UntilVerdict:
+    threshold: float = Options.threshold
+    max_pairs: int | None = None
+    budget: float = Options.budget
+    """Seconds for one benchmark. It never cuts a benchmark short of the pairs that a verdict needs."""
+    watch: float | None = None
+    """The seconds of a benchmark's first watch. None chooses them, and with zero only typical calls count."""
+
+    @classmethod
+    def of(cls, options: Options) -> "UntilVerdict":
+        return cls(options.threshold, options.max_pairs, options.budget, options.watch)
+
+    def after(self, change: Result) -> "UntilVerdict":
+        """For tracking down a known change. One that typical calls show needs no more watches."""
+        return replace(self, watch=0) if change.changed and change.basis != "mean" else self
+
+
+class Tally:
+    """One benchmark's rounds in one trial."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.outcomes: list[Outcome] = []
+
+    def add(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+
+    @property
+    def seconds(self) -> float:
+        return sum(outcome.seconds for outcome in self.outcomes)
+
+    def next_effort(self) -> Effort | None:
+        """None once it has all the rounds that it will get."""
+        raise NotImplementedError
+
+    def rounds_left(self) -> int:
+        """A guess, for telling how long the rest will take."""
+        raise NotImplementedError
+
+    def result(self) -> Result | None:
+        return None
+
+    def companion(self) -> Case | None:
+        """A further row that the rounds so far call for."""
+        return None
+
+
+class FixedTally(Tally):
+    def __init__(self, case: Case, stop: FixedRounds) -> None:
+        super().__init__(case)
+        self._stop = stop
+
+    def next_effort(self) -> Effort | None:
+        effort = Vigil(self.case.growth_over, 0.2, 5.0) if self.case.growth_over else self._stop.effort
+        return effort if self.rounds_left() else None
+
+    def rounds_left(self) -> int:
+        return max(0, self._stop.rounds - len(self.outcomes))
+
+
+class PairedTally(Tally):
+    def __init__(self, case: Case, stop: UntilVerdict, cases: Sequence[Case], names: Sequence[str]) -> None:
+        """`cases` are all of the trial's, which share its error rate and its time for watching."""
+        super().__init__(case)
+        self._stop, self._names, self._rows = stop, names, len(cases)
+        self._rule = Rule(stop.threshold, len(cases), stop.max_pairs or MOST_PAIRS)
+
+    def add(self, outcome: Outcome) -> None:
+        super().add(outcome)
+        for outdated in ("_judgement", "_is_affordable"):
+            vars(self).pop(outdated, None)
+
+    @cached_property
+    def _judgement(self) -> Judgement:
+        return judge(self.case.info, [outcome.readings for outcome in self.outcomes], self._rule, self._names)
+
+    def _first_vigil(self) -> Vigil:
+        if self._stop.watch:
+            return Vigil(0, self._stop.watch, self._stop.watch)
+        seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else min(5.0, max(0.5, 30 / self._rows))
+        return Vigil(WATCHED_CALLS, min(1.0, seconds), seconds)
+
+    def _later_vigil(self) -> Vigil:
+        """As many calls as the first, unless six of its stalls take fewer."""
+        first = self._first_vigil()
+        watches = [reading.watch for reading in self.outcomes[0].readings if reading.watch]
+        worst = max(watches, key=lambda watch: watch.stalls * watch.stall)
+        is_stalls = worst.stalls * worst.stall > 0.05 * worst.calls * worst.mean
+        calls = worst.calls * min(1.0, 6 / worst.stalls) if is_stalls else worst.calls
+        return Vigil(calls, min(0.5, first.least_seconds), 1.5 * first.most_seconds)
+
+    @cached_property
+    def _is_affordable(self) -> bool:
+        found, pairs = self._judgement, len(self.outcomes)
+        if pairs >= self._rule.max_pairs:
+            return False
+        if len(found.observations) < self._rule.pairs_for_change(0):
+            return True
+        if self.seconds >= self._stop.budget:
+            return False
+        if self._stop.max_pairs or pairs < _PAIRS_FOR_ALL:
+            return True
+        needed = self._rule.pairs_to_settle(found.observations, doubt=1.0)
+        return needed is not None and needed * self.seconds / pairs <= self._stop.budget
+
+    def next_effort(self) -> Effort | None:
+        if self._judgement.is_final or not self._is_affordable:
+            return None
+        if self.case.growth_over:
+            return Vigil(self.case.growth_over, 0.2, 1.5 * self._first_vigil().most_seconds)
+        if not self.outcomes and self._stop.watch != 0:
+            return self._first_vigil()
+        return self._later_vigil() if self._judgement.needs_watch else Glance()
+
+    def rounds_left(self) -> int:
+        pairs = len(self.outcomes)
+        return max(self._rule.pairs_for_change(0) - pairs, 1 + pairs // 4) if self.next_effort() else 0
+
+    def companion(self) -> Case | None:
+        watches = (
+            [reading.watch for reading in self.outcomes[0].readings if reading.watch] if self.outcomes else []
+        )
+        if not (retained := max((watch.retained for watch in watches), default=0.0)):
+            return None
+        return self.case.growth(min(watches[0].calls, max(16, math.ceil(16 * LEAST_GROWTH_BYTES / retained))))
+
+    def _what_would_settle(self) -> str:
+        observations = self._judgement.observations
+        if self.next_effort():
+            return "it was stopped before its verdict; the same command goes on with it"
+        if self._judgement.result.ratio is None:
+            return "its value is zero in some processes and not in others, so it has no ratio"
+        if observations and (pairs := self._rule.pairs_to_settle(observations)):
+            pairs += len(self.outcomes) - len(observations)
+            budget = math.ceil(max(self._stop.budget, 1.2 * pairs * self.seconds / len(self.outcomes)))
+            return f"about {pairs} pairs would settle it (--max-pairs {pairs} --budget {budget}), or a quieter machine"
+        return "the ratio lies at the threshold, so more pairs will not help; a different --threshold would settle it"
+
+    def result(self) -> Result:
+        """The last note of an `unsure` result says what would settle it."""
+        result = self._judgement.result
+        return (
+            replace(result, notes=(*result.notes, self._what_would_settle()))
+            if result.verdict == "unsure"
+            else result
+        )

@@ -1,0 +1,134 @@
+"""What jaxperf and its workers say to each other. Both worlds import these types."""
+
+from typing import Any, Literal, Required, TypedDict
+
+
+class Address(TypedDict, total=False):
+    """Tells a worker which code to run."""
+
+    form: Required[str]
+    file: Required[str]
+    """Relative to the root. It is empty for a module that only the measured environment has."""
+    root: str
+    """The suite's folder. The executor adds it, so that a trial holds no absolute path."""
+    module: str
+    """The file's dotted name, where it must run as a part of its package."""
+    part: str
+    """What follows the colon in `file.py:function` or `file.py::test`."""
+    arguments: list[str]
+    content: Any
+    """Whatever the form has already read from the file."""
+    row: Any
+    """Which of the file's rows is meant, in the form's own terms."""
+    checked: bool
+    """An earlier process has checked this row's result on this side."""
+    purpose: Literal["phase", "profile", "compiled"]
+    """Set by `explain`, which takes the code apart and does not time it whole."""
+    phase: str
+    phases: list[str]
+    """All phases that this process will be asked for."""
+    mean_of: int
+    """Average each phase over this many calls, because the change is in a cost that few calls pay."""
+
+
+class Row(TypedDict, total=False):
+    """One benchmark that a form found in a file."""
+
+    function: Required[str]
+    row: Required[Any]
+    params: list[str]
+    param_names: list[str]
+    unit: str
+    type: str
+    version: str
+    """By default, a hash of the whole file."""
+    versioned: bool
+    """Its version already covers all that it depends on, or the user chose it."""
+    description: str
+    source: str
+    study: str | None
+    better: Literal["higher", "lower"] | None
+    floor: float
+    match: Any
+    """Rows of one function with equal `match` are the same benchmark, however each side prints them."""
+    group: str
+    """Rows of one file and group share a process."""
+    fresh: bool
+    """It needs a process to itself."""
+    harnessed: bool
+    """It is built on our harness, whose workloads keep no state between calls."""
+    reserve: bool
+    """It counts only if the suite has no other rows."""
+    timeout: float
+    cache_key: str | None
+    phases: list[str]
+    """The phases that its value is made of, if they are not those of a call."""
+
+
+class Turn(TypedDict, total=False):
+    """One side's turn at a benchmark."""
+
+    value: Required[float]
+    """The time of a typical call, or the benchmark's one value."""
+    whole: float
+    """For a part of a script: the time of the whole script."""
+    batches: list[tuple[int, float]]
+    """The calls and the seconds of each batch. This and the rest are sent only during a watch."""
+    cpu: float
+    queued: float
+    """Seconds for which the process's threads were ready to run, and had no core."""
+    resident: int
+
+
+class ArraySummary(TypedDict):
+    type: str
+    values: list[float]
+
+
+class Facts(TypedDict, total=False):
+    """What a benchmark has to say besides its numbers."""
+
+    notes: list[str]
+    values: list[ArraySummary]
+    finite: bool
+    """Whether its result is free of inf and nan."""
+    shows_output: bool
+
+
+class Cost(TypedDict):
+    calls: float
+    seconds: float
+
+
+class CompilerTexts(TypedDict):
+    jaxpr: str
+    stablehlo: str
+    hlo: str
+    temporary_bytes: int | None
+
+
+class Request(TypedDict, total=False):
+    do: Required[Literal["identify", "discover", "setup_cache", "load", "sample", "inspect", "finish"]]
+    address: Address
+    core: int | None
+    calls: int | None
+    """During a watch: exactly how many calls to make."""
+    cold: bool
+    trace_file: str
+
+
+class Reply(TypedDict, total=False):
+    seconds: float
+    failed: str
+    skipped: str
+    limit: float
+    """The time limit that the worker ran past."""
+    rows: list[Row]
+    once: bool
+    """In answer to `load`: this process can give only one sample."""
+    turn: Turn
+    core: int | None
+    facts: Facts
+    profile: dict[str, Cost]
+    trace_problem: str
+    texts: CompilerTexts

@@ -1,0 +1,155 @@
+"""Waits for the work that a call started, wherever its result went."""
+
+import dataclasses
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection
+from functools import cache
+from statistics import median
+from typing import Any
+
+_PLAIN = (int, float, complex, str, bytes, type(None), type)
+# A thread that outlasts this is taken for a service, which a call starts and does not wait for.
+_PATIENCE = 10.0
+
+
+def block(result: Any, depth: int = 0) -> None:
+    """Wait for every array in a result, also inside objects that are not pytrees."""
+    # An array first: flattening would add microseconds that vary by release.
+    if (wait := getattr(result, "block_until_ready", None)) and not isinstance(result, type):
+        wait()
+    elif isinstance(result, (list, tuple)):
+        for item in result:
+            block(item, depth)
+    elif isinstance(result, dict):
+        for item in result.values():
+            block(item, depth)
+    elif not isinstance(result, _PLAIN) and depth < 4 and (jax := sys.modules.get("jax")):
+        leaves = jax.tree_util.tree_leaves(result)
+        if len(leaves) != 1 or leaves[0] is not result:
+            block(leaves, depth + 1)
+        elif dataclasses.is_dataclass(result):
+            block([getattr(result, field.name, None) for field in dataclasses.fields(result)], depth + 1)
+        elif type(result).__name__ == "generator":
+            block(list(result), depth + 1)
+        elif not callable(result) and not type(result).__module__.startswith(("jax.", "jaxlib.", "builtins")):
+            block(getattr(result, "__dict__", None), depth + 1)
+
+
+def block_live_arrays() -> None:
+    """This also covers transfers, and programs that another thread started."""
+    for array in sys.modules["jax"].live_arrays() if "jax" in sys.modules else ():
+        if not array.is_deleted():
+            array.block_until_ready()
+
+
+@cache
+def _markers(jax: Any) -> list[tuple[Callable[[Any], Any], Any]]:
+    """A program for each device. A device runs its programs in order, so this one ends after all others."""
+    import numpy as np
+
+    def compile_all() -> None:
+        # The CPU lets a very cheap program jump the queue, so this one has some work to do.
+        operands = [jax.device_put(np.ones(4096, np.float32), device) for device in jax.local_devices()]
+        markers.extend((jax.jit(lambda x: x * x + x).lower(x).compile(), x) for x in operands)
+
+    # In a thread of its own, where the user's meshes and other contexts do not apply.
+    markers: list[tuple[Callable[[Any], Any], Any]] = []
+    compiler = threading.Thread(target=compile_all)
+    compiler.start()
+    compiler.join()
+    return markers
+
+
+def wait_for_devices() -> float:
+    """Wait for every program that this thread has dispatched. Returns the seconds spent waiting."""
+    jax = sys.modules.get("jax")
+    queued = [marker(operand) for marker, operand in _markers(jax)] if jax else []
+    started = time.perf_counter()
+    for result in queued:
+        result.block_until_ready()
+    return time.perf_counter() - started
+
+
+def _is_parked(thread: threading.Thread) -> bool:
+    """Whether it waits with no time limit for work to arrive, as an idle pool's threads do."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    if frame is None:
+        return not thread.is_alive()
+    place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
+    if place == ("concurrent.futures.thread", "_worker"):
+        queue = frame.f_locals.get("work_queue")
+        return queue is None or queue.empty()
+    # A pool of processes has one thread, which waits for their results.
+    if (jobs := getattr(thread, "pending_work_items", None)) is not None:
+        return not jobs
+    return place == ("threading", "wait") and frame.f_locals.get("timeout") is None
+
+
+def _busy_threads(ignored: Collection[threading.Thread]) -> list[threading.Thread]:
+    """Python waits at exit for every thread that is no daemon."""
+    others = (t for t in threading.enumerate() if not t.daemon and t is not threading.current_thread())
+    return [thread for thread in others if thread not in ignored and not _is_parked(thread)]
+
+
+def wait_for_threads(ignored: Collection[threading.Thread] = (), patience: float = float("inf")) -> bool:
+    """Returns whether any thread was at work."""
+    deadline, waited = time.perf_counter() + patience, False
+    while threading.active_count() > 1 and time.perf_counter() < deadline:
+        # A thread that was just woken looks parked until it gets the interpreter.
+        if not (busy := _busy_threads(ignored)):
+            time.sleep(1e-4)
+            if not (busy := _busy_threads(ignored)):
+                break
+        busy[0].join(2e-4)
+        waited = True
+    return waited
+
+
+class Leftovers:
+    """Measures the work that calls leave running, so that it can be added to their time.
+
+    Asking a device takes a moment even when it is idle, and that moment differs between releases. So a wait
+    counts only if it clearly outlasts one with nothing to wait for.
+    """
+
+    def __init__(self) -> None:
+        self._services = _busy_threads(())
+        self._idle_waits: list[float] = []
+        self._asked = self._found = 0
+        self._gave_up = False
+        wait_for_devices()
+
+    def _idle_wait(self) -> float:
+        if len(self._idle_waits) < 5:
+            time.sleep(3e-4)  # A runtime thread that has gone to sleep is slower to answer.
+            self._idle_waits.append(wait_for_devices())
+        return median(self._idle_waits)
+
+    def skip(self) -> None:
+        """Wait for work that is no part of any call, such as the making of its arguments."""
+        wait_for_devices()
+
+    def seconds(self, elapsed: float) -> float:
+        """Wait for what is left of calls that took `elapsed` seconds, and return the time to add to them."""
+        started = time.perf_counter()
+        if threaded := wait_for_threads(self._services, _PATIENCE):
+            block_live_arrays()
+            if time.perf_counter() - started > _PATIENCE:
+                self._services += _busy_threads(self._services)
+                self._gave_up = True
+        waited = wait_for_devices()
+        spent = time.perf_counter() - started
+        margin = 5e-5 + min(elapsed / 4, 1e-3)
+        found = threaded or (waited > margin and waited > margin + 2 * self._idle_wait())
+        self._asked, self._found = self._asked + 1, self._found + found
+        return spent if found else 0.0
+
+    def notes(self) -> list[str]:
+        if self._gave_up:
+            return [
+                f"a thread that it started was still running after {_PATIENCE:g} s; the rest is not counted"
+            ]
+        unfinished = self._found > self._asked / 2
+        return ["it returns before its work is done; the wait for that work is counted"] if unfinished else []

@@ -1,0 +1,59 @@
+"""Decides which records make up one series, and what each series is called."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from jaxperf.files import digest
+from jaxperf.records.model import JAX_RELEASES, AxisInfo, Record
+
+
+@dataclass(frozen=True)
+class SeriesKey:
+    machine: str
+    device: str
+    size: str
+    axis: AxisInfo = JAX_RELEASES
+    setup: str = ""
+
+
+def setup_key(extras: Sequence[str], variables: Mapping[str, str], **others: object) -> str:
+    """The key of what a series holds still. What format 1 could not record counts only where it is set."""
+    return digest([list(extras), dict(variables), {name: value for name, value in others.items() if value}])
+
+
+def group(records: Iterable[Record]) -> dict[SeriesKey, list[Record]]:
+    """Oldest series first. `records` come oldest first."""
+    history = [record for record in records if record.kind != "comparison"]
+
+    def place(record: Record) -> tuple[str, str, str]:
+        return record.machine.name, record.targets[0].device, record.size
+
+    # Format 1 had one series for each place. It stays whole, and goes on under the set-up that it last had.
+    last_unkeyed = {place(record): record.targets[0] for record in history if record.setup is None}
+    grouped: dict[SeriesKey, list[Record]] = defaultdict(list)
+    for record in history:
+        if (setup := record.setup) is None:
+            setup = setup_key(last_unkeyed[place(record)].extras, last_unkeyed[place(record)].variables)
+        grouped[SeriesKey(*place(record), record.axis, setup)].append(record)
+    return {key: found for key, found in grouped.items() if any(record.kind == "sweep" for record in found)}
+
+
+def names(grouped: Mapping[SeriesKey, Sequence[Record]]) -> dict[SeriesKey, str]:
+    """The first series of JAX's releases on a machine has the machine's name, and later ones say how they differ.
+
+    A name depends only on older series, so it stays as the history grows.
+    """
+    found: dict[SeriesKey, str] = {}
+    for key, records in grouped.items():
+        target, axis = records[0].targets[0], key.axis
+        name = key.machine if axis == JAX_RELEASES else f"{key.machine} {axis.package} {axis.kind}s"
+        name += f" on jax {target.jax}" if axis.package != "jax" else ""
+        taken = {other for like, other in found.items() if (like.device, like.size) == (key.device, key.size)}
+        choices = [
+            name,
+            f"{name} with {' '.join(target.extras)}" if target.extras else name,
+            f"{name} {key.setup[:6]}",
+        ]
+        found[key] = next(choice for choice in choices if choice not in taken)
+    return found

@@ -1,0 +1,1 @@
+"""What a side is asked to be, before anything is built."""

@@ -1,0 +1,1 @@
+"""From the path after --suite to the benchmarks that will run."""

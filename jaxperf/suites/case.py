@@ -1,0 +1,57 @@
+"""A benchmark as the runner sees it."""
+
+from dataclasses import dataclass, field, replace
+
+from jaxperf.files import digest
+from jaxperf.probe.protocol import Address
+from jaxperf.records.model import BenchmarkInfo, Result
+
+_GROWTH = ".memory_growth"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A benchmark, and how to run it. It is plain data, and holds no absolute path."""
+
+    info: BenchmarkInfo
+    address: Address = field(default_factory=lambda: Address(form="", file=""))
+    group: str = ""
+    """Cases of one group share their workers."""
+    timeout: float = 600.0
+    cache_key: str | None = None
+    phases: tuple[str, ...] = ()
+    """The phases that its value is made of, if they are not those of a call."""
+    harnessed: bool = False
+    growth_over: int = 0
+    """If set, its value is the memory that each call keeps, over this many calls."""
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    @property
+    def key(self) -> str:
+        """Changes with anything that could change its samples."""
+        return digest([self.name, self.info.version, self.info.inputs, self.address, self.timeout])
+
+    def growth(self, calls: int = 1000) -> "Case":
+        """The row that appears beside this one if its calls leave memory behind."""
+        info = replace(
+            self.info,
+            function=self.info.function + _GROWTH,
+            unit="bytes",
+            type="memory",
+            floor=1000.0,
+            description="The resident memory that each call leaves behind.",
+        )
+        return replace(self, info=info, growth_over=calls, phases=("memory",))
+
+
+@dataclass
+class Listing:
+    cases: list[Case] = field(default_factory=list)
+    broken: dict[str, str] = field(default_factory=dict)
+    """Files that no side could list, with the cause."""
+
+    def failures(self) -> list[Result]:
+        return [Result(name, "failed", "", notes=(cause,)) for name, cause in self.broken.items()]

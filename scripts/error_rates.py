@@ -1,0 +1,47 @@
+"""How often verdicts are wrong, in seeded runs of the real runner on a simulated machine."""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from jaxperf.measure.stopping import UntilVerdict
+from scripts.simulation import Machine, Program, compare, compare_suite
+
+CALL = Program(0.01)
+NOISES: dict[str, tuple[Callable[[int], Machine], Program]] = {
+    "ordinary": (Machine, CALL),
+    "quiet": (lambda seed: Machine(seed, process_spread=0.02, odd_processes=0), CALL),
+    "noisy": (lambda seed: Machine(seed, process_spread=0.12, stalls_per_second=0.5), CALL),
+    "two speeds, 1.15x apart": (lambda seed: Machine(seed, 0.01, 0), replace(CALL, slow_speed=1.15)),
+    "two speeds, 2x apart": (lambda seed: Machine(seed, 0.01, 0), replace(CALL, slow_speed=2)),
+    "two speeds, 5x apart": (Machine, replace(CALL, slow_speed=5)),
+}
+
+
+def verdicts(noise: str, ratio: float, runs: int) -> Counter[str]:
+    machine, base = NOISES[noise]
+    head = replace(base, seconds=base.seconds * ratio)
+    return Counter(compare(machine(seed), base, head).verdict for seed in range(runs))
+
+
+def runs_with_an_alarm(noise: str, rows: int, runs: int) -> int:
+    machine, program = NOISES[noise]
+    found = (compare_suite(machine(seed), program, program, UntilVerdict(), rows) for seed in range(runs))
+    return sum(any(result.changed for result in results) for results in found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--suite-runs", type=int, default=200, help="runs of 20 benchmarks")
+    args = parser.parse_args()
+    for noise in NOISES:
+        for ratio in (1, 1.15, 1.5, 2):
+            print(f"{noise}, {ratio}x: {dict(verdicts(noise, ratio, args.runs))}", flush=True)
+        alarms = runs_with_an_alarm(noise, 20, args.suite_runs)
+        print(f"{noise}: an alarm in {alarms} of {args.suite_runs} runs of 20 benchmarks", flush=True)
+
+
+if __name__ == "__main__":
+    main()

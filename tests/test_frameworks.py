@@ -1,0 +1,212 @@
+"""Benchmarks written for other frameworks, run with the real ones.
+
+In each, one row has a planted slowdown and another is the same code on both sides. Both only sleep.
+"""
+
+import json
+
+import pytest
+
+JAX = "0.4.8"
+PLANTED = ("--head-env", "SLOW=1", "--threshold", 2, "--watch", 0.1)
+PRELUDE = """
+    import os, time
+    def planted(): time.sleep(0.04 if "SLOW" in os.environ else 0.002)
+    def steady(): time.sleep(0.003)
+"""
+
+
+def rows_of(workspace, suite, *words, code=1):
+    return workspace.results(JAX, JAX, "--suite", suite, *PLANTED, *words, code=code)
+
+
+def verdicts(rows):
+    return {name: row["verdict"] for name, row in rows.items()}
+
+
+def test_pytest_benchmarks_with_fixtures_classes_and_skips(workspace):
+    workspace.write("pytest.ini", "[pytest]\naddopts = --benchmark-sort=name --cov\nfilterwarnings = error")
+    workspace.write("conftest.py", "import pytest\n@pytest.fixture(scope='module')\ndef seven(): yield 7")
+    tests = """
+    import pytest
+
+    @pytest.mark.parametrize("call", [planted, steady])
+    def test_call(benchmark, call):
+        benchmark(call)
+
+    class TestResults:
+        def test_result(self, benchmark, seven):
+            assert benchmark(lambda x, by: steady() or x * by, seven, by=2) == 14
+
+        def test_wrong(self, benchmark):
+            assert benchmark(steady) == "something"
+
+    def test_pedantic(benchmark):
+        benchmark.pedantic(lambda items: items.pop()(), setup=lambda: (([planted],), {}), rounds=5)
+
+    @pytest.mark.benchmark
+    def test_marked(seven):
+        planted()
+
+    @pytest.mark.skip(reason="not today")
+    def test_skipped(benchmark): pass
+
+    def test_no_benchmark(): pass
+    """
+    workspace.write("test_a.py", PRELUDE + tests)
+    rows = {name.removeprefix("test_a.py::"): row for name, row in rows_of(workspace, ".").items()}
+    assert verdicts(rows) == {
+        "test_call[planted]": "slower",
+        "test_call[steady]": "same",
+        "TestResults::test_result": "same",
+        "TestResults::test_wrong": "failed",
+        "test_pedantic": "slower",
+        "test_marked": "slower",
+        "test_skipped": "skipped",
+    }
+    assert "AssertionError" in rows["TestResults::test_wrong"]["notes"][0]
+    assert rows["test_skipped"]["notes"] == ["both sides: not today"]
+    listed = workspace.run("compare", JAX, JAX, "--list", "--suite", "test_a.py::test_call[steady]").stdout
+    assert listed == "test_a.py::test_call[steady]\n"
+
+
+def test_plain_tests_are_timed_whole_even_if_they_cannot_be_repeated(workspace):
+    tests = """
+    import unittest
+    def test_once(tmp_path):
+        (tmp_path / "folder").mkdir()
+        planted()
+    class Case(unittest.TestCase):
+        def setUp(self): self.call = steady
+        def test_steady(self): self.call()
+    """
+    workspace.write("test_a.py", PRELUDE + tests)
+    rows = rows_of(workspace, "test_a.py")
+    assert verdicts(rows) == {"test_a.py::test_once": "slower", "test_a.py::Case::test_steady": "same"}
+
+
+def test_google_benchmarks_with_arguments_pauses_and_skips(workspace):
+    source = """
+    import google_benchmark as benchmark
+
+    @benchmark.register
+    @benchmark.option.arg(0)
+    @benchmark.option.arg(1)
+    def call(state):
+        function = [planted, steady][state.range(0)]
+        while state:
+            function()
+
+    @benchmark.register(name="paused (twice)")
+    def paused(state):
+        planted()
+        while state:
+            state.pause_timing()
+            planted()
+            state.resume_timing()
+            steady()
+
+    @benchmark.register
+    @benchmark.option.use_manual_time()
+    def manual(state):
+        while state:
+            state.set_iteration_time(8 if "SLOW" in os.environ else 1)
+
+    @benchmark.register
+    def skipped(state):
+        state.skip_with_error("needs 8 devices")
+
+    if __name__ == "__main__":
+        benchmark.main()
+    """
+    workspace.write("b.py", PRELUDE + source)
+    rows = rows_of(workspace, "b.py")
+    assert verdicts(rows) == {
+        "b.call/0": "slower",
+        "b.call/1": "same",
+        "b.paused (twice)": "same",
+        "b.manual/manual_time": "slower",
+        "b.skipped": "skipped",
+    }
+    assert rows["b.manual/manual_time"]["head"] == 8
+
+
+def test_a_notebook_is_timed_in_the_state_that_its_cells_left(workspace):
+    cells = [
+        "%pip install jax==0.5.0 flax\n%matplotlib inline",
+        PRELUDE.replace("\n    ", "\n"),
+        "call = planted\n%timeit call()\ncall = steady\nresult = %timeit -o -n 3 call()\nassert result.best > 0",
+        "%%timeit -n 1 items = [planted]\n# one a call\nitems.pop()()",
+        "%time made = planted() or 5\nassert made == 5",
+    ]
+    code = [
+        {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": 1, "source": c} for c in cells
+    ]
+    file = workspace.write(
+        "n.ipynb", json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": code})
+    )
+    before = file.read_bytes()
+    done = workspace.run("compare", JAX, JAX, "--suite", file, *PLANTED, "--json", "-", code=1)
+    assert {row["name"]: row["verdict"] for row in json.loads(done.stdout)["results"]} == {
+        "n.timeit(call())": "slower",
+        "n.timeit(call() #2)": "same",
+        "n.timeit(items.pop()())": "slower",
+        "n.time(made = planted() or 5)": "slower",
+    }
+    assert "Left out `%pip install jax==0.5.0 flax`" in done.stderr
+    assert "add --with flax\n" in done.stderr
+    assert file.read_bytes() == before
+
+
+def test_each_timeit_call_of_a_script_is_a_row_of_time_per_call(workspace):
+    source = """
+    import timeit
+    loops, _ = timeit.Timer(planted).autorange()
+    for name in ("steady", "planted"):
+        print(min(timeit.repeat(f"{name}()", f"from __main__ import {name}", number=loops)) / loops)
+    """
+    workspace.write("s.py", PRELUDE + source)
+    rows = rows_of(workspace, "s.py", "-b", "timeit")
+    assert verdicts(rows) == {
+        "s.timeit(line 7)": "slower",
+        "s.timeit(line 9)": "same",
+        "s.timeit(line 9 #2)": "slower",
+    }
+    assert 0.04 <= rows["s.timeit(line 7)"]["head"] < 0.4
+
+
+def test_a_module_runs_as_under_python_dash_m(workspace):
+    workspace.write("pkg/__init__.py", "")
+    workspace.write("pkg/model.py", PRELUDE)
+    workspace.write(
+        "pkg/train.py",
+        "from . import model\nfor _ in range(20): model.planted()\nprint(__name__, __package__)",
+    )
+    found = workspace.json("compare", JAX, JAX, "--suite", "pkg.train", *PLANTED, "-b", "remaining", code=1)
+    assert found["printed"] == ["__main__ pkg\n"] * 2
+    same = workspace.results(JAX, JAX, "--suite", "pkg/train.py", "--threshold", 2, "-b", "remaining")
+    assert verdicts(same) == {"train.remaining": "same"}
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "sought"),
+    [
+        ("test_a.py", "import pytest\ndef test_a(): pass\ndel test_a", "pytest tests"),
+        ("a.py", "if False:\n    %timeit 1", "%timeit"),
+    ],
+)
+def test_a_suite_without_rows_fails_and_says_what_was_looked_for(workspace, name, source, sought):
+    workspace.write(name, source)
+    assert f"looked for: {sought}" in workspace.run("compare", JAX, JAX, "--suite", name, code=2).stderr
+
+
+def test_a_suite_may_ask_for_several_devices_as_it_is_imported(workspace):
+    source = """
+        import os
+        os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
+        import jax, numpy
+        jax.pmap(lambda x: x)(numpy.ones(4))
+        def track_devices(): return jax.device_count()
+    """
+    workspace.write("b.py", source)
+    assert workspace.json("run", JAX, "--suite", "b.py", "--rounds", 1)["points"][0]["value"] == 4

@@ -1,0 +1,123 @@
+"""Real projects: requirements files and locks, and a history that follows their changes."""
+
+import json
+import shutil
+import subprocess
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+from conftest import BIN, make_wheel
+
+from jaxperf.environments.targets import prepare
+from jaxperf.errors import JaxperfError
+from jaxperf.options import Options
+from jaxperf.records import store
+from jaxperf.records.history import load_history
+from jaxperf.specs.reader import SpecReader
+
+JAX = "0.4.8"
+
+
+@pytest.fixture
+def library(links):
+    for version in "123":
+        make_wheel(links, "jaxperflib", version, {"jaxperflib/__init__.py": f"COST = {version}"})
+
+
+def installed(file, version=JAX, **options):
+    with ExitStack() as leases:
+        return prepare(SpecReader(Options(requirements=[file], **options)).specs(version), leases)[0].info
+
+
+def test_a_requirements_file_as_people_write_it(workspace, links, library, monkeypatch):
+    monkeypatch.delenv("UV_FIND_LINKS")
+    workspace.write("more.txt", "--find-links links\njaxperflib  # ours\n-c limits.txt")
+    workspace.write("limits.txt", "jaxperflib<3")
+    text = "\ufeff-r more.txt\r\njax[cuda12]==0.4.31 \\\r\n  --hash=sha256:00\r\nnothing ; sys_platform == 'win32'\r\n"
+    monkeypatch.chdir(workspace.path)
+    info = installed(workspace.write("needs.txt", text.encode()))
+    assert (info.jax, info.packages["jaxperflib"], info.extras) == (JAX, "2", ("-r needs.txt",))
+    assert info.notes == ("needs.txt asks for jax==0.4.31. That pin is set aside for jax 0.4.8.",)
+
+
+@pytest.mark.parametrize(("wanted", "got"), [("1.24.3", "1.24.3"), ("2.0.1", "1.24.2")])
+def test_a_files_pin_of_numpy_holds_only_where_jax_runs_on_it(workspace, wanted, got):
+    info = installed(workspace.write("needs.txt", f"numpy=={wanted}"))
+    assert (info.packages["numpy"], len(info.notes)) == (got, wanted != got)
+
+
+def test_locks_are_read_and_left_as_they_are(workspace, links, library):
+    workspace.write(
+        "pyproject.toml",
+        '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["jaxperflib<2"]',
+    )
+    for words in (["lock"], ["export", "--frozen", "-o", "pylock.toml"]):
+        subprocess.run([BIN / "uv", *words, "-q", f"--python={BIN}/python"], cwd=workspace.path, check=True)
+    before = {path: path.read_bytes() for path in workspace.path.glob("*.*")}
+    for name in ("uv.lock", "pylock.toml"):
+        assert installed(workspace.path / name).packages["jaxperflib"] == "1"
+    assert {path: path.read_bytes() for path in workspace.path.glob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [("a.txt", "flax = 1", "-r takes a requirements file"), ("pylock.toml", "[[", "not a readable lock")],
+)
+def test_a_file_that_cannot_be_read_is_named(workspace, name, text, message):
+    with pytest.raises(JaxperfError, match=message):
+        installed(workspace.write(name, text))
+
+
+def test_the_python_can_be_chosen(workspace):
+    assert installed(workspace.write("none.txt", ""), "0.4.31", python="3.12").python == "3.12"
+
+
+def value(workspace, *words):
+    (point,) = workspace.json("run", JAX, "--suite", "b.py", "--rounds", 1, "--machine", "m", *words)[
+        "points"
+    ]
+    return point["value"]
+
+
+def test_a_masked_variable_keeps_its_values_on_different_curves_and_stays_masked(workspace):
+    workspace.write("b.py", "import os\ndef track_a(): return len(os.environ['MY_TOKEN'])")
+    assert [value(workspace, "--env", f"MY_TOKEN={text}") for text in ("hunter2", "hunter22", "hunter2")] == [
+        7,
+        8,
+        7,
+    ]
+    records = store.load_all(workspace.path, "sweep")
+    assert len(records) == len(load_history(workspace.path)) == 2
+    assert "hunter" not in str(records)
+
+
+def test_another_version_of_an_extra_gets_its_own_curves_and_the_first_keeps_its_address(workspace, library):
+    workspace.write("b.py", "import jaxperflib\ndef track_a(): return jaxperflib.COST")
+    assert [value(workspace, "--with", f"jaxperflib=={version}") for version in "12"] == [1, 2]
+    workspace.run("publish")
+    listed = json.loads((workspace.path / ".asv/html/series.json").read_text())["series"]
+    assert [series["name"] for series in listed] == ["m", "m with jaxperflib==2"]
+    assert listed[0]["folder"] == "m-cpu-default"
+
+
+def test_an_edit_to_an_imported_file_starts_a_new_curve_also_after_format_1(workspace):
+    workspace.write("b.py", "from model import COST\ndef track_a(): return COST")
+    model = workspace.write("model.py", "COST = 1")
+    assert value(workspace) == 1
+    (record,) = store.load_all(workspace.path, "sweep")
+    shutil.rmtree(workspace.path / ".asv")
+    store.save(replace(record, format=1), workspace.path / ".asv/results")
+    assert value(workspace) == 1
+    assert len(store.paths(workspace.path)) == 1
+    for cost in (2, 3):
+        model.write_text(f"COST = {cost}")
+        assert value(workspace) == cost
+    assert len(load_history(workspace.path)) == 1
+
+
+def test_the_time_limit_ends_a_call_that_would_not(workspace, python_of):
+    python_of(JAX)
+    workspace.write("b.py", "import time\ndef track_a(): time.sleep(600)")
+    found = workspace.json("compare", JAX, JAX, "--suite", "b.py", "--time-limit", 10, code=2)
+    assert (found["open"], found["results"][0]["verdict"]) == (["b.track_a"], "unsure")
