@@ -19,6 +19,9 @@ from jaxperf.specs.spec import Released, Spec
 REPOSITORY = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 
+# For a suite that depends on the release, and would spend most of its time importing JAX.
+PATCH = "import importlib.metadata\nPATCH = int(importlib.metadata.version('jax').split('.')[2])\n"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -6,12 +6,13 @@ import shutil
 import signal
 
 import pytest
+from conftest import PATCH
 
 from jaxperf.diagnose import compiled_code
 from jaxperf.diagnose.flipped_defaults import flips_between
 from jaxperf.environments.build import site_packages
 
-BY_PATCH = "import jax\ndef track_cost():\n    return {costs}[jax.__version_info__[2]]"
+BY_PATCH = PATCH + "def track_cost():\n    return {costs}[PATCH]"
 
 
 def steps(found):
@@ -86,21 +87,21 @@ def culprit(workspace, value):
 
 
 def test_the_commit_with_the_planted_slowdown_is_named_past_a_broken_one(workspace, history):
-    hashes = history("COST = 1", "raise ImportError", "COST = 1 ", "COST = 4")
-    step = culprit(workspace, "getattr(jax, 'COST', 1 if jax.__version__ == '0.4.31' else 4)")
+    hashes = history("COST = 1", "raise ImportError", "COST = 1 ", "COST = 40")
+    step = culprit(workspace, "getattr(jax, 'COST', 1 if jax.__version__ == '0.4.31' else 40)")
     assert (step["cause"], step["commit"], step["pull_request"]) == ("jax", hashes[3], 103)
     assert workspace.git("-C", "clone", "status", "--short") == ""
 
 
 def test_a_change_in_jaxlib_blames_no_commit(workspace, history):
     history("", "", last_release="0.4.33")
-    step = culprit(workspace, "1 if jaxlib.version.__version__ == '0.4.31' else 4")
+    step = culprit(workspace, "1 if jaxlib.version.__version__ == '0.4.31' else 40")
     assert (step["cause"], step["commit"], step["xla_range"]) == ("jaxlib", None, ["0" * 40, "1" * 40])
 
 
 def test_a_change_in_numpy_is_blamed_on_neither(workspace, history):
     history("", "", last_release="0.4.33")
-    step = culprit(workspace, "1 if numpy.__version__ == '2.0.1' else 4")
+    step = culprit(workspace, "1 if numpy.__version__ == '2.0.1' else 40")
     assert (step["cause"], step["commit"]) == ("dependency", None)
 
 

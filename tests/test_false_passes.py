@@ -8,8 +8,10 @@ JAX = "0.4.33"  # It dispatches asynchronously.
 PLANTED = ("--head-env", "SLOW=1", "--threshold", 1.5, "--max-pairs", 8, "--watch", 0.4)
 PRELUDE = """
 import os, threading, time
-import jax, jax.numpy as jnp
 SLOW = "SLOW" in os.environ
+"""
+WITH_JAX = """
+import jax, jax.numpy as jnp
 work = jax.jit(lambda x: jax.lax.fori_loop(0, 40 if SLOW else 2, lambda i, x: jnp.tanh(x @ x), x))
 """
 
@@ -17,7 +19,7 @@ work = jax.jit(lambda x: jax.lax.fori_loop(0, 40 if SLOW else 2, lambda i, x: jn
 @pytest.fixture
 def planted(workspace):
     def compare(source, *words, code=1):
-        workspace.write("p.py", PRELUDE + textwrap.dedent(source))
+        workspace.write("p.py", PRELUDE + (WITH_JAX if "jnp" in source else "") + textwrap.dedent(source))
         rows = workspace.results(JAX, JAX, "--suite", "p.py", *PLANTED, *words, code=code)
         return {name.removeprefix("p."): row for name, row in rows.items()}
 
@@ -83,8 +85,9 @@ def test_work_that_a_script_leaves_running_counts(planted, source):
     assert planted(source, "-b", "remaining")["remaining"]["verdict"] == "slower"
 
 
-def test_a_small_part_of_a_script_is_no_regression_but_its_memory_is(planted):
-    rows = planted("time.sleep(0.02 + 0.02 * SLOW)", "-b", "remaining", code=0)
+def test_a_small_part_of_a_script_is_no_regression_but_its_memory_is(planted, workspace):
+    workspace.write("pause.py", "import time\ntime.sleep(0.5)")
+    rows = planted("import pause\ntime.sleep(0.01 + 0.02 * SLOW)", "-b", "remaining", code=0)
     assert rows["remaining"]["verdict"] == "same"
     assert "too little to count" in rows["remaining"]["notes"][0]
     assert planted("kept = b'x' * (400_000_000 * SLOW)", "-b", "memory")["peak_memory"]["verdict"] == "slower"

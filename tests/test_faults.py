@@ -144,15 +144,16 @@ def test_a_killed_sweep_goes_on_from_its_last_record(workspace):
 
 def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles_the_rest(workspace):
     suite = """
-        import os, time, jax
+        import os, time, importlib.metadata
+        PATCH = int(importlib.metadata.version("jax")[4:])
         def track_a():
-            return 4 ** jax.__version_info__[2]
+            return 4 ** PATCH
         def track_b():
             with open(__file__ + ".calls", "a") as calls:
                 calls.write("x")
             if os.path.getsize(__file__ + ".calls") == 11:  # Two for the points, then the fifth pair.
                 time.sleep(600)
-            return 4 ** jax.__version_info__[2]
+            return 4 ** PATCH
     """
     workspace.write("b.py", suite)
     calls = workspace.write("b.py.calls", "")

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from conftest import REPOSITORY
+from conftest import PATCH, REPOSITORY
 
 from jaxperf.dashboard.changes import unchecked_jumps
 from jaxperf.errors import JaxperfError
@@ -12,14 +12,13 @@ from jaxperf.records import store
 from jaxperf.records.history import build_history, load_history
 from jaxperf.records.model import FORMAT, BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
 
-SUITE = """
-    import jax
-    def track_steps():
-        return {8: 10, 9: 40, 10: 10}[jax.__version_info__[2]]
-    def track_flat():
-        return 5
-    def track_fails_on_9():
-        return 1 / (jax.__version__ != "0.4.9")
+SUITE = f"""{PATCH}
+def track_steps():
+    return 40 if PATCH == 9 else 10
+def track_flat():
+    return 5
+def track_fails_on_9():
+    return 1 / (PATCH != 9)
 """
 
 

@@ -69,6 +69,17 @@ def test_a_file_that_cannot_be_read_is_named(workspace, name, text, message):
         installed(workspace.write(name, text))
 
 
+def test_a_published_package_that_pins_jax_runs_on_another_release_and_one_that_bounds_it_does_not(
+    workspace, links
+):
+    for name, needs in {"jaxperfpins": "jax==0.4.31", "jaxperfbounds": "jax>=0.4.31"}.items():
+        make_wheel(links, name, "1", {f"{name}/__init__.py": ""}, [needs])
+    nothing = workspace.write("none.txt", "")
+    assert "jaxperfpins asks for jax==0.4.31" in installed(nothing, extras=["jaxperfpins"]).notes[0]
+    with pytest.raises(JaxperfError, match="No version of jaxperfbounds fits"):
+        installed(nothing, extras=["jaxperfbounds"])
+
+
 def test_the_python_can_be_chosen(workspace):
     assert installed(workspace.write("none.txt", ""), "0.4.31", python="3.12").python == "3.12"
 

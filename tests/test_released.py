@@ -8,18 +8,17 @@ import inspect
 import json
 
 import pytest
-from conftest import REPOSITORY
+from conftest import PATCH, REPOSITORY
 
 import jaxperf
 from jaxperf.cli.main import COMMANDS, _parser
 
 RELEASED = [json.loads(path.read_text()) for path in sorted(REPOSITORY.glob("tests/frozen/interface-*.json"))]
-SUITE = """
-    import jax
-    class Cost:
-        params, param_names, study = ["a", "b"], ["variant"], "costs"
-        def track_cost(self, variant):
-            return 4 if jax.__version__ == "0.4.9" else 1
+SUITE = f"""{PATCH}
+class Cost:
+    params, param_names, study = ["a", "b"], ["variant"], "costs"
+    def track_cost(self, variant):
+        return 4**PATCH
 """
 MEASURING = ("--suite", "b.py", "--max-pairs", 6)
 JSON_COMMANDS = {

@@ -1,17 +1,14 @@
 """Builds virtual environments from exact pins."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jaxperf import processes
 from jaxperf.environments import cache
 from jaxperf.environments.pythons import choose_python, installed_python
-from jaxperf.errors import BuildError
 from jaxperf.files import digest
 from jaxperf.versions.resolver import Pins, requirement_lines, uv
 
@@ -38,14 +35,8 @@ def site_packages(environment: Path) -> Path:
 
 def create(folder: Path, python: Path | None, label: str) -> None:
     """Make an empty virtual environment."""
-    created = processes.run(
-        [sys.executable, "-m", "virtualenv", "--no-seed", "--quiet", f"--python={python}", folder]
-    )
-    if created.returncode:
-        raise BuildError(
-            f"Cannot create the environment for {label} in {folder}. Check that the disk has room and is "
-            f"writable, or set JAXPERF_CACHE to another folder.\n{(created.stdout + created.stderr)[-1000:]}"
-        )
+    options = ("--no-project", "--allow-existing", f"--python={python}")
+    uv("venv", *options, folder, doing=f"creating the environment for {label} in {folder}")
 
 
 def install(

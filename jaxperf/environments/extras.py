@@ -5,7 +5,7 @@ jax and jaxlib never move. Their dependencies move only for a library under test
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -19,7 +19,7 @@ from jaxperf.errors import NoSolutionError
 from jaxperf.versions.resolver import Pins, remembered, requirement_lines, resolve
 
 _IMPORT_ALL = """
-import importlib, importlib.metadata, sys, jax
+import importlib, importlib.metadata, sys
 for name in sys.argv[1:]:
     files = importlib.metadata.files(name)
     packages = [file.parts[0] for file in files if file.parts[1:] == ("__init__.py",)]
@@ -42,6 +42,8 @@ class Wish:
     may_move_dependencies: bool = False
     library: str | None = None
     preferred: Pins = field(default_factory=dict)
+    overrides: tuple[str, ...] = ()
+    """Versions that hold whatever any package asks for."""
 
     @property
     def names(self) -> list[str]:
@@ -72,18 +74,28 @@ def _resolve(wish: Wish, as_of: date | None, fixed: Pins) -> Pins | None:
                 undated=undated,
                 preferred=preferred,
                 constraints=constraints,
+                overrides=wish.overrides,
                 variables=recipe.index_variables,
             )
         except NoSolutionError:
             return None
 
-    question = [lines, constraints, preferred, recipe.python, str(as_of), dict(recipe.index_variables)]
+    question = [
+        lines,
+        constraints,
+        wish.overrides,
+        preferred,
+        recipe.python,
+        str(as_of),
+        dict(recipe.index_variables),
+    ]
     pins = remembered(question, ask, math.inf) if as_of else remembered(question, ask)
     return pins and {name: pin for name, pin in pins.items() if recipe.pins.get(name) != pin}
 
 
 def import_problem(recipe: Recipe, pins: Pins, names: Sequence[str]) -> str:
-    """Why JAX and these packages do not import. Libraries seldom declare which later JAX breaks them."""
+    """Why these packages do not import, or JAX if its own have moved. Few declare which later JAX breaks them."""
+    names = ["jax"] * bool(pins.keys() & recipe.pins.keys()) + list(names)
 
     def attempt() -> str:
         with ExitStack() as leases:
@@ -98,6 +110,25 @@ def _dated(wish: Wish, as_of: date | None, fixed: Pins) -> Pins | None:
     """As of the date, or failing that as of today: the user may have asked for something newer."""
     found = (_resolve(wish, cut_off, fixed) for cut_off in dict.fromkeys([as_of, None]))
     return next((pins for pins in found if pins is not None), None)
+
+
+def _pins_jax(wish: Wish) -> bool:
+    """Whether the requirements allow exactly one JAX. Such a pin is a habit, where a bound is a warning."""
+    lines = [*wish.lines({}), "jax"]
+
+    def ask() -> bool:
+        found: list[str] = []
+        with suppress(NoSolutionError):
+            for _ in range(2):
+                others = [f"jax!={version}" for version in found]
+                found.append(
+                    resolve([*lines, *others], wish.recipe.python, variables=wish.recipe.index_variables)[
+                        "jax"
+                    ]
+                )
+        return len(found) == 1
+
+    return remembered(["pins jax", lines, wish.recipe.python], ask)
 
 
 def alone(wish: Wish, as_of: date | None) -> Pins:
@@ -116,6 +147,10 @@ def alone(wish: Wish, as_of: date | None) -> Pins:
         wish = replace(wish, listed=listed, constraints=constraints)
         if (pins := _dated(wish, as_of, recipe.pins)) is not None:
             return pins
+    if not wish.library and not wish.overrides and _pins_jax(wish):
+        return alone(
+            replace(wish, overrides=tuple(requirement_lines(core)), may_move_dependencies=True), as_of
+        )
     try:
         constraints_text = list(map(str, wish.constraints))
         return resolve(

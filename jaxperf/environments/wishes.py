@@ -9,8 +9,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from jaxperf.environments import local_packages
-from jaxperf.environments.build import Recipe
+from jaxperf.environments.build import Recipe, overlay, site_packages
 from jaxperf.environments.extras import Wish, alone, choose_extras, import_problem
+from jaxperf.environments.installed import distributions_in
 from jaxperf.environments.local_packages import Wanted, is_jax_itself
 from jaxperf.errors import BuildError, JaxperfError, NoSolutionError, UnreachableError
 from jaxperf.specs.spec import Library, Spec
@@ -77,6 +78,16 @@ class _Side:
     def choice(self, pins: Pins) -> Choice:
         wanted, final = self._wanted(self.spec.library), self._plain.recipe.pins | pins
         asked = [*self._pins_of, *((name, pin) for name, one in wanted.items() for pin in one.set_aside)]
+        if pins and (published := [name for name, one in wanted.items() if not one.content]):
+            recipe = self._plain.recipe
+            found = distributions_in(site_packages(overlay(recipe, pins, self._leases)))
+            needs = (
+                (name, r)
+                for name in published
+                if name in found
+                for r in found[name].requirements(recipe.python)
+            )
+            asked += [(name, requirement) for name, requirement in needs if is_jax_itself(requirement.name)]
         notes = []
         for owner, requirement in asked:
             has = final.get(name := canonicalize_name(requirement.name), "://")

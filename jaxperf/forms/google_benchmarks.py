@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,16 +19,20 @@ from jaxperf.probe.timeline import Timeline
 from jaxperf.probe.timing import CallRunner
 
 Benchmark = Callable[[Any], None]
-_PROGRAM = "jaxperf"
+_OPTIONS = ("iterations", "repeats", "min_time", "min_warmup_time", "threads")
 
 
 class _Loop:
     """Stands in for the framework's `state`. The benchmark runs in a greenlet, which waits between batches."""
 
-    def __init__(self, function: Benchmark, state: Any, iterations: int | None) -> None:
+    threads, thread_index, iterations = 1, 0, 1
+
+    def __init__(self, function: Benchmark, name: str, arguments: list[int], iterations: int | None) -> None:
         import greenlet
 
-        vars(self)["_real"] = state
+        self.name, self._arguments = name, arguments
+        self.counters: dict[str, Any] = defaultdict(float)
+        self.bytes_processed = self.items_processed = self.complexity_n = 0
         self.reported = self.paused = 0.0
         self.error_occurred = False
         self._left, self._allowed = 0, iterations or float("inf")
@@ -74,24 +79,32 @@ class _Loop:
         """The Python bindings have no other way to skip, so this is how benchmarks say "not here"."""
         self._skipped, self.error_occurred = message, True
 
-    def __getattr__(self, name: str) -> Any:
-        return 1 if name == "iterations" else getattr(self._real, name)
+    def range(self, pos: int = 0) -> int:
+        return self._arguments[pos]
+
+    def set_label(self, label: str) -> None:
+        """A row is known by its name alone."""
 
 
 class _LoopRunner(CallRunner):
-    def __init__(self, function: Benchmark, state: Any, name: str, timeline: Timeline) -> None:
-        declared = re.search(r"/iterations:(\d+)", name)
-        iterations = int(declared[1]) if declared else None
-        self._manual = "/manual_time" in name
+    def __init__(self, function: Benchmark, name: str, settings: list[str], timeline: Timeline) -> None:
+        """`settings` are the parts that the framework adds to the name, such as `8`, `size:8` and `iterations:1`."""
+        numbers = [
+            setting.rpartition(":")[::2] for setting in settings if re.fullmatch(r"(.*:)?-?\d+", setting)
+        ]
+        arguments = [int(number) for label, number in numbers if label not in _OPTIONS]
+        options = {label: int(number) for label, number in numbers if label in _OPTIONS}
+        iterations = options.get("iterations")
+        self._manual = "manual_time" in settings
         self._current: _Loop | None = None
 
         def enter() -> tuple[_Loop]:
             self.close()
-            self._current = _Loop(function, state, iterations)
+            self._current = _Loop(function, name, arguments, iterations)
             return (self._current,)
 
         # One iteration is how these files ask for a first call, which must not find what others compiled.
-        if once := iterations == 1 and "/repeats:" not in name:
+        if once := iterations == 1 and "repeats" not in options:
             runtime.clear_caches()
         super().__init__(Subject(_Loop.advance, enter), timeline, once=once, calls_per_setup=iterations)
 
@@ -107,41 +120,38 @@ class _LoopRunner(CallRunner):
             self._current.close()
 
 
-class _Registry:
-    """The file's benchmarks, registered with the real framework behind a function of ours."""
+def _register(address: Address) -> list[tuple[str, Benchmark]]:
+    """Run the file. The real framework gets each benchmark's name and options, and a function that does nothing."""
+    import google_benchmark
 
-    def __init__(self, address: Address) -> None:
-        import google_benchmark
+    registered, register = [], google_benchmark._benchmark.RegisterBenchmark
 
-        self._framework = framework = google_benchmark._benchmark
-        self._visit: Callable[[Benchmark, Any], None] = lambda function, state: None
-        register, run = framework.RegisterBenchmark, framework.RunSpecifiedBenchmarks
-        framework.RegisterBenchmark = lambda name, function: register(
-            name, lambda state: self._enter(function, state)
-        )
-        # Some files register in their main block, so it runs, but may start no benchmark.
-        google_benchmark.main = google_benchmark.run_benchmarks = lambda *_, **__: None
-        programs.run_as_main(address)
-        self._run_selected = run
+    def note(name: str, function: Benchmark) -> Any:
+        registered.append((name, function))
+        return register(name, lambda state: state.skip_with_error("only listed"))
 
-    def _enter(self, function: Benchmark, state: Any) -> None:
-        self._visit(function, state)
-        state.skip_with_error("timed by jaxperf")
+    google_benchmark._benchmark.RegisterBenchmark = note
+    # Some files register in their main block, so it runs, but may start no benchmark.
+    google_benchmark.main = google_benchmark.run_benchmarks = lambda *_, **__: None
+    programs.run_as_main(address)
+    return registered
 
-    def run(self, pattern: str, visit: Callable[[Benchmark, Any], None]) -> list[str]:
-        """Have the framework enter each benchmark that matches. Returns their full names."""
-        report = Path(tempfile.mkdtemp(dir=os.environ["JAXPERF_SCRATCH"]), "report.json")
-        self._visit = visit
-        self._framework.Initialize([_PROGRAM, f"--benchmark_filter={pattern}", f"--benchmark_out={report}"])
-        self._run_selected()
-        runs = json.loads(report.read_text() or "{}").get("benchmarks", []) if report.exists() else []
-        return list(dict.fromkeys(run["run_name"] for run in runs))
+
+def _expand() -> list[tuple[int, str]]:
+    """Each full name, with the number of its registration. The framework can do this only once in a process."""
+    from google_benchmark import _benchmark
+
+    report = Path(tempfile.mkdtemp(dir=os.environ["JAXPERF_SCRATCH"]), "report.json")
+    _benchmark.Initialize(["jaxperf", "--benchmark_filter=.", f"--benchmark_out={report}"])
+    _benchmark.RunSpecifiedBenchmarks()
+    runs = json.loads(report.read_text() or "{}").get("benchmarks", []) if report.exists() else []
+    return list(dict.fromkeys((run["family_index"], run["run_name"]) for run in runs))
 
 
 class GoogleBenchmarks(Form):
     title = "google_benchmark benchmarks"
     looks_for = "benchmarks registered with google_benchmark"
-    _registry: _Registry | None = None
+    _registered: list[tuple[str, Benchmark]] | None = None
 
     def claim(self, source: Source) -> Claim:
         uses_it = "google_benchmark" in syntax.imported_packages(source.tree) and "register" in source.text
@@ -151,21 +161,22 @@ class GoogleBenchmarks(Form):
         return ["google-benchmark", "greenlet", "absl-py"]
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
-        names = _Registry(address).run(".", lambda function, state: None)
-        return [{"function": f"{stem_of(address)}.{name}", "row": name} for name in names]
+        names = [name for name, _ in _register(address)]
+        rows: list[Row] = []
+        for index, full in _expand():
+            # Several functions may be registered under one name.
+            name, namesakes = names[index], names[:index].count(names[index])
+            function = f"{stem_of(address)}.{full}" + (f" #{namesakes + 1}" if namesakes else "")
+            rows.append({"function": function, "row": [name, namesakes, full[len(name) :].split("/")[1:]]})
+        return rows
 
     def play(self, stage: Stage) -> None:
-        self._registry = self._registry or _Registry(stage.address)
-        name = stage.address["row"]
-        runners: list[_LoopRunner] = []
-
-        def visit(function: Benchmark, state: Any) -> None:
-            if not runners:  # The framework enters it again for each repetition.
-                runners.append(_LoopRunner(function, state, name, stage.timeline))
-                stage.offer(runners[0])
-                runners[0].close()
-
-        self._registry.run("^" + re.sub(r"[.^$*+?()\[\]{}|\\]", r"\\\g<0>", name) + "$", visit)
+        if self._registered is None:
+            self._registered = _register(stage.address)
+        name, namesakes, settings = stage.address["row"]
+        for function in [function for known, function in self._registered if known == name][namesakes:][:1]:
+            stage.offer(runner := _LoopRunner(function, name, settings, stage.timeline))
+            runner.close()
 
 
 FORM = GoogleBenchmarks()

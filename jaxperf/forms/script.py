@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxperf.forms.form import Claim, Form, Source, stem_of
-from jaxperf.probe import identity, programs, results, runtime, waiting
+from jaxperf.probe import programs, results, runtime, waiting
 from jaxperf.probe.case import Runner, Stage, Subject
 from jaxperf.probe.protocol import Address, Facts, Row, Turn
 
@@ -105,8 +105,6 @@ class WholeRunner(Runner):
         if waiting.wait_for_devices() > 0.002:
             seconds["rest"] += time.perf_counter() - ended
             peak = runtime.peak_memory()
-        # Only afterwards: the script may set flags that JAX reads as it starts.
-        identity.verify()
         own = (value for name, value in variables.items() if not name.startswith("_") and not callable(value))
         finite = output.finite and all(map(results.is_finite, own))
         exiting = time.perf_counter()

@@ -166,7 +166,7 @@ class PairedTally(Tally):
             pairs += len(self.outcomes) - len(observations)
             budget = math.ceil(max(self._stop.budget, 1.2 * pairs * self.seconds / len(self.outcomes)))
             return f"about {pairs} pairs would settle it (--max-pairs {pairs} --budget {budget}), or a quieter machine"
-        return "the ratio lies at the threshold, so more pairs will not help; a different --threshold would settle it"
+        return "at this noise it lies too near the threshold to settle; try a quieter machine or another --threshold"
 
     def result(self) -> Result:
         """The last note of an `unsure` result says what would settle it."""

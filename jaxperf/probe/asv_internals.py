@@ -225,12 +225,10 @@ class AsvRunner(Runner):
 
     def _isolate(self) -> None:
         """Undo what earlier benchmarks did, back to just after the first module was imported."""
-        import jax  # noqa: F401
-
         state = _first_state()
         if AsvRunner._has_run:
             # A workload of ours fills every cache that it reads before it is measured.
-            state.restore(keep_caches=bool(self._instance))
+            state.restore(keep_caches=bool(self._instance), imported_config=self._timeline.jax_config)
         AsvRunner._has_run = True
         if self._instance:
             gc.freeze()  # So that the next collection need not walk all that survived this one.
@@ -268,7 +266,7 @@ class AsvRunner(Runner):
         if not _needs_fresh_process(benchmark):
             self._isolate()
         self._setup()
-        identity.verify()
+        identity.verify_if_loaded()
         if type(benchmark) is TimeBenchmark and not self._samples_itself():
             # As under asv, `setup` runs again before each call.
             self._calls = _TimedCalls(

@@ -32,6 +32,12 @@ def arrange_imports() -> None:
         sys.path.append(tools)
 
 
+def verify_if_loaded() -> None:
+    """Code that never imports JAX need not pay a second for that in every process."""
+    if "jax" in sys.modules:
+        verify()
+
+
 def verify() -> None:
     """Does nothing outside jaxperf's environments, where nothing was asked for."""
     expected = json.loads(os.environ.get(EXPECTED, "{}"))

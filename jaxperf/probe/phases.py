@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from jaxperf.probe import identity, runtime, subjects, waiting
+from jaxperf.probe import runtime, subjects, waiting
 from jaxperf.probe.case import Runner, Skipped, Subject
 from jaxperf.probe.protocol import Turn
 from jaxperf.probe.timeline import Timeline, covered
@@ -64,7 +64,6 @@ class Phases:
     def _cold(self) -> dict[str, float]:
         seconds = self._timed_call()
         imports = self._timeline.split(0, time.perf_counter())["import"]
-        identity.verify()
         return seconds | {"import": imports, "memory": runtime.peak_memory()}
 
     def _native_time(self) -> dict[str, float]:

@@ -13,11 +13,17 @@ _VALUES_PER_LEAF = 64
 
 def _leaves(result: Any, depth: int = 0) -> Iterator[Any]:
     """The numbers and arrays in a result, also those in a user's objects that are not pytrees."""
-    import jax
-    import numpy as np
-
-    for leaf in jax.tree_util.tree_leaves(result):
-        if isinstance(leaf, (int, float, complex, np.generic, np.ndarray, jax.Array)):
+    jax = sys.modules.get("jax")
+    for leaf in (
+        jax.tree_util.tree_leaves(result)
+        if jax
+        else result
+        if isinstance(result, (list, tuple))
+        else [result]
+    ):
+        if isinstance(leaf, (int, float, complex)) or (
+            hasattr(type(leaf), "__array__") and hasattr(leaf, "dtype")
+        ):
             yield leaf
         elif depth < 2 and type(leaf).__module__.partition(".")[0] not in _NOT_THE_USERS:
             yield from _leaves(list(getattr(leaf, "__dict__", {}).values()), depth + 1)
@@ -27,15 +33,13 @@ _NOT_THE_USERS = {*sys.stdlib_module_names, "jax", "jaxlib", "numpy"} - {"types"
 
 
 def _arrays(result: Any) -> Iterator[Any]:
-    if "jax" not in sys.modules:
-        return
-    import numpy as np
-
     try:
         leaves = list(islice(_leaves(result), _MAX_LEAVES))
     except (TypeError, ValueError):  # A dictionary whose keys cannot be sorted is no pytree.
         return
     for leaf in leaves:
+        import numpy as np
+
         try:
             array = np.asarray(leaf)
             array.reshape(-1)[:1].astype(np.complex128)

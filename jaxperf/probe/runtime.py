@@ -4,6 +4,7 @@ import gc
 import os
 import resource
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -78,13 +79,14 @@ class Snapshot:
 
     def __init__(self) -> None:
         self._variables = dict(os.environ)
-        self._config = dict(sys.modules["jax"].config.values)
+        self._config = dict(sys.modules["jax"].config.values) if "jax" in sys.modules else {}
 
-    def restore(self, keep_caches: bool) -> None:
-        config = sys.modules["jax"].config
-        for name, value in config.values.copy().items():
-            if name in self._config and self._config[name] != value:
-                config.update(name, self._config[name])
+    def restore(self, keep_caches: bool, imported_config: Mapping[str, object]) -> None:
+        """`imported_config` stands in if JAX was imported only after the snapshot."""
+        wanted = self._config or imported_config
+        for name, value in dict(sys.modules["jax"].config.values).items() if wanted else ():
+            if wanted.get(name, value) != value:
+                sys.modules["jax"].config.update(name, wanted[name])
         if dict(os.environ) != self._variables:
             os.environ.clear()
             os.environ.update(self._variables)

@@ -32,6 +32,8 @@ class Timeline:
         self.spans: dict[str, list[Span]] = {phase: [] for phase in PHASES}
         machinery: Any = importlib._bootstrap
         machinery._find_and_load = self._timed(machinery._find_and_load, "import")
+        self.jax_config: dict[str, Any] = {}
+        """JAX's configuration as it was imported, before any benchmark could change it."""
         self._listening = False
         self._listen()
 
@@ -54,6 +56,7 @@ class Timeline:
         if self._listening or not jax or not hasattr(jax, "monitoring"):
             return
         self._listening = True
+        self.jax_config = dict(jax.config.values)
         jax._src.monitoring.register_event_duration_secs_listener(self._on_event)
         if jax.__version_info__ < (0, 4, 11):  # These send no event for lowering.
             mlir = jax._src.interpreters.mlir

@@ -79,6 +79,7 @@ class Worker:
 
     def _finish(self, runner: Runner) -> Reply:
         facts = runner.finish()
+        identity.verify_if_loaded()
         if lost := [flag for flag in self._flags if flag not in os.environ.get("XLA_FLAGS", "").split()]:
             note = f"the code replaces XLA_FLAGS, so {' '.join(lost)} may have had no effect; append to it instead"
             facts["notes"] = [*facts.get("notes", []), note]

@@ -60,6 +60,7 @@ def resolve(
     undated: Sequence[str] = (),
     preferred: Mapping[str, str] | None = None,
     constraints: Sequence[str] = (),
+    overrides: Sequence[str] = (),
     options: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
 ) -> Pins:
@@ -72,11 +73,17 @@ def resolve(
         arguments.append(f"--exclude-newer={as_of}T23:59:59Z")
         arguments += [f"--exclude-newer-package={name}=false" for name in ("jaxlib", *undated)]
     with tempfile.TemporaryDirectory() as folder:
-        wanted, limits, earlier = (Path(folder, name) for name in ("wanted.in", "limits.in", "earlier.txt"))
+        wanted = Path(folder, "requirements.in")
         wanted.write_text("\n".join(requirements), "utf-8")
-        limits.write_text("\n".join(constraints), "utf-8")
-        earlier.write_text("\n".join(requirement_lines(preferred or {})), "utf-8")
-        arguments += [f"--output-file={earlier}", *[f"--constraints={limits}"] * bool(constraints)]
+        lists = {
+            "output-file": requirement_lines(preferred or {}),
+            "constraints": constraints,
+            "overrides": overrides,
+        }
+        for option, listed in lists.items():
+            if listed:
+                (file := Path(folder, f"{option}.txt")).write_text("\n".join(listed), "utf-8")
+                arguments.append(f"--{option}={file}")
         output = uv(
             *("pip", "compile", wanted, "--no-header", "--no-annotate"),
             *(f"--python={sys.executable}", f"--python-version={python}", *arguments, *options),
