@@ -13,17 +13,17 @@ from jaxperf.environments import build
 from jaxperf.environments.installed import Inventory, distributions_in
 from jaxperf.records import store
 
-JAX = "0.4.8"
-SUITE = "import costly\ndef track_cost(): return costly.COST"
+JAX = "0.4.31"
+SUITE = "import jaxperfcost\ndef track_cost(): return jaxperfcost.COST"
 PROJECT = """
     [build-system]
     requires = ["flit_core"]
     build-backend = "flit_core.buildapi"
     [project]
-    name = "costly"
+    name = "jaxperfcost"
     version = "1"
     description = ""
-    dependencies = ["jax==0.4.31"]
+    dependencies = ["jax==0.4.33"]
 """
 
 
@@ -38,11 +38,11 @@ def project(workspace):
     workspace.write("pyproject.toml", PROJECT)
     hashes = []
     for number, code in enumerate(["COST = 1", "COST = (", "COST = 1 ", "COST = 20"]):
-        workspace.write("costly/__init__.py", code)
+        workspace.write("jaxperfcost/__init__.py", code)
         workspace.git("add", ".")
         workspace.git("commit", "-m", f"Change {number} (#{number})")
         hashes.append(workspace.git("rev-parse", "HEAD"))
-    workspace.write("costly/__init__.py", "COST = 7")
+    workspace.write("jaxperfcost/__init__.py", "COST = 7")
     workspace.write("b.py", f"import sys\nsys.path.insert(0, {str(workspace.path)!r})\n{SUITE}")
     return hashes
 
@@ -52,12 +52,14 @@ def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(wor
     found = workspace.json("bisect", "git:main~3", "git:main", *words)
     (step,) = found["steps"]
     assert [step[key] for key in ("package", "before", "after", "commit", "pull_request")] == [
-        "costly",
+        "jaxperfcost",
         *project[2:],
         project[3],
         3,
     ]
-    assert found["good"]["notes"] == ["costly asks for jax==0.4.31. That pin is set aside for jax 0.4.8."]
+    assert found["good"]["notes"] == [
+        "jaxperfcost asks for jax==0.4.33. That pin is set aside for jax 0.4.31."
+    ]
 
     history = workspace.json("run", "git:main~3..main", *words, "--rounds", 1, "--machine", "m")
     short = [name[:10] for name in project]
@@ -68,12 +70,12 @@ def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(wor
     assert {record.format for record in store.load_all(workspace.path, "sweep")} == {2}
     workspace.run("publish")
     (page,) = workspace.path.glob(".asv/html/*/benchmarks/*.html")
-    assert "by costly commit" in page.read_text()
+    assert "by jaxperfcost commit" in page.read_text()
     assert (
         f"jaxperf compare git:{short[2]} git:{short[3]} -b b.track_cost --suite b.py --jax {JAX} --repo ."
         in page.read_text()
     )
-    assert workspace.git("status", "--short", "costly", "pyproject.toml") == "M costly/__init__.py"
+    assert workspace.git("status", "--short", "jaxperfcost", "pyproject.toml") == "M jaxperfcost/__init__.py"
     assert workspace.git("worktree", "list").count("\n") == 0
 
 
@@ -83,15 +85,15 @@ def test_a_librarys_release_is_found_with_its_dependency_held_still_and_then_its
     for version in ("1", "2"):
         publish(links, "jaxperfhelper", version)
     for version, cost, needs in (("1.0", 1, ""), ("1.1", 1, ""), ("2.0", 20, "<2")):
-        publish(links, "costly", version, f"COST = {cost}", [f"jaxperfhelper{needs}"])
+        publish(links, "jaxperfcost", version, f"COST = {cost}", [f"jaxperfhelper{needs}"])
     workspace.git("tag", "v1.1", project[2])
-    workspace.git("tag", "costly-2.0", project[3])
+    workspace.git("tag", "jaxperfcost-2.0", project[3])
     found = workspace.json(
-        "bisect", "costly==1.0", "costly==2.0", "--jax", JAX, "--suite", "b.py", "--repo", "."
+        "bisect", "jaxperfcost==1.0", "jaxperfcost==2.0", "--jax", JAX, "--suite", "b.py", "--repo", "."
     )
     (step,) = found["steps"]
     assert [step[key] for key in ("package", "before", "after", "cause", "commit")] == [
-        "costly",
+        "jaxperfcost",
         "1.1",
         "2.0",
         "dependency",
@@ -103,16 +105,16 @@ def test_a_librarys_release_is_found_with_its_dependency_held_still_and_then_its
 def test_a_library_history_says_where_a_dependency_could_not_be_held(workspace, links):
     for version in ("1", "2"):
         publish(links, "jaxperfhelper", version)
-        publish(links, "costly", version, "COST = 1", [f"jaxperfhelper=={version}"])
+        publish(links, "jaxperfcost", version, "COST = 1", [f"jaxperfhelper=={version}"])
     workspace.write("b.py", SUITE)
-    done = workspace.run("run", "costly==1..2", "--jax", JAX, "--suite", "b.py", "--rounds", 1)
-    assert "costly==2 could not keep the same jaxperfhelper." in done.stdout
+    done = workspace.run("run", "jaxperfcost==1..2", "--jax", JAX, "--suite", "b.py", "--rounds", 1)
+    assert "jaxperfcost==2 could not keep the same jaxperfhelper." in done.stdout
 
 
 def test_numpy_can_be_the_axis(workspace):
     workspace.write("b.py", "import numpy\ndef track_patch(): return int(numpy.__version__[-1])")
-    found = workspace.json("run", "numpy==1.24.3", "--jax", JAX, "--suite", "b.py", "--rounds", 1)
-    assert [point["value"] for point in found["points"]] == [3]
+    found = workspace.json("run", "numpy==2.0.2", "--jax", JAX, "--suite", "b.py", "--rounds", 1)
+    assert [point["value"] for point in found["points"]] == [2]
 
 
 @pytest.mark.parametrize(
@@ -120,21 +122,24 @@ def test_numpy_can_be_the_axis(workspace):
     [
         (("jaxperfnothing==1", "jaxperfnothing==2"), "no package called jaxperfnothing"),
         (
-            ("costly==2", "costly==1"),
-            "the range is empty. Give the older release first: costly==1, then costly==2",
+            ("jaxperfcost==2", "jaxperfcost==1"),
+            "the range is empty. Give the older release first: jaxperfcost==1, then jaxperfcost==2",
         ),
-        (("costly==1", "costly==1.0"), "the range is empty"),
-        (("costly==1", "costly==1.5"), "nearest: costly==1 and costly==2"),
-        (("costly==1", "costly==2"), r"Try costly==2 with --jax 0.4.31, or costly==1 with --jax 0.4.8"),
-        (("costly==0", "costly==1"), "does not import there: AttributeError"),
+        (("jaxperfcost==1", "jaxperfcost==1.0"), "the range is empty"),
+        (("jaxperfcost==1", "jaxperfcost==1.5"), "nearest: jaxperfcost==1 and jaxperfcost==2"),
+        (
+            ("jaxperfcost==1", "jaxperfcost==2"),
+            r"Try jaxperfcost==2 with --jax 0.4.33, or jaxperfcost==1 with --jax 0.4.31",
+        ),
+        (("jaxperfcost==0", "jaxperfcost==1"), "does not import there: AttributeError"),
         (("0.4.8", "0.4.9"), "--jax names the JAX under a library"),
-        (("costly==1", "costly==2", "--python", "3.13"), "Choose --python 3.11"),
+        (("jaxperfcost==1", "jaxperfcost==2", "--python", "3.13"), "Choose --python 3.11"),
     ],
 )
 def test_a_range_that_cannot_be_searched_says_what_would_work(workspace, links, words, message):
-    publish(links, "costly", "0", "import jax; jax.no_such_thing")
-    publish(links, "costly", "1", requires=["jax"])
-    publish(links, "costly", "2", requires=["jax==0.4.31"])
+    publish(links, "jaxperfcost", "0", "import jax; jax.no_such_thing")
+    publish(links, "jaxperfcost", "1", requires=["jax"])
+    publish(links, "jaxperfcost", "2", requires=["jax==0.4.33"])
     assert message in workspace.run("bisect", *words, "--jax", JAX, code=2).stderr
 
 
@@ -164,7 +169,7 @@ def snapshot(*folders):
 def test_the_guilty_package_is_found_among_those_that_differ_and_then_its_release(
     workspace, links, environment
 ):
-    publish(links, "costly", "2", "COST = 20")
+    publish(links, "jaxperfcost", "2", "COST = 20")
     sides = []
     for name, version, cost in (("old", "1", 1), ("new", "3", 20)):
         wheels = [
@@ -172,14 +177,14 @@ def test_the_guilty_package_is_found_among_those_that_differ_and_then_its_releas
         ]
         sides.append(
             environment(
-                name, [*wheels, publish(links, "costly", version, f"COST = {cost}", [f"zz>={version}"])]
+                name, [*wheels, publish(links, "jaxperfcost", version, f"COST = {cost}", [f"zz>={version}"])]
             )
         )
     workspace.write("b.py", SUITE)
     before = snapshot(*sides)
     (step,) = workspace.json("bisect", "python:old", "python:new", "--suite", "b.py")["steps"]
     assert [step[key] for key in ("package", "before", "after", "cause")] == [
-        "costly",
+        "jaxperfcost",
         "1",
         "2",
         "dependency",
@@ -190,7 +195,7 @@ def test_the_guilty_package_is_found_among_those_that_differ_and_then_its_releas
 def test_packages_that_only_run_together_are_named_together_without_bystanders(workspace, environment):
     for name, version, cost in (("old", "1", 1), ("new", "2", 20)):
         codes = {
-            "costly": f"from zz import COST, VERSION\nassert VERSION == {version}",
+            "jaxperfcost": f"from zz import COST, VERSION\nassert VERSION == {version}",
             "mm": "",
             "zz": f"COST, VERSION = {cost}, {version}",
         }
@@ -200,7 +205,7 @@ def test_packages_that_only_run_together_are_named_together_without_bystanders(w
         )
     workspace.write("b.py", SUITE)
     (step,) = workspace.json("bisect", "python:old", "python:new", "--suite", "b.py")["steps"]
-    assert [step[key] for key in ("package", "before", "after")] == ["costly, zz", "1, 1", "2, 2"]
+    assert [step[key] for key in ("package", "before", "after")] == ["jaxperfcost, zz", "1, 1", "2, 2"]
 
 
 def test_packages_move_in_an_order_that_keeps_their_requirements_met(tmp_path):

@@ -204,7 +204,9 @@ def test_a_disk_that_fills_up_costs_no_verdict_and_leaves_the_site_whole(workspa
         $0 compare {OLD} {OLD} --suite b.py --results disk/results > compare.txt 2>&1
         diff -r before after"""
     subprocess.run(
-        [*private, script, BIN / "jaxperf", REPOSITORY / "tests/frozen"], cwd=workspace.path, check=True
+        [*private, script, BIN / "jaxperf", REPOSITORY / "tests/frozen/format-1"],
+        cwd=workspace.path,
+        check=True,
     )
     assert "The disk is full" in (workspace.path / "publish.txt").read_text()
     assert re.search(

@@ -95,6 +95,14 @@ def test_calls_that_get_ever_slower_are_reported():
     assert any("head: calls get slower" in note for note in result.notes)
 
 
+def test_calls_that_turn_slow_only_after_many_others_are_seen():
+    class Late(Program):
+        def cost(self, made, calls):
+            return calls * self.seconds * (3 if made > 100 else 1), 0.0
+
+    assert verdicts(0.002, Late(0.002), 10) == {"slower": 10}
+
+
 def test_memory_that_each_call_keeps_gets_a_row_of_its_own():
     steady = Program(0.01)
     time, memory = compare_suite(Machine(0), steady, replace(steady, leak=10**6), UntilVerdict(), rows=1)

@@ -16,7 +16,7 @@ from jaxperf.records import store
 from jaxperf.records.history import load_history
 from jaxperf.specs.reader import SpecReader
 
-JAX = "0.4.8"
+JAX = "0.4.31"
 
 
 @pytest.fixture
@@ -34,16 +34,16 @@ def test_a_requirements_file_as_people_write_it(workspace, links, library, monke
     monkeypatch.delenv("UV_FIND_LINKS")
     workspace.write("more.txt", "--find-links links\njaxperflib  # ours\n-c limits.txt")
     workspace.write("limits.txt", "jaxperflib<3")
-    text = "\ufeff-r more.txt\r\njax[cuda12]==0.4.31 \\\r\n  --hash=sha256:00\r\nnothing ; sys_platform == 'win32'\r\n"
+    text = "\ufeff-r more.txt\r\njax[cuda12]==0.4.33 \\\r\n  --hash=sha256:00\r\nnothing ; sys_platform == 'win32'\r\n"
     monkeypatch.chdir(workspace.path)
     info = installed(workspace.write("needs.txt", text.encode()))
     assert (info.jax, info.packages["jaxperflib"], info.extras) == (JAX, "2", ("-r needs.txt",))
-    assert info.notes == ("needs.txt asks for jax==0.4.31. That pin is set aside for jax 0.4.8.",)
+    assert info.notes == ("needs.txt asks for jax==0.4.33. That pin is set aside for jax 0.4.31.",)
 
 
-@pytest.mark.parametrize(("wanted", "got"), [("1.24.3", "1.24.3"), ("2.0.1", "1.24.2")])
-def test_a_files_pin_of_numpy_holds_only_where_jax_runs_on_it(workspace, wanted, got):
-    info = installed(workspace.write("needs.txt", f"numpy=={wanted}"))
+@pytest.mark.parametrize(("jax", "wanted", "got"), [(JAX, "2.0.2", "2.0.2"), ("0.4.8", "2.0.2", "1.24.2")])
+def test_a_files_pin_of_numpy_holds_only_where_jax_runs_on_it(workspace, jax, wanted, got):
+    info = installed(workspace.write("needs.txt", f"numpy=={wanted}"), jax)
     assert (info.packages["numpy"], len(info.notes)) == (got, wanted != got)
 
 
@@ -72,10 +72,10 @@ def test_a_file_that_cannot_be_read_is_named(workspace, name, text, message):
 def test_a_published_package_that_pins_jax_runs_on_another_release_and_one_that_bounds_it_does_not(
     workspace, links
 ):
-    for name, needs in {"jaxperfpins": "jax==0.4.31", "jaxperfbounds": "jax>=0.4.31"}.items():
+    for name, needs in {"jaxperfpins": "jax==0.4.33", "jaxperfbounds": "jax>=0.4.33"}.items():
         make_wheel(links, name, "1", {f"{name}/__init__.py": ""}, [needs])
     nothing = workspace.write("none.txt", "")
-    assert "jaxperfpins asks for jax==0.4.31" in installed(nothing, extras=["jaxperfpins"]).notes[0]
+    assert "jaxperfpins asks for jax==0.4.33" in installed(nothing, extras=["jaxperfpins"]).notes[0]
     with pytest.raises(JaxperfError, match="No version of jaxperfbounds fits"):
         installed(nothing, extras=["jaxperfbounds"])
 

@@ -128,6 +128,11 @@ def test_only_a_wait_for_a_core_is_the_machines_stall(stall, mean):
     assert watch_of([turn(0.01)] * 9 + [stall]).mean == pytest.approx(mean)
 
 
+def test_a_watch_tells_how_often_and_how_long_a_program_stalls():
+    watch = watch_of(([turn(0.01)] * 9 + [turn(0.11)]) * 3 + [turn(0.01)] * 7)
+    assert (watch.period, watch.stall) == (10, pytest.approx(0.1))
+
+
 @pytest.mark.parametrize(("megabytes", "retained"), [(lambda n: n, 1e6), (lambda n: min(n, 20), 0)])
 def test_memory_that_fills_up_and_stops_is_no_leak(megabytes, retained):
     turns = [turn(0.01) | {"resident": megabytes(n) * 10**6} for n in range(40)]

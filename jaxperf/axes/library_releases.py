@@ -42,11 +42,10 @@ class LibraryReleases(Axis):
 
     def _commit_behind(self, inquiry: Inquiry, found: Finding) -> Culprit | None:
         package, repository = self.info.package, self.reader.repository
-        if (
-            not repository
-            or (library := self.reader.library_commit(repository.commit("HEAD"))).name != package
-        ):
+        if not repository:
             return None
+        if (library := self.reader.library_commit(repository.commit("HEAD"))).name != package:
+            return Culprit(cause_in(package), f"--repo holds {library.name}, so no commit was looked for.")
         versions = self.names[found.before], self.names[found.after]
         first, last = (repository.release(package, version) for version in sorted(versions, key=Version))
         commits = first.line_to(last)[:: 1 if Version(versions[0]) < Version(versions[1]) else -1]

@@ -107,7 +107,8 @@ class Sweep:
                 setup=self._key.setup,
             )
             store.save(record, self.results)
-            self.executor.journal.clear()
+            if not report.unfinished:
+                self.executor.journal.clear()
 
         specs = tuple(self.axis.point(name, self._reference) for name in points)
         if self.executor.run(

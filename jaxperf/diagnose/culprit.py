@@ -38,7 +38,7 @@ def between_commits(
     """Names the later commit only if the change was measured against its own parent."""
     ratio, span = format_ratio(result.ratio), (before.hash, after.hash)
     if after.parent == before:
-        detail = f"{ratio} against its parent, on one jaxlib."
+        detail = f"{ratio} against its parent" + (", on one jaxlib." if cause == "jax" else ".")
         return Culprit(cause, detail, after.hash, after.subject, after.pull_request, span)
     reason = "some of them cannot run" if stepped_round else "no single one of them accounts for it"
     return Culprit(cause, f"{ratio} within {before.short}..{after.short}; {reason}.", commit_range=span)

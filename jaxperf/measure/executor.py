@@ -76,9 +76,8 @@ class Executor:
     @contextmanager
     def command(self, *question: object) -> Iterator[None]:
         """The span of one command. Unless it ends by itself and in time, the next that asks the same goes on."""
-        key = digest(
-            [question, str(Path.cwd()), str(self.suite.root), asdict(self.machine), self._inherited()]
-        )
+        options = repr(replace(self.options, time_limit=None))
+        key = digest([question, options, str(Path.cwd()), asdict(self.machine), self._inherited()])
         for remark in self.suite.remarks():
             log.info(remark)
         with deadline.limited_to(self.options.time_limit, self.clock), journal_for(key) as self.journal:

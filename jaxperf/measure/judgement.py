@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
+from jaxperf.measure.watches import Watches
 from jaxperf.records.model import BenchmarkInfo, Reading, Result
 from jaxperf.stats.intervals import log_ratio, pair_log_ratio, trimmed_estimate
 from jaxperf.stats.verdicts import Rule
-from jaxperf.stats.watch import Watch, recurs, trend
 from jaxperf.units import format_ratio, format_value
 
 Pair = Sequence[Reading]
@@ -123,72 +123,57 @@ def _typical(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule) -> Judgemen
     return Judgement(result, observations)
 
 
-def _stall_words(watches: Sequence[Watch], typical: float) -> str:
-    """What most of a side's watches agree on, if it adds a twentieth or more to the typical call."""
-    shares = sorted(watches, key=lambda watch: watch.stalls * watch.stall / watch.calls)
-    watch = shares[(len(shares) - 1) // 2]
-    if watch.stalls * watch.stall < 0.05 * watch.calls * typical:
-        return ""
-    return f"one call in {watch.calls / watch.stalls:,.0f} takes {format_value(watch.stall, 'seconds')} more"
-
-
-def _with_watches(
-    info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule, names: Sequence[str], typical: Judgement
+def _with_mean(
+    info: BenchmarkInfo, watches: Watches, rule: Rule, names: Sequence[str], typical: Judgement
 ) -> Judgement:
-    """Judges the mean call too, if the watches show that it parts from the typical one."""
-    watched = [(pair, (pair[0].watch, pair[1].watch)) for pair in pairs if pair[0].watch and pair[1].watch]
-    if not watched:
-        return typical
-    plain = replace(typical.result, calls=watched[0][1][0].calls)
-    means = [[watch.mean for watch in watches] for _, watches in watched]
-    mean_ratios = [log_ratio(*pair) for pair in means]
-    turns = [list(map(log_ratio, pair[0].samples, pair[1].samples)) for pair, _ in watched]
-    hidden = [mean - median(ratios) for mean, ratios in zip(mean_ratios, turns, strict=True)]
+    """Judges the mean call too, if the watches show that it parts from the typical one. The worse verdict counts."""
+    plain = replace(typical.result, calls=watches.calls)
     limit = math.log(2 if plain.worsening > math.log(2) else rule.threshold)
-    grows = recurs(trends := list(map(trend, turns)), limit)
-    if not (grows or recurs(hidden, limit / 2)):
+    if not watches.hide_a_cost(limit):
         return replace(typical, result=plain)
-
-    by_side = zip(
-        zip(*(watches for _, watches in watched), strict=True), (plain.base, plain.head), strict=True
-    )
-    causes = _on_sides(names, [_stall_words(watches, value or 0.0) for watches, value in by_side])
-    growth = []
-    if len(watched) > 1 and min(map(abs, trends)) > limit:
-        growing, factor = names[median(trends) > 0], format_ratio(math.exp(abs(median(trends))))
-        growth = [f"{growing}: calls get slower as they go on, by {factor} within {plain.calls:,} calls"]
-    mean = replace(_measured(info, mean_ratios, means), verdict=rule.decide(mean_ratios), calls=plain.calls)
-    if plain.verdict == "slower" and not (
-        mean.verdict == "slower" and mean.worsening > plain.worsening + limit
-    ):
-        is_open = mean.verdict == "unsure" and mean.worsening > plain.worsening + math.log(2)
-        if not is_open or len(watched) >= rule.pairs_for_change(0):
-            return replace(typical, result=replace(plain, notes=(*plain.notes, *growth)))
-    if mean.verdict == "same" or (mean.verdict == "faster" and plain.verdict == "unsure"):
-        return replace(typical, result=plain)
+    verdict = rule.decide(watches.log_ratios)
+    mean = replace(_measured(info, watches.log_ratios, watches.means), verdict=verdict, calls=plain.calls)
+    growth = _on_sides(names, [watches.growth_words(side, limit) for side in (0, 1)])
+    if plain.verdict == "slower":
+        # The answer is known. The mean is worth waiting for only briefly, and only if it looks far worse.
+        is_pending = verdict == "unsure" and len(watches.means) < rule.pairs_for_change(0)
+        excess = mean.worsening - plain.worsening
+        mean_counts = excess > limit if verdict == "slower" else is_pending and excess > math.log(2)
+    else:
+        mean_counts = verdict in ("slower", "unsure") or (
+            plain.verdict != "unsure" and verdict != plain.verdict
+        )
+    if not mean_counts:
+        return replace(typical, result=replace(plain, notes=(*plain.notes, *growth)))
+    stalls = [watches.stall_words(side, value or 0.0) for side, value in enumerate((plain.base, plain.head))]
     note = f"this is the mean call, and the typical one is {format_ratio(plain.ratio)}"
-    result = replace(mean, notes=(note, *causes, *growth, *plain.notes), basis="mean")
-    return Judgement(result, mean_ratios, needs_watch=mean.verdict == "unsure")
+    result = replace(mean, notes=(note, *_on_sides(names, stalls), *growth, *plain.notes), basis="mean")
+    return Judgement(result, watches.log_ratios, needs_watch=verdict == "unsure")
+
+
+def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> Result:
+    """Adds what the sides had to say. A result that turns to inf or nan, in more than one process, fails."""
+    said = [dict.fromkeys(note for pair in pairs for note in pair[side].notes) for side in (0, 1)]
+    notes = [
+        line
+        for note in said[0] | said[1]
+        for line in _on_sides(names, [note * (note in one) for one in said])
+    ]
+    for side, other in ((0, 1), (1, 0)):
+        if all(pair[other].finite and not pair[side].finite for pair in pairs):
+            notes.insert(
+                0, f"{names[side]}: its result holds inf or nan, where that of {names[other]} is finite"
+            )
+            result = replace(result, verdict="failed") if side and len(pairs) > 1 else result
+    return replace(result, notes=(*result.notes, *notes))
 
 
 def judge(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule, names: Sequence[str]) -> Judgement:
     """`names` are what the notes call base and head."""
     if not pairs:
         return Judgement(Result(info.name, "unsure", info.unit))
-    if any(reading.status != "measured" for reading in pairs[-1]):
-        return _overrun(info, pairs, names) or Judgement(_trouble(info, pairs[-1], names), is_final=True)
-    if (
-        troubled := next((pair for pair in pairs if any(r.status != "measured" for r in pair)), None)
-    ) is not None:
-        return Judgement(_trouble(info, troubled, names), is_final=True)
-    found = _with_watches(info, pairs, rule, names, _typical(info, pairs, rule))
-    result = found.result
-    notes = [note for pair in pairs for note in _on_sides(names, ["; ".join(side.notes) for side in pair])]
-    if all(base.finite and not head.finite for base, head in pairs):
-        notes.insert(0, f"{names[1]}: its result holds inf or nan, where that of {names[0]} is finite")
-        if len(pairs) > 1:
-            result = replace(result, verdict="failed")
-    elif all(head.finite and not base.finite for base, head in pairs):
-        notes.insert(0, f"{names[0]}: its result holds inf or nan, where that of {names[1]} is finite")
-    result = replace(result, notes=(*result.notes, *dict.fromkeys(notes)))
+    if troubled := [pair for pair in pairs if any(reading.status != "measured" for reading in pair)]:
+        return _overrun(info, pairs, names) or Judgement(_trouble(info, troubled[-1], names), is_final=True)
+    found = _with_mean(info, Watches(pairs), rule, names, _typical(info, pairs, rule))
+    result = _with_notes(found.result, pairs, names)
     return replace(found, result=result, is_final=result.verdict != "unsure")

@@ -30,6 +30,14 @@ def settle_allocator() -> None:
     bytes(31 << 20)
 
 
+def release_free_memory() -> None:
+    """glibc keeps freed pages resident. A leak would fill those first, and not show."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def peak_memory() -> int:
     """The most bytes this process has had resident."""
     status = Path("/proc/self/status")

@@ -41,6 +41,7 @@ class Sampler:
         self._time_calls = time_calls
         self._fixed = batch
         self._calls = 1
+        self._watched = False
 
     def _batches(self, calls: int | None) -> Iterator[tuple[int, float]]:
         now, made = time.perf_counter(), 0
@@ -53,6 +54,9 @@ class Sampler:
             self._calls = max(1, min(fitting, 8 * self._calls))
 
     def turn(self, calls: int | None = None) -> Turn:
+        if calls and not self._watched:
+            self._watched = True
+            runtime.release_free_memory()
         queued, cpu = runtime.queued_seconds() if calls else 0.0, time.process_time()
         batches = list(self._batches(calls))
         turn: Turn = {"value": median_low(seconds / size for size, seconds in batches)}

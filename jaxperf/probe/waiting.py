@@ -130,6 +130,7 @@ class Leftovers:
     def skip(self) -> None:
         """Wait for work that is no part of any call, such as the making of its arguments."""
         wait_for_devices()
+        self._services = _busy_threads(())
 
     def seconds(self, elapsed: float) -> float:
         """Wait for what is left of calls that took `elapsed` seconds, and return the time to add to them."""
@@ -143,6 +144,8 @@ class Leftovers:
         spent = time.perf_counter() - started
         margin = 5e-5 + min(elapsed / 4, 1e-3)
         found = threaded or (waited > margin and waited > margin + 2 * self._idle_wait())
+        # A thread that has come to rest was no service, and its next work may be a call's.
+        self._services = [thread for thread in self._services if not _is_parked(thread)]
         self._asked, self._found = self._asked + 1, self._found + found
         return spent if found else 0.0
 

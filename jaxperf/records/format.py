@@ -29,7 +29,7 @@ _KEYS: dict[type, dict[int, str]] = {
         2: "basis higher_is_better calls lost",
     },
     AxisInfo: {2: "package kind prefix"},
-    Watch: {2: "calls mean stalls stall retained"},
+    Watch: {2: "calls mean stalls stall period retained"},
 }
 
 

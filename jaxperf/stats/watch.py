@@ -19,6 +19,8 @@ class Watch:
     stalls: int = 0
     """How often the program stalled for about as long as `stall`."""
     stall: float = 0.0
+    period: float = 0.0
+    """The calls from one of those stalls to the next, or all the calls if there was only one."""
     retained: float = 0.0
     """The bytes by which each call raises resident memory, where that rises throughout."""
 
@@ -48,20 +50,24 @@ def watch_of(turns: Sequence[Turn]) -> Watch:
     # A program with more threads than cores always has some waiting.
     usual_queue = sorted(turn["queued"] / _calls_in(turn) for turn in turns)[len(turns) // 4]
     total = 0.0
-    stalls: list[float] = []
+    made = 0
+    stalls: list[tuple[int, float]] = []
     for turn in turns:
         calls, seconds = _calls_in(turn), sum(seconds for _, seconds in turn["batches"])
         excess = seconds - calls * typical
         idle = excess - max(0.0, turn["cpu"] - calls * usual_cpu)
         machines = max(0.0, min(idle, turn["queued"] - calls * usual_queue))
         total += seconds - machines
-        for size, batch in turn["batches"] if excess > 0 else ():
-            if (stall := (batch - size * typical) * (1 - machines / excess)) > max(size * typical / 2, 2e-4):
-                stalls.append(stall)
-    calls = sum(map(_calls_in, turns))
-    least = max(stalls, default=0.0) / 4
-    longest = [stall for stall in stalls if stall >= least]
-    return Watch(calls, total / calls, len(longest), median(longest or [0.0]), _retained(turns))
+        for size, batch in turn["batches"]:
+            made += size
+            stall = (batch - size * typical) * (1 - machines / excess) if excess > 0 else 0.0
+            stalls += [(made, stall)] * (stall > max(size * typical / 2, 2e-4))
+    if not stalls:
+        return Watch(made, total / made, retained=_retained(turns))
+    least = max(stall for _, stall in stalls) / 4
+    places, lengths = zip(*(pair for pair in stalls if pair[1] >= least), strict=True)
+    period = (places[-1] - places[0]) / (len(places) - 1) if len(places) > 1 else made
+    return Watch(made, total / made, len(places), median(lengths), period, _retained(turns))
 
 
 def trend(log_ratios: Sequence[float]) -> float:
