@@ -202,7 +202,7 @@ def test_inherited_settings_are_ignored_aloud_and_nothing_needs_the_network(work
         (["--env", "A"], "NAME=VALUE"),
         (["--threshold", "0.1"], "1.1 for 10%"),
         (["--json", "no/such/folder.json"], "Cannot write"),
-        (["--with", "-r x"], "not a requirement"),
+        (["--with", "flax, optax"], "not a requirement"),
         (["--device", "gpu"], "no CUDA plugin"),
     ],
 )

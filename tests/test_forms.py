@@ -156,9 +156,10 @@ def test_a_notebook_installs_nothing_and_says_what_would_supply_it(workspace, li
         (b"{}", "damaged"),
         (notebook("x <- 1", language="R"), "notebook for R"),
         (notebook(), "no code"),
+        (notebook("x = 1").replace(b'"code"', b'"Code"'), "unknown type 'Code'"),
         (notebook("x = 1").decode().encode("utf-16"), "UTF-8"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_notebook_that_cannot_run_is_refused_with_its_cause(workspace, content, message):
     with pytest.raises(JaxperfError, match=message):

@@ -69,7 +69,7 @@ def test_a_failure_names_its_side():
 def test_a_stall_on_few_calls_is_slower_and_says_how_often(period, stall):
     found = [compare(Machine(seed), 0.002, Program(0.002, stall, period)) for seed in range(10)]
     assert {(result.verdict, result.basis) for result in found} == {("slower", "mean")}
-    assert all("head: one call in" in result.notes[1] for result in found)
+    assert all("head: one call in" in " ".join(result.notes) for result in found)
 
 
 def test_the_same_stalls_on_both_sides_are_no_change():
@@ -98,7 +98,7 @@ def test_calls_that_get_ever_slower_are_reported():
 def test_calls_that_turn_slow_only_after_many_others_are_seen():
     class Late(Program):
         def cost(self, made, calls):
-            return calls * self.seconds * (3 if made > 100 else 1), 0.0
+            return calls * self.seconds * (3 if made > 150 else 1), 0.0
 
     assert verdicts(0.002, Late(0.002), 10) == {"slower": 10}
 

@@ -80,6 +80,8 @@ class _Loop:
         self._skipped, self.error_occurred = message, True
 
     def range(self, pos: int = 0) -> int:
+        if pos >= len(self._arguments):  # The framework would read whatever lies in memory there.
+            raise IndexError(f"it asks for state.range({pos}), and is registered without that argument")
         return self._arguments[pos]
 
     def set_label(self, label: str) -> None:

@@ -49,10 +49,12 @@ def _read_cells(path: Path) -> list[str]:
             "name"
         )
         cells = ["".join(cell["source"]) if cell["cell_type"] == "code" else "" for cell in notebook["cells"]]
+        if unknown := {cell["cell_type"] for cell in notebook["cells"]} - {"code", "markdown", "raw"}:
+            raise ValueError(f"a cell has the unknown type {unknown.pop()!r}")
     except UnicodeError:
         raise JaxperfError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except Exception as error:
-        cause = str(error.__cause__ or error).partition("\n")[0][:200]
+        cause = str(error.__cause__ or error).partition("\n")[0][:200] or "its format is unknown"
         raise JaxperfError(
             f"{path} is damaged, or is no notebook ({cause}). Open it in Jupyter and save it again."
         ) from None
@@ -76,7 +78,8 @@ def _python_part(cell: str) -> list[ast.stmt]:
 
 def _pasted_cells(path: Path) -> list[str] | None:
     """The cells of a .py file that only IPython can run."""
-    text = syntax.read_bytes(path).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    syntax.check_readable(path)
+    text = path.read_text("utf-8-sig", errors="replace")
     try:
         syntax.parse(text)
     except (SyntaxError, ValueError):
@@ -174,7 +177,7 @@ def _run_cells(address: Address, sites: Sites | None) -> dict[str, Any]:
         _take_over_timing(shell, sites)
     sys.argv = [str(path)]
     sys.path.insert(0, str(path.parent))
-    if path.suffix == ".ipynb":
+    if path.suffix.lower() == ".ipynb":
         os.chdir(path.parent)  # As Jupyter does.
     for number, cell in enumerate(address["content"], 1):
         outcome = shell.run_cell(cell, silent=True)
@@ -189,7 +192,7 @@ class Notebook(Form):
     suffixes = (".py", ".ipynb", ".ipy")
 
     def read(self, path: Path) -> Source | None:
-        cells = _read_cells(path) if path.suffix == ".ipynb" else _pasted_cells(path)
+        cells = _read_cells(path) if path.suffix.lower() == ".ipynb" else _pasted_cells(path)
         if cells is None:
             return None
         # The magics are not in the tree, so their text is added for the file's version to cover them.

@@ -37,15 +37,13 @@ _BOOKKEEPING = {
 _TEST_RUNNERS = ("unittest.main", "absltest.main", "pytest.main", "test_util.main")
 
 
-def read_bytes(path: Path) -> bytes:
+def check_readable(path: Path) -> None:
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise JaxperfError(
             f"{path} is over {MAX_SOURCE_BYTES // 10**6} MB. Move its data into a file that it reads."
         )
-    content = path.read_bytes()
-    if b"\0" in content:
+    if b"\0" in path.read_bytes():
         raise JaxperfError(f"{path} is not UTF-8 text (it may be UTF-16). Save it as UTF-8.")
-    return content
 
 
 def parse(code: str | bytes, name: str = "<source>") -> ast.Module:
@@ -54,9 +52,11 @@ def parse(code: str | bytes, name: str = "<source>") -> ast.Module:
 
 
 def read_python(path: Path) -> Source:
-    content = read_bytes(path)
+    check_readable(path)
     try:
-        return Source(path, content.decode("utf-8-sig", errors="replace"), parse(content, path.name))
+        return Source(
+            path, path.read_text("utf-8-sig", errors="replace"), parse(path.read_bytes(), path.name)
+        )
     except (SyntaxError, ValueError, RecursionError) as error:
         raise JaxperfError(f"{path} is not valid Python: {error}. Mend it, and save it as UTF-8.") from None
 

@@ -106,6 +106,11 @@ class PairedTally(Tally):
     def _judgement(self) -> Judgement:
         return judge(self.case.info, [outcome.readings for outcome in self.outcomes], self._rule, self._names)
 
+    @property
+    def _charged(self) -> float:
+        """The seconds that count against the budget. The first watch has a limit of its own."""
+        return self.seconds - sum(first.seconds for first in self.outcomes[:1] if first.readings[0].watch)
+
     def _first_vigil(self) -> Vigil:
         if self._stop.watch:
             return Vigil(0, self._stop.watch, self._stop.watch)
@@ -128,12 +133,12 @@ class PairedTally(Tally):
             return False
         if len(found.observations) < self._rule.pairs_for_change(0):
             return True
-        if self.seconds >= self._stop.budget:
+        if self._charged >= self._stop.budget:
             return False
         if self._stop.max_pairs or pairs < _PAIRS_FOR_ALL:
             return True
         needed = self._rule.pairs_to_settle(found.observations, doubt=1.0)
-        return needed is not None and needed * self.seconds / pairs <= self._stop.budget
+        return needed is not None and needed * self._charged / pairs <= self._stop.budget
 
     def next_effort(self) -> Effort | None:
         if self._judgement.is_final or not self._is_affordable:
@@ -164,7 +169,7 @@ class PairedTally(Tally):
             return "its value is zero in some processes and not in others, so it has no ratio"
         if observations and (pairs := self._rule.pairs_to_settle(observations)):
             pairs += len(self.outcomes) - len(observations)
-            budget = math.ceil(max(self._stop.budget, 1.2 * pairs * self.seconds / len(self.outcomes)))
+            budget = math.ceil(max(self._stop.budget, 1.2 * pairs * self._charged / len(self.outcomes)))
             return f"about {pairs} pairs would settle it (--max-pairs {pairs} --budget {budget}), or a quieter machine"
         return "at this noise it lies too near the threshold to settle; try a quieter machine or another --threshold"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from jaxperf.records.model import Reading
-from jaxperf.stats.intervals import log_ratio, pair_log_ratio
+from jaxperf.stats.intervals import log_ratio
 from jaxperf.stats.watch import recurs, trend
 from jaxperf.units import format_ratio, format_value
 
@@ -14,7 +14,6 @@ class Watches:
     def __init__(self, pairs: Sequence[Sequence[Reading]]) -> None:
         self._watches = [(base.watch, head.watch) for base, head in pairs if base.watch and head.watch]
         self._turns = [list(map(log_ratio, base.samples, head.samples)) for base, head in pairs if base.watch]
-        self._glances = [pair_log_ratio(base.samples, head.samples) for base, head in pairs if not base.watch]
         self.calls = self._watches[0][0].calls if self._watches else 0
         self.means = [(base.mean, head.mean) for base, head in self._watches]
         self.log_ratios = [log_ratio(*means) for means in self.means]
@@ -26,10 +25,8 @@ class Watches:
         stalls = [mean - median(turns) for mean, turns in zip(self.log_ratios, self._turns, strict=True)]
         if recurs(stalls, limit / 2) or recurs(list(map(trend, self._turns)), limit):
             return True
-        # These come from other processes, which differ anyway, so it takes more to stand out.
-        return len(self._glances) >= 3 and recurs(
-            [mean - median(self._glances) for mean in self.log_ratios], 2 * limit
-        )
+        # A short pair makes only the calls of a watch's first few turns. Those are noisy, so the bar is higher.
+        return recurs([median(turns) - median(turns[:5]) for turns in self._turns], 2 * limit)
 
     def stall_words(self, side: int, typical: float) -> str:
         """What most of a side's watches agree on, if it adds a twentieth or more to the typical call."""

@@ -108,7 +108,7 @@ def read_requirements(location: str | Path) -> Listed:
     path = Path(location).expanduser().resolve()
     if not path.is_file():
         raise JaxperfError(f"There is no file at {location}. Check the path after -r.")
-    if re.fullmatch(r"pylock(\..+)?\.toml", path.name):
+    if re.fullmatch(r"pylock(\..+)?\.toml", path.name.lower()):
         return _pylock(path)
     try:
         if path.name == "uv.lock":
