@@ -94,6 +94,7 @@ class SimulatedSide:
     """From a row of the suite to its cost."""
     info: TargetInfo
     installed: tuple[str, ...] = ()
+    start_mark: Path | None = None
 
     def start(self) -> "SimulatedLink":
         return SimulatedLink(self, self.machine.process_offset())

@@ -34,10 +34,31 @@ def series(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 def test_json_has_its_documented_keys(series: Path) -> None:
     document = json.loads((series / "history.json").read_text())
-    assert " ".join(document) == "schema machine device size reference releases benchmarks other_hardware"
-    assert list(document["releases"][0]) == ["jax", "jaxlib", "python", "numpy", "date", "bridged"]
+    assert (
+        " ".join(document)
+        == "schema machine device size name package axis reference releases benchmarks other_hardware"
+    )
+    assert list(document["releases"][0]) == [
+        "jax",
+        "release",
+        "commit",
+        "jaxlib",
+        "python",
+        "numpy",
+        "date",
+        "bridged",
+    ]
     rows = next(b for b in document["benchmarks"] if b["name"] == "indexing.Rows.time_call")
-    assert list(rows) == ["name", "page", "unit", "description", "study", "points", "steps"]
+    assert list(rows) == [
+        "name",
+        "page",
+        "unit",
+        "higher_is_better",
+        "description",
+        "study",
+        "points",
+        "steps",
+    ]
     assert list(rows["points"][0]) == ["release", "status", "value", "interval", "joined", "note"]
     assert rows["steps"][0] == {
         "before": "0.4.8",

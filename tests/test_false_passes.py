@@ -156,11 +156,11 @@ def test_a_result_that_turns_to_nan_fails(planted, source, row):
 def test_explain_leaves_out_what_the_benchmark_does_not_time(workspace):
     source = """
         import time, jax
-        NEW = jax.__version__ == "0.4.9"
+        NEW = jax.__version__ == "0.4.10"
         setup = jax.jit(lambda: time.sleep(0.5 * NEW) or jax.numpy.ones(8))
         def run(x):
             time.sleep(0.2 if NEW else 0.01)
     """
     workspace.write("p.py", source)
-    found = workspace.json("explain", "0.4.8", "0.4.9", "--suite", "p.py", "-b", "first", "--max-pairs", 6)
+    found = workspace.json("explain", "0.4.9", "0.4.10", "--suite", "p.py", "-b", "first", "--max-pairs", 6)
     assert found["phase"] == "execute"

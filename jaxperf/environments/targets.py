@@ -27,6 +27,7 @@ from jaxperf.versions.catalogue import catalogue
 from jaxperf.versions.commits import Commit
 from jaxperf.versions.pinning import as_of
 from jaxperf.versions.release import Release
+from jaxperf.versions.resolver import answer_file
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Target:
     variables: dict[str, str]
     installed: Collection[str] = ()
     """The top-level modules of the libraries under test."""
+    start_mark: Path | None = None
+    """A file that exists once JAX has been seen to start here. None where that could change behind our back."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +184,11 @@ def _target(spec: Spec, found: _Environment, tools: Sequence[str], leases: ExitS
         variables[INSTALLED] = json.dumps(folders)
     if lent := tools_folder(tools, found.python, found.info, leases):
         variables[TOOLS] = str(lent)
-    return Target(_described(spec, found.info), found.python, variables, tuple(folders))
+    is_ours = bool(found.expected) and spec.device == "cpu"
+    mark = (
+        answer_file(["starts", str(found.python), found.expected, dict(spec.variables)]) if is_ours else None
+    )
+    return Target(_described(spec, found.info), found.python, variables, tuple(folders), mark)
 
 
 def prepare(specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = ()) -> list[Target]:

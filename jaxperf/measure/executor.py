@@ -238,14 +238,19 @@ class Executor:
 class LocalExecutor(Executor):
     """Builds environments on this machine, and runs workers in them."""
 
+    _unannounced: ExitStack | None = None
+    """The span of the current command, until that starts to load the machine."""
+
     @contextmanager
     def sides(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
         with ExitStack() as leases:
-            yield [
-                ProcessSide(target, self.suite.root) for target in prepare(specs, leases, self.suite.tools)
-            ]
+            targets = prepare(specs, leases, self.suite.tools)
+            if command := self._unannounced:
+                self._unannounced = None
+                command.enter_context(warning_of_other_runs())
+            yield [ProcessSide(target, self.suite.root) for target in targets]
 
     @contextmanager
     def command(self, *question: object) -> Iterator[None]:
-        with super().command(*question), warning_of_other_runs():
+        with super().command(*question), ExitStack() as self._unannounced:
             yield

@@ -43,6 +43,10 @@ class Side(Protocol):
     def installed(self) -> Collection[str]:
         """The top-level modules of the libraries under test, which no file of the user's may hide."""
 
+    @property
+    def start_mark(self) -> Path | None:
+        """A file that spares checking again that JAX starts, which takes a second."""
+
     def start(self) -> Link: ...
 
 
@@ -152,6 +156,10 @@ class ProcessSide:
     @property
     def installed(self) -> Collection[str]:
         return self.target.installed
+
+    @property
+    def start_mark(self) -> Path | None:
+        return self.target.start_mark
 
     @property
     def info(self) -> TargetInfo:

@@ -4,6 +4,8 @@ import gc
 import os
 import resource
 import sys
+import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -54,6 +56,18 @@ def resident_memory() -> int:
         return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()
     except OSError:
         return peak_memory()
+
+
+def background_cpu_seconds() -> float:
+    """The CPU time of all threads but this one."""
+    if sys.platform != "linux":
+        return time.process_time() - time.thread_time()
+    # The process's clock lags by a scheduler tick for threads that are running. Each thread's own does not.
+    seconds = 0.0
+    for thread in set(map(int, os.listdir("/proc/self/task"))) - {threading.get_native_id()}:
+        with suppress(OSError):
+            seconds += time.clock_gettime(~thread << 3 | 6)
+    return seconds
 
 
 def queued_seconds() -> float:

@@ -1,17 +1,22 @@
 """Waits for the work that a call started, wherever its result went."""
 
 import dataclasses
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Collection
 from functools import cache
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
+
+from jaxperf.probe import runtime
 
 _PLAIN = (int, float, complex, str, bytes, type(None), type)
 # A thread that outlasts this is taken for a service, which a call starts and does not wait for.
 _PATIENCE = 10.0
+# No scheduler keeps a thread from its core for this long, as a rule.
+_SURELY_WORK = 0.02
 
 
 def block(result: Any, depth: int = 0) -> None:
@@ -107,25 +112,43 @@ def wait_for_threads(ignored: Collection[threading.Thread] = (), patience: float
     return waited
 
 
+class _Wait(NamedTuple):
+    seconds: float
+    cpu: float
+    """What the runtime's threads computed meanwhile."""
+
+
+def _measured_wait() -> _Wait:
+    if "jax" not in sys.modules:
+        return _Wait(0.0, 0.0)
+    before = runtime.background_cpu_seconds()
+    seconds = wait_for_devices()
+    on_cpu = os.environ.get("JAX_PLATFORMS", "cpu") == "cpu"
+    return _Wait(seconds, runtime.background_cpu_seconds() - before if on_cpu else seconds)
+
+
 class Leftovers:
     """Measures the work that calls leave running, so that it can be added to their time.
 
-    Asking a device takes a moment even when it is idle, and that moment differs between releases. So a wait
-    counts only if it clearly outlasts one with nothing to wait for.
+    Asking a device takes a moment even when it is idle, and that moment differs between releases. On a busy
+    machine it can take milliseconds. So a wait counts only if the runtime clearly computed more in it than when idle.
     """
 
     def __init__(self) -> None:
         self._services = _busy_threads(())
-        self._idle_waits: list[float] = []
+        self._idle_waits: list[_Wait] = []
         self._asked = self._found = 0
         self._gave_up = False
         wait_for_devices()
 
-    def _idle_wait(self) -> float:
+    def _was_for_work(self, wait: _Wait, elapsed: float) -> bool:
+        margin = 5e-5 + min(elapsed / 4, 1e-3)
+        if min(wait) < margin:
+            return wait.seconds > _SURELY_WORK
         if len(self._idle_waits) < 5:
             time.sleep(3e-4)  # A runtime thread that has gone to sleep is slower to answer.
-            self._idle_waits.append(wait_for_devices())
-        return median(self._idle_waits)
+            self._idle_waits.append(_measured_wait())
+        return wait.seconds > _SURELY_WORK or min(wait) > margin + 2 * median(map(min, self._idle_waits))
 
     def skip(self) -> None:
         """Wait for work that is no part of any call, such as the making of its arguments."""
@@ -140,10 +163,9 @@ class Leftovers:
             if time.perf_counter() - started > _PATIENCE:
                 self._services += _busy_threads(self._services)
                 self._gave_up = True
-        waited = wait_for_devices()
+        wait = _measured_wait()
         spent = time.perf_counter() - started
-        margin = 5e-5 + min(elapsed / 4, 1e-3)
-        found = threaded or (waited > margin and waited > margin + 2 * self._idle_wait())
+        found = threaded or self._was_for_work(wait, elapsed)
         # A thread that has come to rest was no service, and its next work may be a call's.
         self._services = [thread for thread in self._services if not _is_parked(thread)]
         self._asked, self._found = self._asked + 1, self._found + found

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 
 from jaxperf.errors import BuildError, JaxperfError
-from jaxperf.files import digest
+from jaxperf.files import digest, write_atomically
 from jaxperf.forms.form import stem_of
 from jaxperf.measure.worker import Crew, Side
 from jaxperf.probe.fingerprint import canonical
@@ -87,13 +88,19 @@ def check_sides(sides: Sequence[Side]) -> None:
 
 
 def _identify(crew: Crew, sides: Sequence[Side]) -> None:
-    for index, reply in crew.ask(range(len(sides)), _IMPORT_TIMEOUT, {"do": "identify"}).items():
+    unproven = [
+        index for index, side in enumerate(sides) if not (side.start_mark and side.start_mark.exists())
+    ]
+    for index, reply in crew.ask(unproven, _IMPORT_TIMEOUT, {"do": "identify"}).items():
         if "failed" in reply:
             info = sides[index].info
             raise BuildError(
                 f"{'jax ' * (info.label == info.jax)}{info.label} does not start: {reply['failed'].rstrip('.')}. "
                 "Check any --env settings; if the environment is damaged, `jaxperf cache prune --all` removes it."
             )
+        if mark := sides[index].start_mark:
+            with suppress(OSError):
+                write_atomically(mark, "true")
 
 
 def _discover(suite: Suite, entry: Entry, crew: Crew, sides: Sequence[Side]) -> list[Reply]:

@@ -94,9 +94,13 @@ def resolve(
     return {canonicalize_name(name): pin.strip() for name, found, pin in lines if found}
 
 
+def answer_file(question: object) -> Path:
+    return cache_dir() / "answers" / f"{digest(question)}.json"
+
+
 def remembered(question: object, answer: Callable[[], T], max_age: float = DAY) -> T:
     """An answer from the index, kept for `max_age` seconds, and longer while the index is out of reach."""
-    path = cache_dir() / "answers" / f"{digest([question, index.fingerprint()])}.json"
+    path = answer_file([question, index.fingerprint()])
     try:
         known = [cast(T, json.loads(path.read_bytes()))]
         if time.time() - path.stat().st_mtime < max_age:
