@@ -1,20 +1,18 @@
 """False alarms on identical code, with and without a bursty CPU hog, and the power to see a planted slowdown."""
 
 import argparse
-import random
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
-from jaxperf import Options, Result, compare
-from jaxperf.measure.executor import LocalExecutor
+from jaxperf import Options, compare
 from jaxperf.processes import ProcessGroup
-from jaxperf.specs.reader import SpecReader
 
 HOG = """
 import random, time
@@ -53,6 +51,18 @@ def time_leaking():
     kept.append(b"x" * 200_000)
     time.sleep(0.002)
 """
+# Short calls are the noisiest, and little of their time goes on compiling.
+WORKLOADS = """
+import jax, jax.numpy as jnp
+from jaxperf.probe.harness import Timed
+from jaxperf.workloads import Workload
+STEP = jax.jit(lambda x: jnp.tanh(x @ x))
+WAYS = {"jit": STEP, "eager": lambda x: x * x + x, "index": lambda x: x[1]}
+class Small(Timed):
+    params = [list(WAYS), [8, 64, 256], [1, 2, 4, 8, 16]]
+    def workload(self, way, size, calls):
+        return Workload(lambda x: [WAYS[way](x) for _ in range(calls)], (jnp.ones((size, size)),), len)
+"""
 SCRIPT = """
 import jax, jax.numpy as jnp
 x = jnp.ones((200, 200)) / 200
@@ -70,34 +80,26 @@ def cpu_hog() -> Iterator[None]:
         hog.kill()
 
 
-def _built_in_timings(release: str) -> list[str]:
-    """Only timings of calls: counts and memory are too easy, and those that compile are too slow to repeat."""
-    executor = LocalExecutor(Options())
-    cases = executor.survey(SpecReader(Options()).specs(release)).listing.cases
-    timed = (case.name for case in cases if case.name.partition("(")[0].endswith("time_call"))
-    names = [name for name in timed if not name.startswith(("compilation", "em.", "models", "sampling"))]
-    return random.Random(0).sample(names, len(names))
-
-
-def identical(release: str, options: Options, verdicts: int, folder: Path) -> Counter[str]:
-    """Two runs of users' code, then built-in timings in runs of 25, where the correction for many rows is mild."""
-    for name, text in {"calls.py": CALLS, "program.py": PLANTED}.items():
+def identical(release: str, options: Options, verdicts: int, folder: Path, users_code: bool) -> Counter[str]:
+    """Runs of users' code, which has every kind of row, and then runs of 45 small workloads."""
+    (folder / "user").mkdir()
+    files = {
+        "user/calls.py": CALLS,
+        "user/program.py": PLANTED,
+        "script.py": SCRIPT,
+        "workloads.py": WORKLOADS,
+    }
+    for name, text in files.items():
         (folder / name).write_text(text)
-    (script := folder / "script.py").write_text(SCRIPT)
     tally: Counter[str] = Counter()
-
-    def count(results: Sequence[Result]) -> None:
+    for suite in chain(["user", "script.py"] * users_code, repeat("workloads.py")):
+        results = compare(release, release, replace(options, suite=folder / suite)).results
         tally.update(result.verdict for result in results)
         for result in (result for result in results if result.verdict != "same"):
             print(f"  {result.verdict} {result.ratio} {result.name}", flush=True)
         print(f"  so far: {dict(tally)}", flush=True)
-
-    for suite in (folder, script):
-        count(compare(release, release, replace(options, suite=suite)).results)
-    names = _built_in_timings(release)
-    while (left := verdicts - tally.total()) > 0:
-        chosen = [names[(tally.total() + index) % len(names)] for index in range(min(25, left))]
-        count(compare(release, release, replace(options, bench=chosen)).results)
+        if tally.total() >= verdicts:
+            break
     return tally
 
 
@@ -115,6 +117,7 @@ def main() -> None:
     parser.add_argument("--verdicts", type=int, default=250, help="for each of quiet and hog")
     parser.add_argument("--budget", type=float, default=Options.budget, help="for each of those verdicts")
     parser.add_argument("--runs", type=int, default=10, help="of planted")
+    parser.add_argument("--workloads-only", action="store_true", help="leave out the runs of users' code")
     args = parser.parse_args()
     for trial in args.trials:
         started = time.monotonic()
@@ -122,7 +125,13 @@ def main() -> None:
             if trial == "planted":
                 outcome = planted(args.release, args.runs, Path(folder))
             else:
-                outcome = identical(args.release, Options(budget=args.budget), args.verdicts, Path(folder))
+                outcome = identical(
+                    args.release,
+                    Options(budget=args.budget),
+                    args.verdicts,
+                    Path(folder),
+                    not args.workloads_only,
+                )
         print(f"{trial}: {dict(outcome)} in {time.monotonic() - started:.0f} s", flush=True)
 
 
