@@ -35,8 +35,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--suite-runs", type=int, default=200, help="runs of 20 benchmarks")
+    parser.add_argument("--noise", choices=NOISES, action="append", help="default: each in turn")
     args = parser.parse_args()
-    for noise in NOISES:
+    for noise in args.noise or NOISES:
         for ratio in (1, 1.15, 1.5, 2):
             print(f"{noise}, {ratio}x: {dict(verdicts(noise, ratio, args.runs))}", flush=True)
         alarms = runs_with_an_alarm(noise, 20, args.suite_runs)

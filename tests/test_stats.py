@@ -106,6 +106,18 @@ def test_looking_after_every_pair_keeps_false_passes_rare(ratio, noise):
     assert verdicts_over_all_looks(ratio, noise)["same"] <= 10
 
 
+def test_trimming_the_one_pair_that_disagrees_takes_more_pairs_in_a_suite():
+    def verdict(agreeing, *others):
+        return Rule(benchmarks=20).decide([0.7 + 0.001 * n for n in range(agreeing)] + list(others))
+
+    assert [verdict(8), verdict(7, 0.0), verdict(8, 0.0), verdict(9, 0.0)] == [
+        "slower",
+        "unsure",
+        "unsure",
+        "slower",
+    ]
+
+
 def test_four_pairs_that_agree_are_not_enough_for_a_pass():
     assert [Rule().decide([0.0] * pairs) for pairs in (4, 5)] == ["unsure", "same"]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from jaxperf.stats.intervals import Estimate, trimmed_estimate
+from jaxperf.stats.intervals import Estimate, trimmed_at_each_end, trimmed_estimate
 
 Verdict = Literal["slower", "faster", "same", "unsure"]
 
@@ -15,6 +15,7 @@ MOST_PAIRS = 100
 PAIRS_FOR_SAME = 5
 PAIRS_FOR_CHANGE = 6
 PAIRS_FOR_TENFOLD = 4
+_PAIRS_FOR_DISSENT = 3
 # Successive looks at growing data mostly agree, so a hundred of them need not share the error rate in a hundred
 # parts. This many keep it in simulation, also where processes have two speeds.
 _INDEPENDENT_LOOKS = 40
@@ -60,11 +61,22 @@ class Rule:
             return "same" if pairs >= PAIRS_FOR_SAME else "unsure"
         return "unsure"
 
+    def _rests_on_trimming(self, log_ratios: Sequence[float], centre: float) -> bool:
+        """That all pairs but one split the same way is about 4**3 times as likely, so it takes 3 more pairs."""
+        if abs(centre) >= math.log(10) or not trimmed_at_each_end(len(log_ratios)):
+            return False
+        needed = min(self.max_pairs, self.pairs_for_change(math.log(2)) + _PAIRS_FOR_DISSENT)
+        return len(log_ratios) < needed and any(value / centre < 0.5 for value in log_ratios)
+
     def decide(self, log_ratios: Sequence[float]) -> Verdict:
         """Positive log ratios are worse."""
         if len(log_ratios) < PAIRS_FOR_TENFOLD:
             return "unsure"
-        return self._verdict(trimmed_estimate(log_ratios), len(log_ratios))
+        estimate = trimmed_estimate(log_ratios)
+        verdict = self._verdict(estimate, len(log_ratios))
+        if verdict in ("slower", "faster") and self._rests_on_trimming(log_ratios, estimate.centre):
+            return "unsure"
+        return verdict
 
     def pairs_to_settle(self, log_ratios: Sequence[float], doubt: float = 0.0) -> int | None:
         """About how many pairs like these would give a verdict, or None if 200 would not.
