@@ -12,8 +12,8 @@ _seconds_left: ContextVar[Callable[[], float] | None] = ContextVar("seconds_left
 
 
 class OutOfTime(JaxperfError):
-    def __init__(self) -> None:
-        super().__init__(
+    def __str__(self) -> str:
+        return (
             "The time limit ran out before anything was measured. Finished builds are kept, so run the command "
             "again, or raise --time-limit."
         )

@@ -50,6 +50,8 @@ class Options:
     time_limit: float | None = None
     watch: float | None = None
     """Seconds for which each side is watched for rare and growing costs. None chooses by the suite's size."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers then run the trials."""
 
     def __post_init__(self) -> None:
         if not 1 < self.threshold < math.inf:

@@ -11,31 +11,47 @@ from typing import Any
 from jaxperf import deadline
 
 
-class ProcessGroup:
-    """A command and all that it starts, ended together, even when we die by SIGKILL."""
+class Guard:
+    """Leads a process group, and kills it once we say so or die, even by SIGKILL."""
 
-    def __init__(self, command: Sequence[str | Path], **options: Any) -> None:
-        # The guard leads the group and kills it once our end of its input closes.
-        self._guard = subprocess.Popen(
+    def __init__(self) -> None:
+        self._shell = subprocess.Popen(
             ["/bin/sh", "-c", "read _; kill -KILL 0"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
-        try:
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, process_group=self._guard.pid, **options
-            )
-        except OSError:
-            self._guard.communicate()
-            raise
+        self.group = self._shell.pid
 
     def kill(self) -> None:
-        if self._guard.returncode is None:
+        if self._shell.returncode is None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._guard.pid, signal.SIGKILL)
-            self._guard.communicate()
+                os.killpg(self.group, signal.SIGKILL)
+            self._shell.communicate()
+
+
+class ProcessGroup:
+    """A command and all that it starts, ended together."""
+
+    def __init__(self, command: Sequence[str | Path], **options: Any) -> None:
+        self._guard = Guard()
+        try:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, process_group=self._guard.group, **options
+            )
+        except OSError:
+            self._guard.kill()
+            raise
+
+    def poll(self, timeout: float = 0.0) -> int | None:
+        """The exit status, if it ends within `timeout`."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout)
+        return self.process.returncode
+
+    def kill(self) -> None:
+        self._guard.kill()
         self.process.kill()  # It may have left the group.
         self.process.wait()
 

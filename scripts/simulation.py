@@ -14,9 +14,10 @@ from typing import Any
 
 from jaxperf.diagnose.inquiry import Inquiry
 from jaxperf.diagnose.search import Search
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
+from jaxperf.measure.worker import Lineage
 from jaxperf.options import Options
 from jaxperf.probe.protocol import Reply, Request, Row, Turn
 from jaxperf.records.model import BenchmarkInfo, Result, TargetInfo
@@ -96,7 +97,7 @@ class SimulatedSide:
     installed: tuple[str, ...] = ()
     start_mark: Path | None = None
 
-    def start(self) -> "SimulatedLink":
+    def start(self, lineage: Lineage | None) -> "SimulatedLink":
         return SimulatedLink(self, self.machine.process_offset())
 
 

@@ -13,8 +13,11 @@ from asv.environment import Environment
 from asv.runner import BENCHMARK_RUN_SCRIPT
 
 from jaxperf.asv_plugin.first_use import as_user_error
+from jaxperf.asv_plugin.forks import LAUNCHER, Forks
 from jaxperf.asv_plugin.repo import release_named
 from jaxperf.environments.targets import Target, prepare
+from jaxperf.measure.executor import with_programs
+from jaxperf.measure.parents import can_fork
 from jaxperf.options import Options
 from jaxperf.project import project_from
 from jaxperf.specs.reader import SpecReader
@@ -22,7 +25,9 @@ from jaxperf.specs.reader import SpecReader
 # Per process, as asv pickles environments. The leases keep the installed release from being evicted.
 _prepared: dict[tuple[str, str], Target] = {}
 _leases = ExitStack()
+_forks = Forks()
 atexit.register(_leases.close)
+atexit.register(_forks.close)
 
 
 def environment_name(device: str, size: str) -> str:
@@ -85,7 +90,8 @@ class ReleaseEnvironment(Environment):
             _prepared.clear()
             with as_user_error():
                 specs = SpecReader(self._settings).specs(release_named(commit_hash).version)
-                _prepared[self.name, commit_hash] = prepare(specs, _leases)[0]
+                target = prepare(specs, _leases)[0]
+            _prepared[self.name, commit_hash] = with_programs(target, specs[0], self._installed.parent)
         return _prepared[self.name, commit_hash]
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
@@ -100,5 +106,9 @@ class ReleaseEnvironment(Environment):
         target = self._target(commit_hash)
         for_asv = {"ASV_COMMIT": commit_hash, "ASV_PYTHONPATH": target.variables["PYTHONPATH"]}
         options["env"] = target.variables | self._global_env_vars | for_asv
-        launcher = ["-m", "jaxperf.probe.under_asv"] if args[0] == BENCHMARK_RUN_SCRIPT else []
+        if args[:2] == [BENCHMARK_RUN_SCRIPT, "run"] and can_fork(target.variables):
+            forked = _forks.run(target.python, options["env"], args, options["cwd"], options["timeout"])
+            if forked:
+                return forked
+        launcher = ["-m", LAUNCHER] if args[0] == BENCHMARK_RUN_SCRIPT else []
         return util.check_output([str(target.python), "-P", *launcher, *args], **options)

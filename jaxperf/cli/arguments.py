@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from jaxperf.environments.variables import merged
 from jaxperf.errors import JaxperfError
 from jaxperf.forms import MODULES
 from jaxperf.options import Options
@@ -36,6 +37,7 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add("--list", action="store_true", help="only list the benchmarks")
     add("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable, such as XLA_FLAGS")
     add("--device", choices=["cpu", "gpu"], help="default: cpu")
+    add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
     add("--size", choices=["default", "full"], help="the size of the built-in studies")
     add = parser.add_argument_group("how sure to be").add_argument
     add("--threshold", metavar="RATIO", type=float, help="the least change that counts (%(default)g)")
@@ -69,7 +71,7 @@ def variables_from(settings: list[str]) -> dict[str, str]:
         name, equals, value = setting.partition("=")
         if not equals:
             raise JaxperfError(f"{setting!r} sets nothing. Write NAME=VALUE.")
-        variables[name] = f"{variables[name]} {value}" if name == "XLA_FLAGS" and name in variables else value
+        variables = merged(variables, {name: value})
     return variables
 
 
@@ -106,4 +108,5 @@ def options_from(args: argparse.Namespace) -> Options:
         requirements=args.requirements,
         time_limit=args.time_limit,
         watch=args.watch,
+        cluster=args.cluster,
     )

@@ -10,7 +10,7 @@ from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.commands.bisect import Bisection, Step, bisect
-from jaxperf.measure.executor import LocalExecutor
+from jaxperf.measure.executor import executor_for
 from jaxperf.units import format_interval, format_ratio
 
 
@@ -70,7 +70,7 @@ def _print(console: Console, found: Bisection, scan: bool) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    executor = LocalExecutor(arguments.options_from(args))
+    executor = executor_for(arguments.options_from(args))
     if args.list:
         return list_rows(args, executor, lambda reader: reader.specs(args.good, args.bad))
     found = bisect(executor, args.good, args.bad, scan=args.scan)

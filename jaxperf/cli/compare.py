@@ -13,7 +13,7 @@ from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
 from jaxperf.cli.listing import list_rows
 from jaxperf.commands.compare import Comparison, compare, differences
-from jaxperf.measure.executor import LocalExecutor
+from jaxperf.measure.executor import executor_for
 from jaxperf.progress import log
 from jaxperf.records.model import Result
 from jaxperf.specs.reader import SpecReader
@@ -75,7 +75,7 @@ def _print(console: Console, comparison: Comparison) -> None:
 def run(args: argparse.Namespace) -> int:
     accepted = read_accepted(args.accept) if args.accept else {}
     arguments.check_writable(args.markdown)
-    executor = LocalExecutor(arguments.options_from(args))
+    executor = executor_for(arguments.options_from(args))
     base_env, head_env = map(arguments.variables_from, (args.base_env, args.head_env))
 
     def sides(reader: SpecReader) -> list[Spec]:

@@ -11,7 +11,7 @@ from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import say
 from jaxperf.commands.explain import explain
 from jaxperf.files import write_atomically
-from jaxperf.measure.executor import LocalExecutor
+from jaxperf.measure.executor import executor_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    executor = LocalExecutor(arguments.options_from(args))
+    executor = executor_for(arguments.options_from(args))
     if args.list:
         return list_rows(args, executor, lambda reader: reader.specs(args.base, args.head))
     found = explain(executor, args.base, args.head, out=args.out)

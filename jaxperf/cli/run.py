@@ -16,7 +16,7 @@ from jaxperf.cli.terminal import print_table, say
 from jaxperf.commands.run import run as run_sweep
 from jaxperf.commands.sweep import Plan, Sweep
 from jaxperf.errors import JaxperfError
-from jaxperf.measure.executor import LocalExecutor
+from jaxperf.measure.executor import executor_for
 from jaxperf.progress import log
 from jaxperf.records.history import Curve
 from jaxperf.records.studies import contests
@@ -132,7 +132,7 @@ def _exit_code(sweep: Sweep, measured_any: bool) -> int:
 def run(args: argparse.Namespace) -> int:
     from jaxperf.asv_plugin.export import export_history
 
-    executor, plan = LocalExecutor(arguments.options_from(args)), _plan(args)
+    executor, plan = executor_for(arguments.options_from(args)), _plan(args)
     if args.list:
         return list_rows(args, executor, lambda reader: axis_spelled(args.versions, reader).specs[-1:])
     sweep = run_sweep(executor, args.versions, plan)

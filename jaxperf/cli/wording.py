@@ -83,8 +83,9 @@ def caveats(comparison: Comparison) -> list[str]:
         result.calls for result in comparison.results if result.calls and result.verdict != "slower"
     ]:
         watched = f"{min(calls):,}" + f" to {max(calls):,}" * (max(calls) > min(calls))
+        watched += " call" if watched == "1" else " calls"
         lines.append(
-            f"Rare costs were watched for over {watched} calls. A rarer one can go unseen; --watch looks longer."
+            f"Rare costs were watched for over {watched}. A rarer one can go unseen; --watch looks longer."
         )
     return lines + left_open(comparison.open)
 

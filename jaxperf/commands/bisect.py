@@ -11,7 +11,7 @@ from jaxperf.diagnose.culprit import Culprit
 from jaxperf.diagnose.inquiry import Inquiry
 from jaxperf.diagnose.search import Finding, Search
 from jaxperf.errors import JaxperfError, UnreachableError
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.progress import log
@@ -148,7 +148,7 @@ def _axis(reader: SpecReader, good: str, bad: str) -> Axis:
 
 def bisect(executor: Executor, good: str, bad: str, *, scan: bool = False) -> Bisection:
     """Find each step between two targets. With `scan`, also those that a later step undoes."""
-    with executor.command("bisect", good, bad, scan):
+    with executor.command("bisect", good, bad, scan, revisits=True):
         axis = _axis(SpecReader(executor.options), good, bad)
         ends, last, stop = (
             (axis.specs[0], axis.specs[-1]),

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jaxperf.measure.executor import Executor, LocalExecutor
+from jaxperf.measure.base_executor import Executor
+from jaxperf.measure.executor import executor_for
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.options import Options
@@ -67,7 +68,7 @@ def compare(
     executor: Executor | None = None,
 ) -> Comparison:
     """Measure two targets in process pairs. Raises JaxperfError for bad input or a target that cannot be built."""
-    executor = executor or LocalExecutor(options or Options())
+    executor = executor or executor_for(options or Options())
     options = executor.options
     kept: list[Path] = []
 
@@ -76,7 +77,7 @@ def compare(
         if options.results and (report.record.rounds or listing.broken):
             try:
                 record = replace(report.record, results=results, arguments=reader.arguments())
-                kept.append(store.save(record, Path(options.results)))
+                kept.extend(store.save(part, Path(options.results)) for part in report.by_machine(record))
             except OSError as error:  # The verdicts are still worth showing.
                 log.warning(
                     f"No record was kept: {error}. Free some space, or name another folder with --results."
@@ -97,7 +98,7 @@ def compare(
         targets[0],
         targets[1],
         results,
-        executor.machine,
+        report.record.machine,
         options.threshold,
         report.printed,
         path,

@@ -65,10 +65,13 @@ def confirm_jumps(sweep: Sweep) -> int:
     stop = replace(UntilVerdict.of(sweep.executor.options), watch=0)
     jumps = [jump for jump in unchecked_jumps(series, sweep.cases, stop) if names & set(jump.points)]
     left, spent = len(jumps), 0.0
-    for band, points, cases in _batches(jumps):
+    batches = list(_batches(jumps))
+    for index, (band, points, cases) in enumerate(batches):
         if band < ALWAYS and spent >= sweep.plan.confirm_budget:
             break
         log.info(f"Confirming {len(cases)} of {left} jumps left: {' to '.join(points)}")
+        coming = batches[index : index + sweep.executor.width]
+        sweep.executor.anticipate([sweep.trial(ends, some, stop) for _, ends, some in coming])
         started = sweep.executor.clock()
         try:
             sweep.run(points, sorted(cases, key=sweep.cases.index), stop)

@@ -1,5 +1,6 @@
 """`explain`: which phase moved, what grew, and which setting brings the speed back."""
 
+import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,17 +19,19 @@ from jaxperf.diagnose.inquiry import Inquiry
 from jaxperf.diagnose.search import Finding
 from jaxperf.environments.variables import merged
 from jaxperf.errors import JaxperfError
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
-from jaxperf.measure.trial import Trial
+from jaxperf.measure.trial import Report, Trial
 from jaxperf.progress import log
 from jaxperf.records.model import Machine, Result, TargetInfo
 from jaxperf.redact import public
 from jaxperf.specs.reader import SpecReader
 from jaxperf.specs.spec import Spec
-from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE
+from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE, Rule
 
 _PAIRS_FOR_A_CLOSER_LOOK = 16
+_PAIRS_TO_SCREEN = 2
+_PAIRS_FOR_A_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,16 @@ def _most_changed(results: Sequence[Result]) -> Result:
         causes = "; ".join(f"{result.name}: {' '.join(result.notes)}" for result in results[:3])
         raise JaxperfError(f"There is nothing to explain, as no benchmark ran on both sides. {causes}")
     return ranked[-1]
+
+
+def _until_the_largest_is_known(executor: Executor, trial: Trial, stop: UntilVerdict) -> Report:
+    """Only one benchmark is explained, so one that cannot overtake it may stay `unsure`."""
+    pairs = Rule(stop.threshold, trial.rows).pairs_for_change(0)
+    report = executor.run(replace(trial, stop=replace(stop, pause=pairs)))
+    results = report.record.results
+    largest = max((result.worsening for result in results if result.verdict == "slower"), default=-math.inf)
+    may_be_overtaken = any(r.verdict == "unsure" and r.worsening_range[1] > largest for r in results)
+    return executor.run(trial) if may_be_overtaken and not report.unfinished else report
 
 
 @dataclass
@@ -122,9 +135,12 @@ class _Explainer:
         for flip in flips_between(found.base.jax, found.head.jax) if found.result.verdict == "slower" else ():
             log.info(f"Trying {flip.setting}")
             undone = replace(head, variables=merged(head.variables, flip.variables))
-            gain = self.inquiry.compare(head, undone)
-            if gain.verdict == "faster" and gain.worsening <= -found.result.worsening / 4:
-                ratio = self.inquiry.compare(base, undone).ratio
+            needed = -found.result.worsening / 4
+            gain = self.inquiry.glimpse(head, undone, _PAIRS_TO_SCREEN)
+            if gain.worsening_range[0] <= min(needed, -math.log(self.inquiry.stop.threshold)):
+                gain = self.inquiry.compare(head, undone)
+            if gain.verdict == "faster" and gain.worsening <= needed:
+                ratio = self.inquiry.glimpse(base, undone, _PAIRS_FOR_A_RATIO).ratio
                 found.workarounds.append(
                     Workaround(flip.setting, flip.variable, flip.change, ratio, gain.ratio)
                 )
@@ -148,12 +164,14 @@ class _Explainer:
 
 def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanation:
     """Explain the chosen benchmark that changed most. Diffs and traces are written to `out`."""
-    with executor.command("explain", base, head):
+    with executor.command("explain", base, head, revisits=True):
         reader, stop = SpecReader(executor.options), UntilVerdict.of(executor.options)
         old, new = reader.specs(base, head)
         out.mkdir(parents=True, exist_ok=True)
         survey = executor.survey((old, new))
-        report = executor.run(Trial((old, new), tuple(survey.listing.cases), stop))
+        report = _until_the_largest_is_known(
+            executor, Trial((old, new), tuple(survey.listing.cases), stop), stop
+        )
         results = [*report.record.results, *survey.listing.failures()]
         if report.unfinished and not report.record.rounds:
             raise OutOfTime
@@ -166,7 +184,7 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
             case.name,
             survey.targets[0],
             survey.targets[1],
-            executor.machine,
+            report.record.machine,
             command,
             change,
             worst_first(results),

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxperf.axes import axis_spelled
 from jaxperf.commands.confirm import confirm_jumps
 from jaxperf.commands.sweep import Plan, Sweep
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.base_executor import Executor
 from jaxperf.progress import log
 from jaxperf.specs.reader import SpecReader
 

@@ -9,7 +9,7 @@ from jaxperf.deadline import OutOfTime
 from jaxperf.environments import cache
 from jaxperf.errors import BuildError, JaxperfError, UnreachableError
 from jaxperf.files import digest
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.progress import log
@@ -87,6 +87,10 @@ class Sweep:
             c.name: curve for c, curve in found if curve and same_code(curve.benchmark, curve.started, c.info)
         }
 
+    def trial(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> Trial:
+        specs = tuple(self.axis.point(name, self._reference) for name in points)
+        return Trial(specs, tuple(cases), stop, "sweep" if isinstance(stop, FixedRounds) else "confirmation")
+
     def run(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> None:
         """Run a trial of these points, and add it to the history. Raises OutOfTime if it could not be finished."""
         is_sweep = isinstance(stop, FixedRounds)
@@ -98,7 +102,6 @@ class Sweep:
             placed = zip(report.record.targets, points, strict=True)
             record = replace(
                 report.record,
-                machine=replace(report.record.machine, name=self._key.machine),
                 targets=tuple(
                     replace(target, release=name, rank=self.axis.rank(name)) for target, name in placed
                 ),
@@ -106,14 +109,12 @@ class Sweep:
                 axis=self._key.axis,
                 setup=self._key.setup,
             )
-            store.save(record, self.results)
+            for part in report.by_machine(record):
+                store.save(replace(part, machine=replace(part.machine, name=self._key.machine)), self.results)
             if not report.unfinished:
                 self.executor.journal.clear()
 
-        specs = tuple(self.axis.point(name, self._reference) for name in points)
-        if self.executor.run(
-            Trial(specs, tuple(cases), stop, "sweep" if is_sweep else "confirmation"), keep
-        ).unfinished:
+        if self.executor.run(self.trial(points, cases, stop), keep).unfinished:
             raise OutOfTime
 
     def _starts(self, name: str, reference: str) -> bool:
@@ -183,13 +184,18 @@ class Sweep:
         self._list_cases()
         work = self._work(series)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
+        stop = FixedRounds(self.plan.rounds)
+        if self.executor.width > 1:
+            self.executor.anticipate(
+                [self.trial([self._reference, *block], cases, stop) for block, cases in work]
+            )
         started, checked = self.executor.clock(), set()
         for index, (block, cases) in enumerate(work):
             try:
                 working = [name for name in block if name in checked or self._starts(name, self._reference)]
                 checked.update(working)
                 if working or not all(self._is_measured(case, self._reference, series) for case in cases):
-                    self.run([self._reference, *working], cases, FixedRounds(self.plan.rounds))
+                    self.run([self._reference, *working], cases, stop)
             except OutOfTime:
                 points = dict.fromkeys(
                     name for block, _ in work[index:] for name in block or [self._reference]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxperf.diagnose import compiled_code
 from jaxperf.files import write_atomically
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.base_executor import Executor
 from jaxperf.probe.protocol import Cost, Reply, Request
 from jaxperf.progress import status
 from jaxperf.redact import public

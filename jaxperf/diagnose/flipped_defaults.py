@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from jaxperf.probe import jax_options
+from jaxperf.probe.protocol import OPTIONS
+
 
 @dataclass(frozen=True)
 class Flip:
@@ -17,6 +20,10 @@ class Flip:
 
     @property
     def setting(self) -> str:
+        if self.variable == OPTIONS:
+            return "; ".join(
+                f'jax.config.update("{n}", {v!r})' for n, v in jax_options.parse(self.value).items()
+            )
         return self.value if self.variable == "XLA_FLAGS" else f"{self.variable}={self.value}"
 
     @property
@@ -26,7 +33,7 @@ class Flip:
 
 FLIPS = (
     Flip("0.4.32", "0.6.2", "the new CPU runtime", "XLA_FLAGS", "--xla_cpu_use_thunk_runtime=false"),
-    Flip("0.4.32", None, "asynchronous CPU dispatch", "JAX_CPU_ENABLE_ASYNC_DISPATCH", "false"),
+    Flip("0.4.32", None, "asynchronous CPU dispatch", OPTIONS, "jax_cpu_enable_async_dispatch=false"),
     Flip("0.4.36", "0.5.3", "the new tracing machinery", "JAX_DATA_DEPENDENT_TRACING_FALLBACK", "true"),
     Flip("0.5.0", None, "partitionable Threefry", "JAX_THREEFRY_PARTITIONABLE", "false"),
     Flip("0.7.0", None, "the Shardy partitioner", "JAX_USE_SHARDY_PARTITIONER", "false"),

@@ -1,13 +1,14 @@
 """Asks an executor the questions of a search, all about one benchmark."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from jaxperf.deadline import OutOfTime
 from jaxperf.diagnose.search import Answer, Attempt, Search
 from jaxperf.errors import BuildError, UnreachableError
+from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.efforts import Glance
-from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.records.model import Result, TargetInfo
@@ -34,10 +35,13 @@ class Inquiry:
             return False
         return True
 
-    def _ask(self, base: Spec, head: Spec, attempt: Attempt) -> Answer:
+    def _trial(self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST) -> Trial:
         cases = self.together if self.together and attempt == Attempt.FIRST else (self.case,)
+        return Trial((base, head), cases, self.stop, attempt=attempt)
+
+    def _ask(self, base: Spec, head: Spec, attempt: Attempt) -> Answer:
         try:
-            report = self.executor.run(Trial((base, head), cases, self.stop, attempt=attempt))
+            report = self.executor.run(self._trial(base, head, attempt))
         except UnreachableError:
             raise
         except BuildError as error:
@@ -51,6 +55,10 @@ class Inquiry:
 
     def compare(self, base: Spec, head: Spec) -> Result:
         return self._ask(base, head, Attempt.FIRST).result
+
+    def glimpse(self, base: Spec, head: Spec, pairs: int) -> Result:
+        """A ratio from a few pairs, which a later `compare` builds on."""
+        return replace(self, stop=replace(self.stop, pause=pairs)).compare(base, head)
 
     def targets(self, base: Spec, head: Spec) -> tuple[TargetInfo, TargetInfo]:
         old, new = self.executor.targets((base, head))
@@ -72,4 +80,8 @@ class Inquiry:
             answer = self._ask(specs[low], specs[high], attempt)
             return Answer(answer.result, frozenset((low, high)[side] for side in answer.unable))
 
-        return Search(ask, self.stop.threshold, on_narrow)
+        def anticipate(ranges: Iterator[tuple[int, int]]) -> None:
+            likeliest = islice(ranges, self.executor.width)
+            self.executor.anticipate([self._trial(specs[low], specs[high]) for low, high in likeliest])
+
+        return Search(ask, self.stop.threshold, on_narrow, anticipate)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import pairwise
 
 from jaxperf.deadline import OutOfTime
 from jaxperf.records.model import Result
@@ -51,12 +52,23 @@ def lacks(result: Result, change: Result) -> bool:
     return all(math.log(end) / math.log(change.ratio) < 0.5 for end in result.interval)
 
 
+def _nested_halves(low: int, high: int) -> Iterator[tuple[int, int]]:
+    """The halves of a range, then its quarters, and so on."""
+    ranges = [(low, high)]
+    for first, last in ranges:
+        if last - first > 1:
+            ranges += (halves := [(first, (first + last) // 2), ((first + last) // 2, last)])
+            yield from halves
+
+
 @dataclass
 class Search:
     ask: Callable[[int, int, Attempt], Answer]
     """Compares an earlier point with a later one."""
     threshold: float = 1.1
     on_narrow: Callable[[int, int], None] = lambda low, high: None
+    anticipate: Callable[[Iterator[tuple[int, int]]], None] = lambda ranges: None
+    """Is told which comparisons may come next, the likeliest first."""
     unable: set[int] = field(default_factory=set)
     undecided: list[Finding] = field(default_factory=list)
     """Ranges that may hold a change which could not be confirmed."""
@@ -70,6 +82,7 @@ class Search:
 
     def _halves(self, low: int, high: int) -> list[Finding]:
         """Split at the point nearest the middle that runs. Empty if none does."""
+        self.anticipate(_nested_halves(low, high))
         for middle in sorted(range(low + 1, high), key=lambda point: abs(2 * point - low - high)):
             halves = []
             for ends in ((low, middle), (middle, high)):
@@ -137,6 +150,7 @@ class Search:
     def _neighbours(self, last: int) -> Iterator[Finding]:
         low = 0
         for high in range(1, last + 1):
+            self.anticipate(pairwise([low, *range(high, last + 1)]))
             self.on_narrow(low, last)
             result = self.compare(low, high)
             if result.verdict not in ("failed", "skipped"):

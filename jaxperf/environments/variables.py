@@ -8,9 +8,10 @@ from pathlib import Path
 
 from jaxperf.files import cache_dir, digest, locked
 from jaxperf.probe.identity import INSTALLED, TOOLS
+from jaxperf.probe.protocol import OPTIONS, PROGRAMS
 from jaxperf.progress import log
 
-_SKEWING = ("JAX_", "XLA_", "PJRT_", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE")
+_SKEWING = (OPTIONS, "JAX_", "XLA_", "PJRT_", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE")
 _DEFAULTS = {
     # BLAS threads spin after their work, and make small solves 200x slower in one process but not the next.
     "OPENBLAS_NUM_THREADS": "1",
@@ -42,10 +43,10 @@ def _say_ignored(names: tuple[str, ...]) -> None:
 
 
 def merged(*layers: Mapping[str, str]) -> dict[str, str]:
-    """Later layers win, except that XLA flags add up."""
+    """Later layers win, except that XLA's flags and JAX's options add up."""
     result = {name: value for layer in layers for name, value in layer.items()}
-    if "XLA_FLAGS" in result:
-        result["XLA_FLAGS"] = " ".join(layer["XLA_FLAGS"] for layer in layers if "XLA_FLAGS" in layer)
+    for name in result.keys() & {"XLA_FLAGS", OPTIONS}:
+        result[name] = " ".join(layer[name] for layer in layers if name in layer)
     return result
 
 
@@ -58,7 +59,7 @@ def process_variables(
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name not in {*skewing, "PYTHONHOME", INSTALLED, TOOLS}
+        if name not in {*skewing, "PYTHONHOME", INSTALLED, TOOLS, PROGRAMS}
     }
     ours = {
         "JAX_PLATFORMS": "cuda" if device == "gpu" else "cpu",

@@ -1,245 +1,51 @@
-"""Runs trials. It owns the workers and the journal; a subclass says where the sides come from."""
+"""The executor that builds environments on this machine, and runs workers in them."""
 
-import ast
-import os
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+import importlib.util
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
-from jaxperf import deadline
-from jaxperf.environments.machine import this_machine
-from jaxperf.environments.targets import prepare
+import psutil
+
+from jaxperf.environments.targets import Target, prepare
+from jaxperf.errors import JaxperfError
 from jaxperf.files import digest
-from jaxperf.measure.journal import Journal, journal_for
+from jaxperf.measure.base_executor import Executor
+from jaxperf.measure.local_workers import WORKER, ProcessSide
 from jaxperf.measure.other_runs import warning_of_other_runs
-from jaxperf.measure.rounds import Rounds
-from jaxperf.measure.stopping import FixedRounds, FixedTally, PairedTally, Tally
-from jaxperf.measure.trial import Report, Trial
-from jaxperf.measure.worker import Crew, ProcessSide, Side
+from jaxperf.measure.parents import Parents
+from jaxperf.measure.rounds import Outcome
+from jaxperf.measure.trial import Trial
+from jaxperf.measure.worker import Side
 from jaxperf.options import Options
-from jaxperf.probe.protocol import Address, Reply, Request
-from jaxperf.progress import log, status
-from jaxperf.records import store
-from jaxperf.records.model import Record, TargetInfo
+from jaxperf.probe.protocol import PROGRAMS
+from jaxperf.records.model import TargetInfo
 from jaxperf.specs.spec import Spec
-from jaxperf.suites.case import Case, Listing
-from jaxperf.suites.listing import check_sides, list_cases
-from jaxperf.suites.selection import NoMatch, select
-from jaxperf.suites.suite import Suite, open_suite
-from jaxperf.units import format_duration
+from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE
+from jaxperf.suites.suite import Suite
+
+_MOST_PARENTS = 3 * PAIRS_FOR_CHANGE
+_FREE_BYTES_FOR_A_PARENT = 400_000_000
 
 
-@dataclass(frozen=True)
-class Survey:
-    targets: tuple[TargetInfo, ...]
-    listing: Listing
-
-
-def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
-    """A benchmark's first round is unlike its later ones, so its latest stands for those to come."""
-    if costs := [tally.outcomes[-1].seconds for tally in tallies if tally.outcomes]:
-        usual, rounds = fmean(costs), [tally.rounds_left() for tally in tallies]
-        each = (tally.outcomes[-1].seconds if tally.outcomes else usual for tally in tallies)
-        left = format_duration(sum(count * cost for count, cost in zip(rounds, each, strict=True)))
-        heading += f", {rounds.count(0)} of {len(tallies)} done, about {left} left"
-    status(f"{heading}: {case.name}")
-
-
-class Executor:
-    def __init__(self, options: Options, suite: Suite | None = None) -> None:
-        self.options = options
-        self.suite = suite or open_suite(options.suite, options.script_args, options.form, options.timeout)
-        self.machine = this_machine(options.machine)
-        self.journal = Journal()
-        self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
-        self._out_of_time = False
-
-    def sides(self, specs: Sequence[Spec]) -> AbstractContextManager[Sequence[Side]]:
-        """Sides that are ready to start workers. Raises BuildError for a spec that cannot be had."""
-        raise NotImplementedError
-
-    def clock(self) -> float:
-        return time.monotonic()
-
-    def _inherited(self) -> dict[str, str]:
-        """The variables of this shell that the suite names, as a changed one may change what it does."""
-        trees = (
-            entry.source.tree for entry in self.suite.entries if entry.source and not self.suite.is_builtin
-        )
-        words = {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-        return {name: value for name, value in os.environ.items() if name in words}
-
-    @contextmanager
-    def command(self, *question: object) -> Iterator[None]:
-        """The span of one command. Unless it ends by itself and in time, the next that asks the same goes on."""
-        options = repr(replace(self.options, time_limit=None))
-        key = digest([question, options, str(Path.cwd()), asdict(self.machine), self._inherited()])
-        for remark in self.suite.remarks():
-            log.info(remark)
-        with deadline.limited_to(self.options.time_limit, self.clock), journal_for(key) as self.journal:
-            yield
-            if not self._out_of_time:
-                self.journal.clear()
-
-    @contextmanager
-    def _opened(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
-        try:
-            with self.sides(specs) as sides:
-                self._targets[tuple(spec.key for spec in specs)] = tuple(side.info for side in sides)
-                yield sides
-        except deadline.OutOfTime:
-            self._out_of_time = True
-            raise
-
-    def targets(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
-        """What the specs come to when they are prepared together."""
-        if (key := tuple(spec.key for spec in specs)) not in self._targets:
-            with self._opened(specs):
-                pass
-        return self._targets[key]
-
-    def check(self, spec: Spec) -> None:
-        """Raises BuildError unless it can be built and JAX starts in it."""
-        with self._opened([spec]) as sides:
-            check_sides(sides)
-
-    def survey(self, specs: Sequence[Spec], together: bool = True) -> Survey:
-        """The chosen benchmarks that any of the specs has. Unless `together`, each is prepared on its own."""
-        with ExitStack() as stack:
-            groups = [specs] if together else [[spec] for spec in specs]
-            sides = [side for group in groups for side in stack.enter_context(self._opened(group))]
-            try:
-                listing = select(list_cases(self.suite, sides), self.options.patterns)
-            except NoMatch:
-                if not (other := self._other_reading(sides)):
-                    raise
-                listing = other
-        if len(listing.cases) > 10:
-            log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")
-        return Survey(tuple(side.info for side in sides), listing)
-
-    def _other_reading(self, sides: Sequence[Side]) -> Listing | None:
-        """Where a file can be read in several ways, the names after -b say which was meant."""
-        for entry in self.suite.others:
-            try:
-                listing = select(
-                    list_cases(replace(self.suite, entries=(entry,)), sides), self.options.patterns
-                )
-            except NoMatch:
-                continue
-            log.info(f"Reading it as {entry.form.title} after all, as that has the rows named by -b")
-            return listing
-        return None
-
-    def inspect(
-        self, specs: Sequence[Spec], case: Case, address: Address, requests: Sequence[Request]
-    ) -> list[Reply]:
-        """Load the case on each side in turn, in a process of its own, and make that side's request."""
-        replies = []
-        with self._opened(specs) as sides:
-            for side, request in zip(sides, requests, strict=True):
-                with Crew([side]) as crew:
-                    if case.cache_key:
-                        crew.ask([0], case.timeout, {"do": "setup_cache", "address": case.address})
-                        crew.dismiss(0)
-                    reply = crew.ask([0], case.timeout, {"do": "load", "address": address})[0]
-                    replies.append(crew.ask([0], 5 * case.timeout, request)[0] if "once" in reply else reply)
-        return replies
-
-    def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
-        """A tally for each case, and after it one for any row that it calls for, with what the journal has."""
-        labels = [spec.label for spec in trial.specs]
-        names = (
-            labels if len(set(labels)) > 1 and not any("/" in label for label in labels) else ("base", "head")
-        )
-        made = {tally.case.name: tally for tally in known}
-
-        def tally_of(case: Case) -> Tally:
-            if case.name not in made:
-                stop = trial.stop
-                made[case.name] = (
-                    FixedTally(case, stop)
-                    if isinstance(stop, FixedRounds)
-                    else PairedTally(case, stop, trial.cases, names)
-                )
-                for outcome in self.journal.outcomes(f"{key} {case.key}"):
-                    made[case.name].add(outcome)
-            return made[case.name]
-
-        cases = (row for case in trial.cases for row in (case, tally_of(case).companion()) if row)
-        return list({case.name: tally_of(case) for case in cases}.values())
-
-    def _measure(self, trial: Trial, key: str, tallies: list[Tally]) -> None:
-        is_paired = not isinstance(trial.stop, FixedRounds)
-        labels = list(dict.fromkeys(spec.label for spec in trial.specs))
-        title = (
-            " against ".join(labels) if is_paired else " to ".join(dict.fromkeys(labels[1:2] + labels[-1:]))
-        )
-        with ExitStack() as stack:
-            # The points of a history must not depend on which others share their block.
-            groups = [trial.specs] if is_paired else [[spec] for spec in trial.specs]
-            sides = [side for group in groups for side in stack.enter_context(self._opened(group))]
-            rounds = Rounds(sides, needs_all=is_paired)
-            while work := [(tally.case, effort) for tally in tallies if (effort := tally.next_effort())]:
-                by_name = {tally.case.name: tally for tally in tallies}
-                number = max(len(by_name[case.name].outcomes) for case, _ in work)
-                heading = f"{title}, {'pair' if is_paired else 'round'} {number + 1}"
-                for case, outcome in rounds.run(work, number, partial(_show_progress, heading, tallies)):
-                    by_name[case.name].add(outcome)
-                    self.journal.add(f"{key} {case.key}", outcome)
-                tallies[:] = self._tallies(trial, key, tallies)
-
-    def _report(self, trial: Trial, targets: Sequence[TargetInfo], tallies: Sequence[Tally]) -> Report:
-        sampled = [tally for tally in tallies if tally.outcomes]
-        record = Record(
-            kind=trial.kind,
-            created=store.now(),
-            machine=self.machine,
-            targets=tuple(targets),
-            benchmarks=tuple(tally.case.info for tally in sampled),
-            rounds={
-                tally.case.name: [list(outcome.readings) for outcome in tally.outcomes] for tally in sampled
-            },
-            results=tuple(result for tally in tallies if (result := tally.result())),
-            size=self.options.size,
-            threshold=self.options.threshold,
-        )
-        printed = [outcome.printed for tally in sampled for outcome in tally.outcomes if any(outcome.printed)]
-        unfinished = tuple(tally.case.name for tally in tallies if tally.next_effort())
-        return Report(
-            record, tuple(tally.case for tally in tallies), unfinished, printed[-1] if printed else ("", "")
-        )
-
-    def run(self, trial: Trial, keep: Callable[[Report], None] = lambda report: None) -> Report:
-        """Measure what the journal lacks. At the time limit it returns what it has.
-
-        `keep` gets the report too, and does so even if Ctrl-C ends the trial.
-        """
-        if isinstance(trial.stop, FixedRounds):
-            targets = tuple(self.targets([spec])[0] for spec in trial.specs)
-        else:
-            targets = self.targets(trial.specs)
-        key = trial.key(targets)
-        tallies = self._tallies(trial, key, [])
-        try:
-            if any(tally.next_effort() for tally in tallies):
-                self._measure(trial, key, tallies)
-        except deadline.OutOfTime:
-            pass
-        finally:
-            keep(report := self._report(trial, targets, tallies))
-        return report
+def with_programs(target: Target, spec: Spec, folder: Path, twin: int = 0) -> Target:
+    """Gives the side its own place for compiled programs. A GPU's compiler tunes by timing, so it gets none."""
+    if spec.device != "cpu":
+        return target
+    own = folder / digest([spec.key, target.info.packages, twin])
+    return replace(target, variables={**target.variables, PROGRAMS: str(own)})
 
 
 class LocalExecutor(Executor):
-    """Builds environments on this machine, and runs workers in them."""
-
-    _unannounced: ExitStack | None = None
-    """The span of the current command, until that starts to load the machine."""
+    def __init__(self, options: Options, suite: Suite | None = None) -> None:
+        super().__init__(options, suite)
+        self._parents = Parents(WORKER)
+        self._unforkable: set[tuple[Path, str]] = set()
+        self._programs: Path | None = None
+        self._unannounced: ExitStack | None = None
+        """The span of the current command, until that starts to load the machine."""
 
     @contextmanager
     def sides(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
@@ -248,9 +54,57 @@ class LocalExecutor(Executor):
             if command := self._unannounced:
                 self._unannounced = None
                 command.enter_context(warning_of_other_runs())
-            yield [ProcessSide(target, self.suite.root) for target in targets]
+            leases.callback(self._after_round)
+            sides = []
+            for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
+                twin = sum(other.key == spec.key for other in specs[:index])
+                ready = with_programs(target, spec, self._programs, twin) if self._programs else target
+                sides.append(ProcessSide(ready, self.suite.root, self._parents, self._unforkable, twin))
+            yield sides
+
+    def _after_round(self) -> None:
+        self._parents.rest(PAIRS_FOR_CHANGE)
+
+    def further_rounds(
+        self, trial: Trial, known: Mapping[str, Sequence[Outcome]]
+    ) -> tuple[tuple[TargetInfo, ...], dict[str, list[Outcome]]]:
+        """Go on with a trial for another machine. Rounds come and go by the key of their case."""
+        key = trial.key(targets := self._targets_of(trial))
+        for case_key, outcomes in known.items():
+            for outcome in outcomes:
+                self.journal.add(f"{key} {case_key}", outcome)
+        rounds = {case.key: self.journal.outcomes(f"{key} {case.key}") for case in self.run(trial).cases}
+        return targets, {
+            case_key: [replace(outcome, machine=outcome.machine or self.machine) for outcome in outcomes]
+            for case_key, outcomes in rounds.items()
+        }
 
     @contextmanager
-    def command(self, *question: object) -> Iterator[None]:
-        with super().command(*question), ExitStack() as self._unannounced:
+    def at_work(self, revisits: bool = False) -> Iterator[None]:
+        """For this span, its trials share their compiled programs, and with `revisits` their parents."""
+        room = psutil.virtual_memory().available // _FREE_BYTES_FOR_A_PARENT
+        self._parents.kept = min(_MOST_PARENTS, room) if revisits else 0
+        folder = tempfile.TemporaryDirectory(prefix="jaxperf-programs-", ignore_cleanup_errors=True)
+        with folder, closing(self._parents), ExitStack() as self._unannounced:
+            self._programs = Path(folder.name)
+            try:
+                yield
+            finally:
+                self._programs = None
+
+    @contextmanager
+    def command(self, *question: object, revisits: bool = False) -> Iterator[None]:
+        with super().command(*question), self.at_work(revisits):
             yield
+
+
+def executor_for(options: Options) -> Executor:
+    if not options.cluster:
+        return LocalExecutor(options)
+    if not importlib.util.find_spec("distributed"):
+        raise JaxperfError(
+            "--cluster needs Dask. Install jaxperf with it: pip install '.[cluster]' in the clone."
+        )
+    from jaxperf.cluster.executor import ClusterExecutor
+
+    return ClusterExecutor(options)

@@ -91,13 +91,28 @@ def _measured(info: BenchmarkInfo, log_ratios: Sequence[float], values: Sequence
     return replace(result, higher_is_better=info.higher_is_better)
 
 
+def _is_glaring(info: BenchmarkInfo, values: Sequence[Sequence[float]]) -> bool:
+    """Two pairs are enough where the same side took ten times as long in each, and a second more."""
+    return (
+        info.unit == "seconds"
+        and len(values) > 1
+        and any(
+            all(pair[slow] > max(10 * pair[1 - slow], pair[1 - slow] + 1) for pair in values)
+            for slow in (0, 1)
+        )
+    )
+
+
 def _typical(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule) -> Judgement:
     log_ratios = [pair_log_ratio(*(_floored(info, reading) for reading in pair)) for pair in pairs]
-    result = _measured(info, log_ratios, [[median(reading.samples) for reading in pair] for pair in pairs])
+    values = [[median(reading.samples) for reading in pair] for pair in pairs]
+    result = _measured(info, log_ratios, values)
     observations = [-ratio if info.higher_is_better else ratio for ratio in log_ratios]
     if is_part := all(reading.whole for pair in pairs for reading in pair):
         observations = list(map(_weighed, pairs))
     verdict, notes = rule.decide(observations), []
+    if not is_part and _is_glaring(info, values):
+        verdict = "slower" if observations[0] > 0 else "faster"
     least, change = min(result.base or 0, result.head or 0), abs((result.head or 0) - (result.base or 0))
     if is_part and verdict == "same" and abs(result.worsening) > math.log(rule.threshold):
         share = change / median(pair[0].whole or 1 for pair in pairs)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from jaxperf.measure.agreement import disagreement
 from jaxperf.measure.efforts import Effort, Progress
-from jaxperf.measure.worker import Crew, Side
-from jaxperf.probe.protocol import Facts, Reply, Request
-from jaxperf.records.model import Reading
+from jaxperf.measure.worker import Crew, Lineage, Side
+from jaxperf.probe.protocol import Address, Facts, Reply, Request
+from jaxperf.records.model import Machine, Reading
 from jaxperf.redact import public
 from jaxperf.stats.watch import watch_of
 from jaxperf.suites.case import Case
@@ -23,6 +23,8 @@ class Outcome:
     seconds: float
     printed: tuple[str, ...] = ()
     """The last of what each side printed, for a program whose output is shown."""
+    machine: Machine | None = None
+    """Set where that was not the one that runs the command."""
 
 
 def turn_order(sides: list[int], round_number: int, turn: int) -> list[int]:
@@ -51,6 +53,7 @@ class _Sitting:
         self._facts: dict[int, Facts] = {}
         self._once: set[int] = set()
         self.seconds = 0.0
+        self.is_steady = False
 
     @property
     def _able(self) -> list[int]:
@@ -70,10 +73,10 @@ class _Sitting:
         self.seconds += max((reply["seconds"] for reply in replies.values()), default=0.0)
         return replies
 
-    def load(self, checked: bool) -> None:
-        replies = self._ask_together(
-            self._able, {"do": "load", "address": {**self._case.address, "checked": checked}}
-        )
+    def load(self, checked: bool, steady: bool) -> None:
+        address: Address = {**self._case.address, "checked": checked, "steady": steady}
+        replies = self._ask_together(self._able, {"do": "load", "address": address})
+        self.is_steady = all(reply.get("steady") for reply in replies.values())
         self._once = {index for index, reply in replies.items() if reply.get("once")}
 
     def sample(self, effort: Effort, round_number: int, needs_all: bool) -> None:
@@ -134,9 +137,10 @@ class _Sitting:
 
 
 class Rounds:
-    def __init__(self, sides: Sequence[Side], needs_all: bool) -> None:
+    def __init__(self, sides: Sequence[Side], needs_all: bool, attempt: str = "") -> None:
         """With `needs_all`, a benchmark that one side cannot run is hardly sampled on the others."""
-        self._sides, self._needs_all = sides, needs_all
+        self._sides, self._needs_all, self._attempt = sides, needs_all, attempt
+        self._steady: set[str] = set()
         self._caches: dict[str, dict[int, Reading]] = {}
         self._checked: set[str] = set()
         """Benchmarks whose result every side has checked, so that later rounds need not."""
@@ -154,10 +158,15 @@ class Rounds:
             self._caches[case.cache_key] = troubles
         return dict(self._caches.get(case.cache_key or "", {}))
 
-    def _measure(self, crew: Crew, case: Case, effort: Effort, number: int, is_last: bool) -> Outcome:
+    def _measure(
+        self, crew: Crew, case: Case, effort: Effort, number: int, steady: bool, is_last: bool
+    ) -> Outcome:
         everyone = range(len(self._sides))
         sitting = _Sitting(crew, case, len(everyone), self._write_caches(case))
-        sitting.load(case.name in self._checked)
+        sitting.load(case.name in self._checked, steady)
+        # Our harness knows its workloads better, and reuses programs by itself.
+        if sitting.is_steady and not case.harnessed:
+            self._steady.add(case.name)
         if not sitting.troubles:
             self._checked.add(case.name)
         sitting.sample(effort, number, self._needs_all)
@@ -179,7 +188,12 @@ class Rounds:
         for case, effort in work:
             groups.setdefault(case.group, []).append((case, effort))
         for group in groups.values():
-            with Crew(self._sides) as crew:
+            # A first call that shared a process with loaded programs would find the compiler cold.
+            steady = all(case.name in self._steady for case, _ in group)
+            with Crew(self._sides, Lineage(self._attempt, number)) as crew:
                 for case, effort in group:
                     on_start(case)
-                    yield case, self._measure(crew, case, effort, number, is_last=case is group[-1][0])
+                    yield (
+                        case,
+                        self._measure(crew, case, effort, number, steady, is_last=case is group[-1][0]),
+                    )

@@ -37,6 +37,8 @@ class UntilVerdict:
     """Seconds for one benchmark. It never cuts a benchmark short of the pairs that a verdict needs."""
     watch: float | None = None
     """The seconds of a benchmark's first watch. None chooses them, and with zero only typical calls count."""
+    pause: int | None = None
+    """Stop at so many pairs, under the same rule. The same trial without this goes on from them."""
 
     @classmethod
     def of(cls, options: Options) -> "UntilVerdict":
@@ -91,11 +93,11 @@ class FixedTally(Tally):
 
 
 class PairedTally(Tally):
-    def __init__(self, case: Case, stop: UntilVerdict, cases: Sequence[Case], names: Sequence[str]) -> None:
-        """`cases` are all of the trial's, which share its error rate and its time for watching."""
+    def __init__(self, case: Case, stop: UntilVerdict, rows: int, names: Sequence[str]) -> None:
+        """The trial's `rows` share its error rate and its time for watching."""
         super().__init__(case)
-        self._stop, self._names, self._rows = stop, names, len(cases)
-        self._rule = Rule(stop.threshold, len(cases), stop.max_pairs or MOST_PAIRS)
+        self._stop, self._names, self._rows = stop, names, rows
+        self._rule = Rule(stop.threshold, rows, stop.max_pairs or MOST_PAIRS)
 
     def add(self, outcome: Outcome) -> None:
         super().add(outcome)
@@ -129,7 +131,7 @@ class PairedTally(Tally):
     @cached_property
     def _is_affordable(self) -> bool:
         found, pairs = self._judgement, len(self.outcomes)
-        if pairs >= self._rule.max_pairs:
+        if pairs >= min(self._rule.max_pairs, self._stop.pause or math.inf):
             return False
         if len(found.observations) < self._rule.pairs_for_change(0):
             return True

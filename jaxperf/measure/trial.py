@@ -1,14 +1,17 @@
 """A trial: one piece of measuring, as plain data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from jaxperf.files import digest
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
-from jaxperf.records.model import Record, TargetInfo
+from jaxperf.records.model import Machine, Record, TargetInfo
 from jaxperf.specs.spec import Spec
 from jaxperf.suites.case import Case
+
+_ROWS_OF_ONE_RUN = 12
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,49 @@ class Trial:
     kind: Literal["sweep", "confirmation", "comparison"] = "comparison"
     attempt: str = ""
     """Trials that differ in this share no samples, so a second attempt is a fresh one."""
+    among: int = 0
+    """For a part of a larger trial: how many benchmarks that has."""
+
+    @property
+    def rows(self) -> int:
+        """How many benchmarks share its error rate and its time for watching."""
+        return self.among or len(self.cases)
+
+    @property
+    def is_paired(self) -> bool:
+        return not isinstance(self.stop, FixedRounds)
+
+    @property
+    def groups(self) -> list[tuple[Spec, ...]]:
+        """The specs that are prepared together. A history's points must not depend on their block."""
+        return [self.specs] if self.is_paired else [(spec,) for spec in self.specs]
+
+    @property
+    def title(self) -> str:
+        labels = list(dict.fromkeys(spec.label for spec in self.specs))
+        return (
+            " against ".join(labels)
+            if self.is_paired
+            else " to ".join(dict.fromkeys(labels[1:2] + labels[-1:]))
+        )
 
     def key(self, targets: Sequence[TargetInfo]) -> str:
         """Names its sides in the journal. The targets tell apart what one spec can come to, such as two nightlies."""
         return digest(
             [[spec.key for spec in self.specs], [t.packages for t in targets], self.kind, self.attempt]
         )
+
+
+def spread(cases: Sequence[Case], parts: int) -> list[tuple[Case, ...]]:
+    """Deal the cases into at most so many parts. The few rows that one run of a program yields stay together."""
+    sizes = Counter(case.group for case in cases)
+    units = [
+        case.group if sizes[case.group] <= _ROWS_OF_ONE_RUN and not case.harnessed else case.name
+        for case in cases
+    ]
+    places = {unit: place % parts for place, unit in enumerate(dict.fromkeys(units))}
+    dealt = list(zip(cases, map(places.get, units), strict=True))
+    return [tuple(case for case, place in dealt if place == part) for part in range(min(parts, len(places)))]
 
 
 @dataclass(frozen=True)
@@ -37,3 +77,22 @@ class Report:
     unfinished: tuple[str, ...] = ()
     """The benchmarks that the time limit or an interruption left open."""
     printed: tuple[str, ...] = ("", "")
+    machines: Mapping[str, Machine] = field(default_factory=dict)
+    """For the benchmarks that another machine measured."""
+
+    def by_machine(self, record: Record) -> list[Record]:
+        """A record names one machine, so this gives a part of it for each that took part."""
+
+        def part(machine: Machine) -> Record:
+            def is_its(name: str) -> bool:
+                return self.machines.get(name, record.machine) == machine
+
+            return replace(
+                record,
+                machine=machine,
+                benchmarks=tuple(info for info in record.benchmarks if is_its(info.name)),
+                rounds={name: rounds for name, rounds in record.rounds.items() if is_its(name)},
+                results=tuple(result for result in record.results if is_its(result.name)),
+            )
+
+        return list(map(part, dict.fromkeys([record.machine, *self.machines.values()])))

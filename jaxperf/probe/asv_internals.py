@@ -27,7 +27,7 @@ from asv_runner.benchmarks.time import TimeBenchmark
 from asv_runner.benchmarks.timeraw import TimerawBenchmark
 from asv_runner.discovery import _get_benchmark
 
-from jaxperf.probe import fingerprint, identity, results, runtime, waiting
+from jaxperf.probe import fingerprint, forked, identity, results, runtime, waiting
 from jaxperf.probe.case import Runner, Skipped, Subject
 from jaxperf.probe.protocol import Address, Facts, Row, Turn
 from jaxperf.probe.timeline import Timeline
@@ -322,11 +322,12 @@ class AsvRunner(Runner):
         return self._call_after_setup()
 
 
-def verify_before_every_run() -> None:
+def check_before_every_run() -> None:
     """For stock asv. After `setup`, because that may set flags that JAX reads as it starts."""
     measure = Benchmark.do_run
 
     def do_run(benchmark: Any) -> Any:
+        forked.before_timing(once=type(benchmark) is not TimeBenchmark or _is_cold(benchmark))
         identity.verify()
         return measure(benchmark)
 

@@ -4,14 +4,14 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any, TypeVar
 
 import jax
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from jaxperf.probe import fingerprint, identity, runtime, waiting
+from jaxperf.probe import compiled_programs, fingerprint, identity, runtime, waiting
 from jaxperf.probe.timing import Sampler
 from jaxperf.workloads import Workload
 
@@ -76,10 +76,14 @@ class Timed(Benchmark):
         # asv runs this before every call, so the costly part happens only once.
         if self._workload is None:
             runtime.settle_allocator()
-            workload: Workload = self.build(*params)
-            result = workload.run_once()
+            with compiled_programs.reused():
+                workload: Workload = self.build(*params)
+            # With fresh arguments it may compile in every call, so its warm-up must warm the compiler too.
+            with nullcontext() if workload.fresh_args else compiled_programs.reused():
+                result = workload.run_once()
             if not self._checked:
-                workload.check(result)
+                with compiled_programs.reused():
+                    workload.check(result)
             self._workload, self._sampler = workload, Sampler(self._time_calls)
 
     def _time_calls(self, calls: int) -> float:

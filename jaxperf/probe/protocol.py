@@ -2,6 +2,14 @@
 
 from typing import Any, Literal, Required, TypedDict
 
+PROGRAMS = "JAXPERF_PROGRAMS"
+"""Names a folder for compiled programs, which only one side uses."""
+OPTIONS = "JAXPERF_OPTIONS"
+LATE_VARIABLES = ("XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS)
+"""Nothing reads these while JAX is imported, so the forks of one parent may differ in them."""
+NEEDS_OWN_PROCESS = 97
+"""The exit status of a fork whose program must start in a new interpreter."""
+
 
 class Address(TypedDict, total=False):
     """Tells a worker which code to run."""
@@ -22,6 +30,8 @@ class Address(TypedDict, total=False):
     """Which of the file's rows is meant, in the form's own terms."""
     checked: bool
     """An earlier process has checked this row's result on this side."""
+    steady: bool
+    """An earlier process has shown that only warm calls are timed, so its set-up may load compiled programs."""
     purpose: Literal["phase", "profile", "compiled"]
     """Set by `explain`, which takes the code apart and does not time it whole."""
     phase: str
@@ -117,6 +127,14 @@ class Request(TypedDict, total=False):
     trace_file: str
 
 
+class ForkRequest(TypedDict):
+    arguments: list[str]
+    variables: dict[str, str]
+    cwd: str
+    group: int
+    """The process group to join."""
+
+
 class Reply(TypedDict, total=False):
     seconds: float
     failed: str
@@ -126,6 +144,8 @@ class Reply(TypedDict, total=False):
     rows: list[Row]
     once: bool
     """In answer to `load`: this process can give only one sample."""
+    steady: bool
+    """In answer to `load`: later processes may be told that the row is steady."""
     turn: Turn
     core: int | None
     facts: Facts

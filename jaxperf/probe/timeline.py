@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from jaxperf.probe.forked import Inheritance
+
 Span = tuple[float, float]
 
 # Where two overlap, the earlier name takes the time: an import may compile, and tracing may too.
@@ -34,7 +36,10 @@ class Timeline:
         machinery._find_and_load = self._timed(machinery._find_and_load, "import")
         self.jax_config: dict[str, Any] = {}
         """JAX's configuration as it was imported, before any benchmark could change it."""
+        self.on_jax_import: list[Callable[[], None]] = []
         self._listening = False
+        if inherited := Inheritance.taken:
+            self.spans["import"].append(inherited.import_span)
         self._listen()
 
     def _timed(self, function: Callable[..., Any], phase: str) -> Callable[..., Any]:
@@ -56,6 +61,8 @@ class Timeline:
         if self._listening or not jax or not hasattr(jax, "monitoring"):
             return
         self._listening = True
+        for callback in self.on_jax_import:
+            callback()
         self.jax_config = dict(jax.config.values)
         jax._src.monitoring.register_event_duration_secs_listener(self._on_event)
         if jax.__version_info__ < (0, 4, 11):  # These send no event for lowering.

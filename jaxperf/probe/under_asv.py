@@ -3,9 +3,14 @@
 import runpy
 import sys
 
-from jaxperf.probe.asv_internals import verify_before_every_run
+from jaxperf.probe.asv_internals import check_before_every_run
 
-if __name__ == "__main__":
-    verify_before_every_run()
+
+def main() -> None:
+    check_before_every_run()
     del sys.argv[0]
     runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

@@ -127,6 +127,14 @@ class Result:
             return -math.log(self.ratio) if self.higher_is_better else math.log(self.ratio)
         return {"slower": math.inf, "faster": -math.inf}.get(self.verdict, 0.0)
 
+    @property
+    def worsening_range(self) -> tuple[float, float]:
+        """The interval of `worsening`. Without one, it could be anything."""
+        if not self.interval:
+            return -math.inf, math.inf
+        low, high = map(math.log, self.interval)
+        return (-high, -low) if self.higher_is_better else (low, high)
+
 
 @dataclass(frozen=True)
 class AxisInfo:

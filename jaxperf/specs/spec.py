@@ -143,6 +143,14 @@ class Spec:
         return isinstance(self.jax, Released) and not (self.jax.jaxlib or self.library or self.repinned)
 
     @property
+    def needs_this_disk(self) -> bool:
+        """Whether it is built from something local: a repository, a wheel, a project or an environment."""
+        has_commit = any(library and library.commit for library in (self.library, self.anchor))
+        return (
+            has_commit or not isinstance(self.jax, Released | Nightly) or any(e.content for e in self.extras)
+        )
+
+    @property
     def shown_extras(self) -> tuple[str, ...]:
         names = (f"-r {extra.file}" if extra.file else extra.text for extra in self.extras)
         return tuple(dict.fromkeys(map(public, names)))

@@ -52,6 +52,18 @@ class Suite:
         entries = [entry for entry in (*self.entries, *self.others) if entry.source]
         return sorted({tool for entry in entries if entry.source for tool in entry.form.tools(entry.source)})
 
+    def moved_to(self, root: Path) -> "Suite":
+        """The same suite, with a copy of its files in another folder."""
+
+        def moved(entry: Entry) -> Entry:
+            return replace(
+                entry, source=entry.source and replace(entry.source, path=root / entry.address["file"])
+            )
+
+        return replace(
+            self, root=root, entries=tuple(map(moved, self.entries)), others=tuple(map(moved, self.others))
+        )
+
     def remarks(self) -> list[str]:
         """How it was read, for the user to check."""
         if self.is_builtin:
@@ -99,8 +111,8 @@ def _entry(root: Path, source: Source, form: str, extra: Address | None = None) 
     return Entry(address, source, form_named(form).rows(address, source))
 
 
-def _files_under(root: Path) -> Iterator[Path]:
-    suffixes = tuple(suffix for form in _forms().values() for suffix in form.suffixes)
+def files_under(root: Path, suffixes: tuple[str, ...] = ("",)) -> Iterator[Path]:
+    """Without hidden files and virtual environments."""
     for parent, folders, files in os.walk(root):
         folders[:] = sorted(f for f in folders if f[0] != "." and not Path(parent, f, "pyvenv.cfg").exists())
         yield from (
@@ -116,7 +128,8 @@ def _folder_suite(root: Path, only: str | None) -> Suite:
     forms = {name: form for name, form in _forms().items() if only in (None, name)}
     claims: list[tuple[Claim, str, Source]] = []
     broken = {}
-    for count, path in enumerate(_files_under(root)):
+    suffixes = tuple(suffix for form in _forms().values() for suffix in form.suffixes)
+    for count, path in enumerate(files_under(root, suffixes)):
         if count == MAX_FILES:
             raise JaxperfError(
                 f"{root} has over {MAX_FILES} Python files. Name the folder of the benchmarks alone."

@@ -1,0 +1,1 @@
+"""Trials on a Dask cluster. Only this package imports Dask, and only `--cluster` imports this package."""

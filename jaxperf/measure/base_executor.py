@@ -1,0 +1,248 @@
+"""Runs trials. It owns the workers and the journal; a subclass says where the sides come from."""
+
+import ast
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+from jaxperf import deadline
+from jaxperf.environments.machine import this_machine
+from jaxperf.files import digest
+from jaxperf.measure.journal import Journal, journal_for
+from jaxperf.measure.rounds import Rounds
+from jaxperf.measure.stopping import FixedRounds, FixedTally, PairedTally, Tally
+from jaxperf.measure.trial import Report, Trial
+from jaxperf.measure.worker import Crew, Lineage, Side
+from jaxperf.options import Options
+from jaxperf.probe.protocol import Address, Reply, Request
+from jaxperf.progress import log, status
+from jaxperf.records import store
+from jaxperf.records.model import Record, TargetInfo
+from jaxperf.specs.spec import Spec
+from jaxperf.suites.case import Case, Listing
+from jaxperf.suites.listing import check_sides, list_cases
+from jaxperf.suites.selection import NoMatch, select
+from jaxperf.suites.suite import Suite, open_suite
+from jaxperf.units import format_duration
+
+
+@dataclass(frozen=True)
+class Survey:
+    targets: tuple[TargetInfo, ...]
+    listing: Listing
+
+
+def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
+    """A benchmark's first round is unlike its later ones, so its latest stands for those to come."""
+    if costs := [tally.outcomes[-1].seconds for tally in tallies if tally.outcomes]:
+        usual, rounds = fmean(costs), [tally.rounds_left() for tally in tallies]
+        each = (tally.outcomes[-1].seconds if tally.outcomes else usual for tally in tallies)
+        left = format_duration(sum(count * cost for count, cost in zip(rounds, each, strict=True)))
+        heading += f", {rounds.count(0)} of {len(tallies)} done, about {left} left"
+    status(f"{heading}: {case.name}")
+
+
+class Executor:
+    def __init__(self, options: Options, suite: Suite | None = None) -> None:
+        self.options = options
+        self.suite = suite or open_suite(options.suite, options.script_args, options.form, options.timeout)
+        self.machine = this_machine(options.machine)
+        self.journal = Journal()
+        self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
+        self._out_of_time = False
+
+    def sides(self, specs: Sequence[Spec]) -> AbstractContextManager[Sequence[Side]]:
+        """Sides that are ready to start workers. Raises BuildError for a spec that cannot be had."""
+        raise NotImplementedError
+
+    def _after_round(self) -> None:
+        """No worker is running now."""
+
+    @property
+    def width(self) -> int:
+        """How many trials it can run at once."""
+        return 1
+
+    def anticipate(self, trials: Sequence[Trial]) -> None:
+        """These are likely to be run next. An executor with hosts to spare starts on them."""
+
+    def clock(self) -> float:
+        return time.monotonic()
+
+    def _inherited(self) -> dict[str, str]:
+        """The variables of this shell that the suite names, as a changed one may change what it does."""
+        trees = (
+            entry.source.tree for entry in self.suite.entries if entry.source and not self.suite.is_builtin
+        )
+        words = {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+        return {name: value for name, value in os.environ.items() if name in words}
+
+    @contextmanager
+    def command(self, *question: object, revisits: bool = False) -> Iterator[None]:
+        """The span of one command. Unless it ends by itself and in time, the next that asks the same goes on.
+
+        With `revisits` its trials come back to the same sides, so it pays to keep those ready.
+        """
+        options = repr(replace(self.options, time_limit=None, cluster=None))
+        key = digest([question, options, str(Path.cwd()), asdict(self.machine), self._inherited()])
+        for remark in self.suite.remarks():
+            log.info(remark)
+        with deadline.limited_to(self.options.time_limit, self.clock), journal_for(key) as self.journal:
+            yield
+            if not self._out_of_time:
+                self.journal.clear()
+
+    @contextmanager
+    def _noting_the_time_limit(self) -> Iterator[None]:
+        try:
+            yield
+        except deadline.OutOfTime:
+            self._out_of_time = True
+            raise
+
+    @contextmanager
+    def _opened(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
+        with self._noting_the_time_limit(), self.sides(specs) as sides:
+            self._targets[tuple(spec.key for spec in specs)] = tuple(side.info for side in sides)
+            yield sides
+
+    def _prepare(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
+        with self._opened(specs) as sides:
+            return tuple(side.info for side in sides)
+
+    def targets(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
+        """What the specs come to when they are prepared together."""
+        if (key := tuple(spec.key for spec in specs)) not in self._targets:
+            self._targets[key] = self._prepare(specs)
+        return self._targets[key]
+
+    def check(self, spec: Spec) -> None:
+        """Raises BuildError unless it can be built and JAX starts in it."""
+        with self._opened([spec]) as sides:
+            check_sides(sides)
+
+    def survey(self, specs: Sequence[Spec], together: bool = True) -> Survey:
+        """The chosen benchmarks that any of the specs has. Unless `together`, each is prepared on its own."""
+        with ExitStack() as stack:
+            groups = [specs] if together else [[spec] for spec in specs]
+            sides = [side for group in groups for side in stack.enter_context(self._opened(group))]
+            try:
+                listing = select(list_cases(self.suite, sides), self.options.patterns)
+            except NoMatch:
+                if not (other := self._other_reading(sides)):
+                    raise
+                listing = other
+        if len(listing.cases) > 10:
+            log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")
+        return Survey(tuple(side.info for side in sides), listing)
+
+    def _other_reading(self, sides: Sequence[Side]) -> Listing | None:
+        """Where a file can be read in several ways, the names after -b say which was meant."""
+        for entry in self.suite.others:
+            try:
+                listing = select(
+                    list_cases(replace(self.suite, entries=(entry,)), sides), self.options.patterns
+                )
+            except NoMatch:
+                continue
+            log.info(f"Reading it as {entry.form.title} after all, as that has the rows named by -b")
+            return listing
+        return None
+
+    def inspect(
+        self, specs: Sequence[Spec], case: Case, address: Address, requests: Sequence[Request]
+    ) -> list[Reply]:
+        """Load the case on each side in turn, in a process of its own, and make that side's request."""
+        replies = []
+        with self._opened(specs) as sides:
+            for side, request in zip(sides, requests, strict=True):
+                if case.cache_key:
+                    with Crew([side]) as crew:
+                        crew.ask([0], case.timeout, {"do": "setup_cache", "address": case.address})
+                with Crew([side], Lineage("", 0)) as crew:
+                    reply = crew.ask([0], case.timeout, {"do": "load", "address": address})[0]
+                    replies.append(crew.ask([0], 5 * case.timeout, request)[0] if "once" in reply else reply)
+        return replies
+
+    def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
+        """A tally for each case, and after it one for any row that it calls for, with what the journal has."""
+        labels = [spec.label for spec in trial.specs]
+        names = (
+            labels if len(set(labels)) > 1 and not any("/" in label for label in labels) else ("base", "head")
+        )
+        made = {tally.case.name: tally for tally in known}
+
+        def tally_of(case: Case) -> Tally:
+            if case.name not in made:
+                stop = trial.stop
+                made[case.name] = (
+                    FixedTally(case, stop)
+                    if isinstance(stop, FixedRounds)
+                    else PairedTally(case, stop, trial.rows, names)
+                )
+                for outcome in self.journal.outcomes(f"{key} {case.key}"):
+                    made[case.name].add(outcome)
+            return made[case.name]
+
+        cases = (row for case in trial.cases for row in (case, tally_of(case).companion()) if row)
+        return list({case.name: tally_of(case) for case in cases}.values())
+
+    def _measure(self, trial: Trial, key: str, tallies: list[Tally]) -> None:
+        with ExitStack() as stack:
+            sides = [side for group in trial.groups for side in stack.enter_context(self._opened(group))]
+            rounds = Rounds(sides, needs_all=trial.is_paired, attempt=trial.attempt)
+            while work := [(tally.case, effort) for tally in tallies if (effort := tally.next_effort())]:
+                by_name = {tally.case.name: tally for tally in tallies}
+                number = max(len(by_name[case.name].outcomes) for case, _ in work)
+                heading = f"{trial.title}, {'pair' if trial.is_paired else 'round'} {number + 1}"
+                for case, outcome in rounds.run(work, number, partial(_show_progress, heading, tallies)):
+                    by_name[case.name].add(outcome)
+                    self.journal.add(f"{key} {case.key}", outcome)
+                self._after_round()
+                tallies[:] = self._tallies(trial, key, tallies)
+
+    def _report(self, trial: Trial, targets: Sequence[TargetInfo], tallies: Sequence[Tally]) -> Report:
+        sampled = [tally for tally in tallies if tally.outcomes]
+        machines = {tally.case.name: far for tally in sampled if (far := tally.outcomes[-1].machine)}
+        record = Record(
+            kind=trial.kind,
+            created=store.now(),
+            machine=next(iter(machines.values()), self.machine),
+            targets=tuple(targets),
+            benchmarks=tuple(tally.case.info for tally in sampled),
+            rounds={
+                tally.case.name: [list(outcome.readings) for outcome in tally.outcomes] for tally in sampled
+            },
+            results=tuple(result for tally in tallies if (result := tally.result())),
+            size=self.options.size,
+            threshold=self.options.threshold,
+        )
+        printed = [outcome.printed for tally in sampled for outcome in tally.outcomes if any(outcome.printed)]
+        unfinished = tuple(tally.case.name for tally in tallies if tally.next_effort())
+        cases = tuple(tally.case for tally in tallies)
+        return Report(record, cases, unfinished, printed[-1] if printed else ("", ""), machines)
+
+    def _targets_of(self, trial: Trial) -> tuple[TargetInfo, ...]:
+        return tuple(target for group in trial.groups for target in self.targets(group))
+
+    def run(self, trial: Trial, keep: Callable[[Report], None] = lambda report: None) -> Report:
+        """Measure what the journal lacks. At the time limit it returns what it has.
+
+        `keep` gets the report too, and does so even if Ctrl-C ends the trial.
+        """
+        targets = self._targets_of(trial)
+        key = trial.key(targets)
+        tallies = self._tallies(trial, key, [])
+        try:
+            if any(tally.next_effort() for tally in tallies):
+                self._measure(trial, key, tallies)
+        except deadline.OutOfTime:
+            pass
+        finally:
+            keep(report := self._report(trial, targets, tallies))
+        return report

@@ -1,0 +1,190 @@
+"""Worker processes on this machine."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from jaxperf import deadline
+from jaxperf.environments.targets import Target
+from jaxperf.measure.parents import Fork, Parents, can_fork
+from jaxperf.measure.worker import Lineage, Link
+from jaxperf.probe.protocol import NEEDS_OWN_PROCESS, Reply, Request
+from jaxperf.processes import ProcessGroup
+from jaxperf.records.model import TargetInfo
+
+WORKER = "jaxperf.probe.worker"
+_OUTPUT_KEPT = 4000
+
+Launch = Callable[[int, Sequence[int]], ProcessGroup | Fork]
+"""Starts a worker, given a descriptor for what it prints and those for its requests and replies."""
+
+
+class ProcessLink:
+    def __init__(self, launch: Launch, root: Path) -> None:
+        self._root = str(root)
+        their_requests, self._requests = os.pipe()
+        self._replies, their_replies = os.pipe()
+        printed, their_output = os.pipe()
+        try:
+            self._group = launch(their_output, (their_requests, their_replies))
+        finally:
+            for descriptor in (their_requests, their_replies, their_output):
+                os.close(descriptor)
+        self.alive = True
+        self.exit_status: int | None = None
+        self._sent = time.monotonic()
+        self._has_replied = False
+        self._output = b""
+        self._reader = threading.Thread(target=self._keep_tail, args=[printed], daemon=True)
+        self._reader.start()
+
+    def _keep_tail(self, printed: int) -> None:
+        with open(printed, "rb", buffering=0) as stream:
+            while chunk := stream.read(1 << 16):
+                self._output = (self._output + chunk)[-_OUTPUT_KEPT:]
+
+    def send(self, request: Request) -> None:
+        self._sent = time.monotonic()
+        if "address" in request:
+            request = {**request, "address": {**request["address"], "root": self._root}}
+        try:
+            os.write(self._requests, json.dumps(request).encode() + b"\n")
+        except BrokenPipeError:
+            return  # `receive` says how it died.
+
+    def _read_reply(self, timeout: float) -> Reply:
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            deadline.remaining()
+            # Short waits, because a child of the benchmark can hold the pipe open after a crash.
+            if select.select([self._replies], [], [], 0.25)[0]:
+                if not (chunk := os.read(self._replies, 1 << 20)):
+                    return self._died()
+                line += chunk
+            elif self._group.poll() is not None:
+                return self._died()
+            elif time.monotonic() - self._sent > timeout:
+                self.close()
+                return {
+                    "failed": f"it ran past the time limit of {timeout:g} s; --timeout raises the limit",
+                    "limit": timeout,
+                }
+        reply: Reply = json.loads(line)
+        return reply
+
+    def _died(self) -> Reply:
+        code = self.exit_status = self._group.poll(2) or 0
+        lines = self.close().strip().splitlines()
+        cause = (
+            f"was killed by {signal.Signals(-code).name}" if -32 < code < 0 else f"exited with status {code}"
+        )
+        hint = ", perhaps for lack of memory" if code == -signal.SIGKILL else ""
+        fatal = [line for line in lines if " F " in line or line.startswith(("F0", "F1", "Fatal"))]
+        fatal += lines[-1:] if code > 0 else []
+        return {
+            "failed": f"its process {cause}{hint}" + "".join(f": {line.strip()[:300]}" for line in fatal[:1])
+        }
+
+    def receive(self, timeout: float) -> Reply:
+        reply = self._read_reply(timeout)
+        if not self._has_replied or "seconds" not in reply:  # Its start counts too.
+            reply["seconds"], self._has_replied = time.monotonic() - self._sent, True
+        return reply
+
+    def close(self) -> str:
+        if self.alive:
+            self.alive = False
+            self._group.kill()
+            os.close(self._requests)
+            os.close(self._replies)
+            self._reader.join(1)
+        return self._output.decode(errors="replace")
+
+
+class _ForkedLink:
+    """A fork where the program allows it, and otherwise a new interpreter. The first request shows which."""
+
+    def __init__(self, side: "ProcessSide", lineage: Lineage) -> None:
+        self._side, self._lineage = side, lineage
+        self._link: ProcessLink | None = None
+        self._first: Request | None = None
+
+    @property
+    def alive(self) -> bool:
+        return not self._link or self._link.alive
+
+    def _program(self, request: Request) -> tuple[Path, str]:
+        return self._side.target.python, request["address"]["file"] or request["address"]["module"]
+
+    def send(self, request: Request) -> None:
+        if not self._link:
+            side = self._side
+            self._first = None if self._program(request) in side.unforkable else request
+            self._link = ProcessLink(
+                partial(side.fork, self._lineage) if self._first else side.spawn, side.root
+            )
+        self._link.send(request)
+
+    def receive(self, timeout: float) -> Reply:
+        assert self._link
+        reply, first, self._first = self._link.receive(timeout), self._first, None
+        if not first or self._link.exit_status != NEEDS_OWN_PROCESS:
+            return reply
+        self._side.unforkable.add(self._program(first))
+        self._link = None
+        self.send(first)
+        return self.receive(timeout)
+
+    def close(self) -> str:
+        return self._link.close() if self._link else ""
+
+
+@dataclass(frozen=True)
+class ProcessSide:
+    target: Target
+    root: Path
+    """The suite's folder on this machine."""
+    parents: Parents
+    unforkable: set[tuple[Path, str]]
+    """The Pythons and files whose forks were sent back."""
+    twin: int = 0
+
+    @property
+    def installed(self) -> Collection[str]:
+        return self.target.installed
+
+    @property
+    def start_mark(self) -> Path | None:
+        return self.target.start_mark
+
+    @property
+    def info(self) -> TargetInfo:
+        return self.target.info
+
+    def spawn(self, output: int, passed: Sequence[int]) -> ProcessGroup:
+        return ProcessGroup(
+            [self.target.python, "-P", "-u", "-m", WORKER, *map(str, passed)],
+            env=self.target.variables,
+            pass_fds=passed,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+
+    def fork(self, lineage: Lineage, output: int, passed: Sequence[int]) -> Fork:
+        target = self.target
+        return self.parents.fork(
+            target.python, target.variables, lineage._replace(twin=self.twin), output, passed=passed
+        )
+
+    def start(self, lineage: Lineage | None) -> Link:
+        if lineage is None or not can_fork(self.target.variables):
+            return ProcessLink(self.spawn, self.root)
+        return _ForkedLink(self, lineage)

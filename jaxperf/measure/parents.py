@@ -1,0 +1,125 @@
+"""Processes that have imported JAX, and the forks that they make. A fork is ready in a tenth of the time.
+
+Forks of one parent share its memory layout and its hash seed, so they are not independent. No verdict gets two
+pairs from one parent: a parent serves the same pair of every benchmark and every trial.
+"""
+
+import json
+import math
+import os
+import select
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from jaxperf.files import digest
+from jaxperf.measure.worker import Lineage
+from jaxperf.probe.protocol import LATE_VARIABLES, NEEDS_OWN_PROCESS, ForkRequest
+from jaxperf.processes import Guard, ProcessGroup
+
+_IMPORT_SECONDS = 120.0
+
+
+def can_fork(variables: Mapping[str, str]) -> bool:
+    """macOS and CUDA do not survive a fork."""
+    is_wanted = not os.environ.get("JAXPERF_NO_FORK")
+    return is_wanted and sys.platform == "linux" and variables.get("JAX_PLATFORMS") == "cpu"
+
+
+class Fork:
+    """A parent's fork, and all that it starts. It has what a `ProcessGroup` has."""
+
+    def __init__(
+        self, line: socket.socket, request: ForkRequest, guard: Guard, output: int, passed: Sequence[int]
+    ) -> None:
+        self._guard = guard
+        self._code: int | None = None
+        self._status, their_status = os.pipe()
+        with suppress(OSError):  # The parent has given up, and `poll` will say so.
+            socket.send_fds(line, [json.dumps(request).encode()], [output, their_status, *passed])
+        os.close(their_status)
+
+    def poll(self, timeout: float = 0.0) -> int | None:
+        if self._code is None and select.select([self._status], [], [], timeout)[0]:
+            self._code = int(os.read(self._status, 16) or NEEDS_OWN_PROCESS)
+        return self._code
+
+    def kill(self) -> None:
+        self._guard.kill()
+        self.poll(0.5)
+        os.close(self._status)
+
+
+class _Parent:
+    def __init__(self, python: Path, variables: Mapping[str, str], module: str) -> None:
+        self.line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            self._group = ProcessGroup(
+                [python, "-P", "-u", "-m", "jaxperf.probe.parent", module, str(theirs.fileno())],
+                env=variables,
+                pass_fds=[theirs.fileno()],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+
+    def close(self) -> None:
+        self.line.close()
+        self._group.kill()
+
+
+class Parents:
+    def __init__(self, module: str, kept: int = 0) -> None:
+        """Forks run `module.main()`. Up to `kept` parents stay after `rest`, at about 100 MB each."""
+        self._module, self.kept = module, kept
+        self._parents: dict[tuple[str, Lineage], _Parent] = {}
+
+    def _parent(self, python: Path, variables: Mapping[str, str], lineage: Lineage) -> _Parent:
+        early = {name: value for name, value in variables.items() if name not in LATE_VARIABLES}
+        key = digest([str(python), early]), lineage
+        is_known = key in self._parents
+        self._parents[key] = self._parents.pop(key) if is_known else _Parent(python, early, self._module)
+        return self._parents[key]
+
+    def start(self, python: Path, variables: Mapping[str, str], lineages: Sequence[Lineage]) -> None:
+        """Start these parents side by side, and wait until they are idle."""
+        lines = [self._parent(python, variables, lineage).line for lineage in lineages]
+        for line in lines:
+            select.select([line], [], [], _IMPORT_SECONDS)
+
+    def fork(
+        self,
+        python: Path,
+        variables: Mapping[str, str],
+        lineage: Lineage,
+        output: int,
+        *,
+        arguments: Sequence[str] = (),
+        passed: Sequence[int] = (),
+        cwd: str | None = None,
+    ) -> Fork:
+        """Forks with one `lineage` share a parent. This does not wait for it to start."""
+        guard = Guard()
+        request: ForkRequest = {
+            "arguments": list(arguments),
+            "variables": {name: variables[name] for name in LATE_VARIABLES if name in variables},
+            "cwd": cwd or os.getcwd(),
+            "group": guard.group,
+        }
+        return Fork(self._parent(python, variables, lineage).line, request, guard, output, passed)
+
+    def rest(self, rounds: float = math.inf) -> None:
+        """Once no fork is running, end the parents that are least likely to be needed again.
+
+        Only the first `rounds` of a trial are likely to come again.
+        """
+        for key in [key for key in self._parents if key[1].round >= rounds]:
+            self._parents.pop(key).close()
+        while len(self._parents) > self.kept:
+            self._parents.pop(next(iter(self._parents))).close()
+
+    def close(self) -> None:
+        while self._parents:
+            self._parents.popitem()[1].close()

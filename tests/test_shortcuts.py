@@ -1,0 +1,103 @@
+"""Forks and reused programs save time, and must change no answer."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from jaxperf.measure.local_workers import WORKER, ProcessSide
+from jaxperf.measure.parents import Parents
+from jaxperf.measure.worker import Crew, Lineage
+
+LOG = """
+import json, os, sys
+def log(**facts):
+    with open(os.path.join(os.path.dirname(__file__), "log"), "a") as stream:
+        print(json.dumps(facts), file=stream)
+"""
+FORKED = "sys.modules['jaxperf.probe.forked'].Inheritance.taken is not None"
+RECOMPILING = """
+import jax, jax.monitoring, numpy as np
+timed = False
+jax.monitoring.register_event_listener(lambda event, **_: "cache_hits" in event and log(timed=timed))
+def time_recompiling():
+    global timed
+    jax.jit(lambda x: x * 3)(np.ones(3)).block_until_ready()
+    timed = True
+"""
+
+
+def logged(workspace):
+    return [json.loads(line) for line in (workspace.path / "log").read_text().splitlines()]
+
+
+@pytest.fixture
+def sample(workspace, python_of, monkeypatch):
+    """One value of a row, from a worker of the given lineage."""
+    monkeypatch.chdir(workspace.path)
+    with closing(Parents(WORKER, kept=2)) as parents:
+        side = ProcessSide(python_of("0.4.31"), workspace.path, parents, set())
+
+        def take(form, row, lineage):
+            with Crew([side], lineage) as crew:
+                crew.ask([0], 60, {"do": "load", "address": {"form": form, "file": "p.py", "row": row}})
+                return crew.ask([0], 60, {"do": "sample"})[0]
+
+        yield take
+
+
+def test_forks_of_one_round_share_a_parent_and_other_rounds_do_not(workspace, sample):
+    workspace.write("p.py", f"{LOG}import jax\ndef run():\n    log(forked={FORKED}, seed=hash('a'))")
+    for lineage in (Lineage("", 0), Lineage("", 0), Lineage("", 1), Lineage("again", 0)):
+        sample("run", "first_call", lineage)
+    seeds = [line["seed"] for line in logged(workspace) if line["forked"]]
+    assert len(seeds) == 4 and seeds[0] == seeds[1] and len(set(seeds)) == 3
+
+
+def test_a_variable_that_is_set_before_the_import_takes_effect(workspace, sample):
+    setting = "os.environ['JAX_ENABLE_X64'] = '1'\nfrom jax.numpy import ones"
+    workspace.write("p.py", f"{LOG}{setting}\ndef run():\n    log(type=str(ones(1).dtype))")
+    sample("run", "first_call", Lineage("", 0))
+    assert logged(workspace) == [{"type": "float64"}]
+
+
+def test_a_fork_takes_xla_flags_that_are_set_before_the_import(workspace, sample):
+    setting = "os.environ['XLA_FLAGS'] = '--xla_force_host_platform_device_count=3'\nimport jax"
+    workspace.write(
+        "p.py", f"{LOG}{setting}\ndef run():\n    log(devices=jax.device_count(), forked={FORKED})"
+    )
+    sample("run", "first_call", Lineage("", 0))
+    assert logged(workspace) == [{"devices": 3, "forked": True}]
+
+
+def test_a_script_whose_import_is_timed_gets_a_new_interpreter(workspace, sample):
+    workspace.write("p.py", f"{LOG}import jax\nlog(forked={FORKED})")
+    assert "turn" in sample("script", "import", Lineage("", 0))
+    assert logged(workspace) == [{"forked": False}]
+
+
+def test_a_fork_has_the_peak_memory_of_a_new_process(workspace, sample):
+    workspace.write("p.py", "import jax.numpy as jnp\ndef run():\n    return jnp.ones(1000).sum()")
+    forked, new = (
+        sample("run", "peak_memory", lineage)["turn"]["value"] for lineage in (Lineage("", 0), None)
+    )
+    assert forked == pytest.approx(new, rel=0.04)
+
+
+def test_a_fork_that_crashes_says_how(workspace, sample):
+    workspace.write("p.py", "import jax, os\ndef run():\n    os.abort()")
+    assert "killed by SIGABRT" in sample("run", "first_call", Lineage("", 0))["failed"]
+
+
+def test_only_the_set_up_of_a_steady_row_loads_compiled_programs(workspace):
+    workspace.write("b.py", LOG + RECOMPILING)
+    workspace.run("compare", "0.4.31", "0.4.31", "--suite", "b.py", "--max-pairs", 6, "--watch", 0, code=None)
+    assert {line["timed"] for line in logged(workspace)} == {False}
+
+
+def test_an_option_that_reads_no_variable_reaches_jax(workspace):
+    code = "import jax\ndef track_async():\n    return 1 + 99 * jax.config.values['jax_cpu_enable_async_dispatch']"
+    workspace.write("b.py", code)
+    option = "JAXPERF_OPTIONS=jax_cpu_enable_async_dispatch=false"
+    (result,) = workspace.results("0.4.33", "0.4.33", "--suite", "b.py", "--head-env", option).values()
+    assert (result["base"], result["head"]) == (100, 1)
