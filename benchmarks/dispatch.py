@@ -20,7 +20,11 @@ class PytreeCall(Timed):
 
 
 class Compilations(Counted):
-    """Programs compiled in one run."""
+    """Programs compiled in one run.
+
+    - mixed_arguments: One function is called with several kinds of argument.
+    - new_shape: It meets an array of a new shape.
+    """
 
     unit = "compilations"
     params = ["mixed_arguments", "new_shape"]

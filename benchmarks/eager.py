@@ -15,7 +15,13 @@ class Operation(Timed):
 
 
 class PythonCalls(Counted):
-    """Python calls in one un-jitted operation."""
+    """Python calls in one un-jitted operation.
+
+    - add: It is `x + 1`.
+    - astype: It is `x.astype(int32)`.
+    - at_set: It is `x.at[3].set(0)`.
+    - index: It is `x[3]`.
+    """
 
     unit = "calls"
     params = ["add", "astype", "at_set", "index"]

@@ -11,7 +11,11 @@ class UnrolledPasses(PeakMemory):
 
 
 class TemporaryBytes(Counted):
-    """The scratch memory that XLA plans for a program."""
+    """The scratch memory that XLA plans for a program.
+
+    - attention: It is attention over 256 tokens.
+    - stencil: It sums a stencil.
+    """
 
     unit = "bytes"
     params = ["attention", "stencil"]

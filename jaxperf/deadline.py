@@ -8,6 +8,8 @@ from contextvars import ContextVar
 
 from jaxperf.errors import JaxperfError
 
+# The system refuses a much longer time-out.
+_LONGEST_WAIT = 1e6
 _seconds_left: ContextVar[Callable[[], float] | None] = ContextVar("seconds_left", default=None)
 
 
@@ -35,4 +37,4 @@ def remaining() -> float | None:
         return None
     if (seconds := seconds_left()) <= 0:
         raise OutOfTime
-    return seconds
+    return min(seconds, _LONGEST_WAIT)

@@ -24,7 +24,7 @@ class Cost:
             pathlib.Path(victim).write_text(str(os.getpid()))
             time.sleep(60)
         step = FACTOR if row % 2 and PATCH > 8 else 1
-        return step * int(pathlib.Path("data/size.txt").read_text())
+        return step * int((pathlib.Path(__file__).parent / "data/size.txt").read_text())
 """
 
 
@@ -71,7 +71,7 @@ def suite(workspace):
 def test_run_and_bisect_find_the_step_on_a_cluster(cluster, workspace, suite):
     options = (*suite, "--cluster", cluster[0], "-b", r"\([01]\)")
     for command in (("run", "0.4.8..0.4.10", "--rounds", 1), ("bisect", "0.4.8", "0.4.10")):
-        (step,) = workspace.json(*command, *options, code=int(command[0] == "bisect"))["steps"]
+        (step,) = workspace.json(*command, *options)["steps"]
         assert (step["name"], step["after"], round(step["ratio"])) == ("b.Cost.track_cost(1)", "0.4.9", 20)
 
 

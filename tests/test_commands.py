@@ -257,7 +257,7 @@ def test_the_whole_json_of_an_explanation(tmp_path):
         "name": "simulated",
         "command": "jaxperf compare 0.4.31 0.4.33 -b simulated",
         "phase": "execute",
-        "tried": [flag, "JAX_CPU_ENABLE_ASYNC_DISPATCH=false"],
+        "tried": [flag, 'jax.config.update("jax_cpu_enable_async_dispatch", False)'],
         "open": [],
         "base": target("0.4.31"),
         "head": target("0.4.33"),
@@ -278,6 +278,7 @@ def test_the_whole_json_of_an_explanation(tmp_path):
             {
                 "setting": flag,
                 "variable": "XLA_FLAGS",
+                "value": "--xla_cpu_use_thunk_runtime=false",
                 "change": "the new CPU runtime",
                 "ratio": 1,
                 "gain": 0.25,

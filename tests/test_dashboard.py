@@ -13,9 +13,11 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import pytest
+from conftest import REPOSITORY
 from playwright.sync_api import Browser, Page, Route, expect, sync_playwright
 from synthetic_history import (
     HOSTILE,
+    MACHINE,
     RELEASES,
     SUITE,
     Invented,
@@ -28,10 +30,17 @@ from synthetic_history import (
 )
 
 from jaxperf.dashboard.addresses import benchmark_page
-from jaxperf.records import store
+from jaxperf.dashboard.site import write_site
+from jaxperf.records import diagnoses, store
+from jaxperf.records.history import load_history
 from jaxperf.records.model import Result
 
 SERIES = "synthetic-cpu-default"
+CURABLE = """
+import os
+def track_cost():
+    return 1 if "thunk_runtime=false" in os.environ.get("XLA_FLAGS", "") else 50
+"""
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +135,7 @@ def test_search_works_by_keyboard_and_is_kept_in_the_address(page: Page, site: P
     page.get_by_role("searchbox").fill("retraces")
     page.reload()
     page.get_by_role("searchbox").focus()
-    for _ in range(4):  # Past the three series.
+    for _ in range(4):  # Past the three series, to the best match.
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("counts.Retraces")
@@ -200,7 +209,9 @@ def test_neither_a_fixed_regression_nor_a_jump_that_did_not_hold_is_blamed(
     visit(page, tmp_path / "site", "upgrade.html?from=0.4.8")
     expect(page.locator("#slower .when")).to_have_text("Confirmed step in 0.4.33")
     visit(page, tmp_path / "site", benchmark_page(twice.info.name))
-    expect(page.locator("#not-upheld tbody tr")).to_contain_text("0.5.3 → 0.10.2same1.01 (0.98 to 1.04)")
+    expect(page.locator("#not-upheld tbody tr")).to_contain_text(
+        "0.5.3 → 0.10.2same1.01× slower (0.98× to 1.04×)"
+    )
 
 
 def test_a_study_ranks_its_variants_and_plots_their_ratio(page: Page, site: Path) -> None:
@@ -244,3 +255,74 @@ def test_dark_mode_follows_the_system(page: Page, site: Path) -> None:
     assert page.evaluate(red) > 200
     page.emulate_media(color_scheme="dark")
     assert page.evaluate(red) < 50
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory: pytest.TempPathFactory) -> str:
+    folder = tmp_path_factory.mktemp("shipped")
+    write_site(load_history(REPOSITORY / "docs/history")[:1], folder)
+    return (folder / "epyc-2core-cpu-default").as_uri()
+
+
+def test_search_finds_what_people_type(page: Page, shipped: str) -> None:
+    page.goto(f"{shipped}/index.html")
+    for query in ("x[i]", "for loop", "iterate rows", "__getitem__", "0.4.9", "rowiteraton"):
+        page.get_by_role("searchbox").fill(query)
+        assert "indexing.RowIteration('eager')" in names(page, "#results"), query
+    expect(page.locator("#results h2")).to_contain_text("Near matches")
+
+
+def test_show_all_survives_back_and_a_picked_release_is_kept(page: Page, shipped: str) -> None:
+    page.goto(f"{shipped}/index.html")
+    page.locator("#unfixed [data-more]").click()
+    page.locator("[data-release='0.4.33']").click()
+    page.locator("#unfixed .more a").last.click()
+    page.go_back()
+    page.reload()
+    expect(page.locator("#unfixed .more").last).to_be_visible()
+    expect(page.locator("#picked")).to_have_value("0.4.33")
+    assert "eager.Operation('add')" in names(page, "#creep")
+
+
+def test_a_marker_in_the_heat_map_opens_its_step(page: Page, site: Path) -> None:
+    visit(page, site, "index.html")
+    strip = page.locator(".area a", has_text="Scatter").locator("svg")
+    strip.scroll_into_view_if_needed()
+    strip.click(position={"x": strip.evaluate("svg => svg.clientWidth") * 4.5 / 7, "y": 5})
+    expect(page.locator("article:target h3")).to_contain_text("0.4.31 → 0.4.33")
+
+
+def test_on_a_phone_the_chart_can_be_read_and_tables_keep_their_heads(page: Page, shipped: str) -> None:
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{shipped}/{benchmark_page('indexing.RowCalls.track_count')}")
+    page.get_by_role("slider").focus()
+    for key in ("Home", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(page.locator("#tip")).to_contain_text("jax 0.4.9†")
+    page.keyboard.press("Enter")
+    expect(page.locator("article:target h3")).to_contain_text("0.4.8† → 0.4.9†")
+    page.locator("#points .scrolls").evaluate("box => { box.scrollIntoView(); box.scrollTo(999, 9999) }")
+    for cell in ("thead th:first-child", "thead th:last-child", "tbody tr:last-child th"):
+        expect(page.locator(f"#points {cell}")).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_cause_and_a_cure_are_shown_and_their_command_runs(page: Page, workspace) -> None:
+    workspace.write("b.py", CURABLE)
+    results, name = workspace.path / "results", "b.track_cost"
+    write_history(
+        results, [Invented(benchmark(name), [1, 50])], ("0.4.31", "0.4.33"), arguments=("--suite", "b.py")
+    )
+    flag = "--xla_cpu_use_thunk_runtime=false"
+    way = diagnoses.Workaround(flag, "XLA_FLAGS", "the new CPU runtime", 1.0, 0.02, flag)
+    place = (load_history(results)[0].key, name, "v1", "0.4.31", "0.4.33", store.now(), MACHINE)
+    diagnoses.save(diagnoses.Diagnosis(*place, "execute", workarounds=(way,)), results)
+    write_site(load_history(results), workspace.path / "site")
+    folder = (workspace.path / "site" / SERIES).as_uri()
+    page.goto(f"{folder}/upgrade.html")
+    expect(page.locator("#slower a.cause")).to_contain_text("Phase: execute")
+    command = page.locator("#slower .command code").inner_text()
+    page.goto(f"{folder}/{benchmark_page(name)}")
+    expect(page.locator(".cure")).to_contain_text("--xla_cpu_use_thunk_runtime=false")
+    assert page.locator(".cure + .command code").inner_text() == command
+    (result,) = workspace.json(*shlex.split(command)[1:], code=None)["results"]
+    assert (result["base"], result["head"]) == (50, 1)

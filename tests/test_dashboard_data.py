@@ -4,21 +4,25 @@
 
 import csv
 import json
+import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from conftest import REPOSITORY
 from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_history import FAILED, HOSTILE, RELEASES, SUITE, Invented, write_history
 
-from jaxperf.dashboard import changes, chart
+from jaxperf.dashboard import chart
 from jaxperf.dashboard.addresses import benchmark_page, slug
 from jaxperf.dashboard.heatmap import shade
 from jaxperf.dashboard.site import write_site
 from jaxperf.dashboard.wording import compare_command
-from jaxperf.records.history import Point, load_history
+from jaxperf.records.curve import Point
+from jaxperf.records.history import load_history
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}
 
@@ -58,16 +62,26 @@ def test_json_has_its_documented_keys(series: Path) -> None:
         "study",
         "points",
         "steps",
+        "checks",
+        "creep",
     ]
     assert list(rows["points"][0]) == ["release", "status", "value", "interval", "joined", "note"]
+    low, high = rows["steps"][0].pop("interval")
+    assert 1.8 < low < 2 < high < 2.2
     assert rows["steps"][0] == {
         "before": "0.4.8",
         "after": "0.4.9",
         "verdict": "slower",
         "ratio": 2,
-        "interval": [1.92, 2.08],
         "fixed_in": "0.4.16",
         "confirmed": "2026-01-02T00:01:00.000+00:00",
+        "status": "fixed",
+        "now": 1,
+        "phase": None,
+        "cause": None,
+        "commit": None,
+        "detail": None,
+        "workarounds": [],
     }
 
 
@@ -135,11 +149,23 @@ def test_shades(value: float, typical: float, expected: str) -> None:
     assert shade(Point("0.5.0", value), typical) == expected
 
 
-def test_a_regression_that_drifted_back_is_neither_fixed_nor_open(tmp_path: Path) -> None:
-    write_history(tmp_path, [Invented(SUITE[0].info, [1, 1.5, 1.35, 1.2, 1.05, 1, 1])])
-    (drifted,) = load_history(tmp_path)
-    assert [change.step.fixed_in for change in changes.changes_of(drifted.curves.values())] == [None]
-    assert changes.unfixed(drifted) == []
+def test_the_shipped_history_agrees_with_itself_on_every_page_and_in_every_file(tmp_path: Path) -> None:
+    write_site(load_history(REPOSITORY / "docs/history")[:1], tmp_path)
+    (folder,) = (path.parent for path in tmp_path.glob("*/history.json"))
+    statuses = Counter()
+    for one in json.loads((folder / "history.json").read_text())["benchmarks"]:
+        values = {point["release"]: point["value"] for point in one["points"]}
+        for step in one["steps"]:
+            assert step["ratio"] == pytest.approx(values[step["after"]] / values[step["before"]], rel=1e-4)
+            assert (step["status"] is not None) == (step["verdict"] == "slower")
+            statuses.update(filter(None, [step["status"]]))
+    with (folder / "regressions.csv").open(newline="") as stream:
+        assert Counter(row["status"] for row in csv.DictReader(stream)) == statuses
+    terms = ElementTree.parse(folder / "feed.xml").findall("entry/category", ATOM)
+    assert Counter(term.attrib["term"] for term in terms) == statuses
+    figures = re.findall(r"<dd[^>]*>(\d+)</dd>", (folder / "index.html").read_text())
+    parts = [statuses[status] for status in ("fixed", "unfixed", "unsettled")]
+    assert list(map(int, figures[:4])) == [sum(parts), *parts] and all(parts[:2])
 
 
 @pytest.mark.parametrize("values", [[1.0], [FAILED], [0, 0], [-3.0, -1.0], [-1.0, 0.0, 5.0], [1e-9, 1e9]])

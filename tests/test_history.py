@@ -111,7 +111,8 @@ def test_frozen_records_of_every_released_format_open_whole(path, tmp_path):
 def test_the_frozen_history_gives_its_steps():
     (series,) = load_history(REPOSITORY / "tests/frozen/format-1")
     step = series.curves["indexing.ScatterAdd.time_call"].steps[0]
-    assert (step.before, step.after, round(step.ratio)) == ("0.4.31", "0.4.33", 66)
+    # Its paired comparison gave 66, and the fit weighs the sweep's rounds too.
+    assert (step.before, step.after, round(step.ratio)) == ("0.4.31", "0.4.33", 58)
 
 
 def test_shards_of_a_real_sweep_merge_into_one_history(workspace):

@@ -45,7 +45,7 @@ class HistoryRepo(ReleaseRepo):
         return {commit: index for index, commit in enumerate(self._targets) if commit in commits}
 
 
-def publish(results: Path, out: Path) -> list[Series]:
+def publish(results: Path, out: Path, commit_url: str = "") -> list[Series]:
     """Write the site for `results`, which is only read, and return what it shows."""
     status(f"Reading {results}")
     history = read_history(results)
@@ -57,7 +57,7 @@ def publish(results: Path, out: Path) -> list[Series]:
     status(f"Writing {out}")
     with replacing(out, SITE_MANIFEST, results) as draft:
         if not (for_asv := of_jax_releases(history)):
-            write_site(history, draft)
+            write_site(history, draft, commit_url)
             write_manifest(draft, SITE_MANIFEST)
             return history
         exported = draft.with_name("results")
@@ -71,6 +71,7 @@ def publish(results: Path, out: Path) -> list[Series]:
             "results_dir": str(exported),
             "html_dir": str(draft),
             "jaxperf_history": history,
+            "jaxperf_commit_url": commit_url,
         }
         Publish.run(Config.from_json(settings), pull=False)
     return history

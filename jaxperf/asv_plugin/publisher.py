@@ -42,5 +42,5 @@ class Dashboard(OutputPublisher):
         if history:
             # asv's page stays beside its data, and our front page forwards asv's `#` links to it.
             (out / "index.html").rename(out / "asv.html")
-            write_site(history, out)
+            write_site(history, out, getattr(conf, "jaxperf_commit_url", conf.show_commit_url) or "")
         write_manifest(out, SITE_MANIFEST, to_come=("index.json", "info.json"))

@@ -13,8 +13,9 @@ from jaxperf.asv_plugin import result_files
 from jaxperf.asv_plugin.environment import environment_name
 from jaxperf.asv_plugin.result_files import OnDamage, Row, clean_name
 from jaxperf.progress import log
-from jaxperf.records import store
-from jaxperf.records.history import Curve, Point, Series, build_history, in_order
+from jaxperf.records import diagnoses, store
+from jaxperf.records.curve import Curve, Point
+from jaxperf.records.history import Series, build_history, in_order
 from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, TargetInfo
 from jaxperf.records.series import SeriesKey, group
 from jaxperf.versions.catalogue import catalogue
@@ -149,7 +150,7 @@ def _sort(series: Series) -> None:
 def read_history(results: Path, on_damage: OnDamage = _pass_over) -> list[Series]:
     """Stock points fill the records' gaps. Of an edited benchmark, the version last measured is drawn."""
     records = store.load_all(results, "sweep", "confirmation")
-    history = build_history(records)
+    history = build_history(records, diagnoses.load_all(results))
     by_key = {(clean_name(s.name), s.device, s.size): s for s in history}
     measured_at: dict[tuple[Key, str], int] = defaultdict(int)
     grouped = group(records)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from jaxperf.diagnose.culprit import Culprit
-from jaxperf.records.history import Point, Step
+from jaxperf.records.curve import Point, Step
 from jaxperf.records.model import BenchmarkInfo, Machine, Result, TargetInfo
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def point(name: str, measured: Point) -> Document:
 
 
 def history_step(name: str, step: Step) -> Document:
-    return {"name": name, **_keys(step, "before after slower ratio interval confirmed fixed_in")}
+    return {"name": name, **_keys(step, "before after slower ratio interval confirmed fixed_in status now")}
 
 
 def comparison(found: "compare.Comparison", differences: list[str]) -> Document:
@@ -88,6 +88,6 @@ def explanation(found: "explain.Explanation") -> Document:
         "evidence": _keys(found.evidence, "python_calls counts changed_lines files problems")
         | {"functions": functions},
         "dependencies": found.dependencies and _keys(found.dependencies, "finding detail"),
-        "workarounds": [_keys(way, "setting variable change ratio gain") for way in found.workarounds],
+        "workarounds": [_keys(way, "setting variable value change ratio gain") for way in found.workarounds],
         "culprit": found.culprit and culprit(found.culprit),
     }

@@ -80,7 +80,7 @@ def _compiled_section(found: Explanation) -> Section:
 
 def _workaround_section(found: Explanation) -> Section:
     lines = [
-        f"{'XLA_FLAGS=' * (way.variable == 'XLA_FLAGS')}{way.setting} turns off {way.change}: "
+        f"{way.line} turns off {way.change}: "
         f"{format_ratio(way.ratio)} of base, {format_ratio(way.gain)} of head"
         for way in found.workarounds
     ]

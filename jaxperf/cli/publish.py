@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from jaxperf.cli.console import answer_console, plain
-from jaxperf.project import find_project
+from jaxperf.project import find_project, read_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,6 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--results", type=Path, metavar="DIR", help="the history to read (default: asv's results_dir)"
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="the site's folder (default: asv's html_dir)")
+    parser.add_argument(
+        "--commit-url",
+        metavar="URL",
+        help="links to a library's commits start with this (asv's show_commit_url)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -19,7 +24,8 @@ def run(args: argparse.Namespace) -> int:
 
     project = find_project()
     out = args.out or project.html
-    history = publish(args.results or project.results, out)
+    commit_url = args.commit_url or str(read_config().get("show_commit_url", ""))
+    history = publish(args.results or project.results, out, commit_url)
     console = answer_console()
     for series in history:
         steps = sum(len(curve.steps) for curve in series.curves.values())

@@ -18,7 +18,7 @@ from jaxperf.commands.sweep import Plan, Sweep
 from jaxperf.errors import JaxperfError
 from jaxperf.measure.executor import executor_for
 from jaxperf.progress import log
-from jaxperf.records.history import Curve
+from jaxperf.records.curve import Curve
 from jaxperf.records.studies import contests
 from jaxperf.units import format_ratio, format_value
 
@@ -37,12 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rounds", metavar="N", type=int, default=Plan.rounds, help="fresh processes for each point (3)")
     add("--reference", metavar="VERSION", help="measured beside every block (the history's, or the newest)")
     add("--again", action="store_true", help="also measure what the history already has")
+    add("--explain", action="store_true", help="also store the phase, cause and cure of each regression")
+    add("--explain-from", metavar="RATIO", type=float, help="the same, for those of at least this ratio")
     add(
         "--confirm-budget",
         metavar="SECONDS",
         type=float,
         default=Plan.confirm_budget,
-        help="time for confirming steps below 1.5x (900)",
+        help="time for confirming steps below 1.5x, and firming up points (900)",
     )
 
 
@@ -54,7 +56,10 @@ def _plan(args: argparse.Namespace) -> Plan:
         )
     if args.rounds < 1:
         raise JaxperfError("--rounds must be at least 1.")
-    return Plan(args.rounds, (int(shard[1]), int(shard[2])), args.reference, args.again, args.confirm_budget)
+    explain = args.explain_from or (1.0 if args.explain else None)
+    return Plan(
+        args.rounds, (int(shard[1]), int(shard[2])), args.reference, args.again, args.confirm_budget, explain
+    )
 
 
 def _studies(curves: dict[str, Curve], release: str) -> list[dict[str, Any]]:
@@ -108,7 +113,12 @@ def _print_steps(console: Console, steps: list[dict[str, Any]], points: list[dic
         :_MOST_STEPS_SHOWN
     ]
     rows = [
-        [f"{s['before']} -> {s['after']}", format_ratio(s["ratio"]), s["fixed_in"] or "-", s["name"]]
+        [
+            f"{s['before']} -> {s['after']}",
+            format_ratio(s["ratio"]),
+            s["fixed_in"] or s["status"] or "-",
+            s["name"],
+        ]
         for s in worst
     ]
     if rows:

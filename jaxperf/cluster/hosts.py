@@ -6,9 +6,9 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from distributed import Client, Event, KilledWorker, wait
+from distributed import Client, Event, KilledWorker
 
 from jaxperf.cluster.jobs import Done, Job, perform
 from jaxperf.deadline import OutOfTime
@@ -84,13 +84,12 @@ class Hosts:
         """None if the worker died."""
         future = self._client.submit(perform, job, seconds, workers=[worker], pure=False)
         try:
-            while not self._closed.is_set() and worker in self._workers():
-                try:
-                    wait([future], timeout=1)
-                    done: Done = future.result(timeout=60)
-                    return done
-                except (TimeoutError, KilledWorker):
-                    continue
+            while not self._closed.wait(0.2) and worker in self._workers():
+                # A result is lost if its worker dies before we have it.
+                with suppress(TimeoutError, KilledWorker):
+                    if future.done():
+                        done: Done = future.result(timeout=30)
+                        return done
             return None
         finally:
             future.cancel()

@@ -15,8 +15,8 @@ from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.progress import log
-from jaxperf.records.history import allowed_after_fix
 from jaxperf.records.model import Result, TargetInfo
+from jaxperf.records.status import allowed_after_fix
 from jaxperf.specs.reader import SpecReader
 
 

@@ -1,86 +1,173 @@
-"""Puts the jumps in a sweep's curves to a paired comparison. Only those that hold become steps."""
+"""Spends a run's further pairs where its curves are least sure. Only a paired verdict makes a step."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median
 
 from jaxperf.commands.sweep import Sweep
 from jaxperf.deadline import OutOfTime
 from jaxperf.errors import BuildError
-from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.progress import log
-from jaxperf.records.history import Series, neighbours
-from jaxperf.stats.intervals import log_ratio
+from jaxperf.records.curve import Curve
+from jaxperf.records.status import possible_fixes
 from jaxperf.suites.case import Case
 
 ALWAYS = 1.5
-# Jumps between the same two points share their workers, so smaller ones are taken in bands.
+# Questions about the same two points share their workers, so smaller ones are taken in bands.
 _BANDS = (ALWAYS, 1.35, 1.0)
-# Unless --max-pairs asks for more, a jump that is still unsure after this many is left as it is.
+# Unless --max-pairs asks for more, a question that is still unsure after this many is left as it is.
 _PAIRS_FOR_A_JUMP = 16
+_FURTHER_ROUNDS = FixedRounds(3)
+
+Ends = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Jump:
+class Question:
     case: Case
-    points: tuple[str, str]
+    points: Ends
     size: float
 
 
-def unchecked_jumps(series: Series, cases: list[Case], stop: UntilVerdict) -> Iterator[Jump]:
-    """Jumps of at least twice the threshold: a sweep's few rounds cannot tell smaller ones from noise."""
-    for case in cases:
-        curve = series.curves.get(case.name)
-        for before, after in neighbours(curve) if curve else ():
-            floor = -math.inf if case.info.floor is None else case.info.floor
-            size = abs(log_ratio(*(max(floor, point.value or 0) for point in (before, after))))
-            points = (before.release, after.release)
-            check = curve.checks.get(points) if curve else None
+def shifts(curve: Curve) -> Iterator[tuple[Ends, float]]:
+    """Where the level of the whole curve changes, and by how much. It finds steps that one point's noise hides."""
+    import numpy as np
+    from ruptures import Pelt
+
+    names = curve.measured
+    logs = [curve.worsening(names[0], name) for name in names]
+    if len(logs) < 6 or not all(map(math.isfinite, logs)):
+        return
+    # Most neighbours differ by noise alone, so their median difference gives its standard deviation.
+    noise = max(0.01, median(abs(b - a) for a, b in pairwise(logs)) / 0.954)
+    penalty = 2 * noise**2 * math.log(len(logs))
+    ends = [0, *Pelt("l2", min_size=2, jump=1).fit_predict(np.array(logs), penalty)]
+    for first, middle, last in zip(ends, ends[1:], ends[2:], strict=False):
+        yield (names[middle - 1], names[middle]), abs(median(logs[middle:last]) - median(logs[first:middle]))
+
+
+def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
+    """The comparisons that the curve calls for, each with the log of the size at stake."""
+    jumps = ((ends, abs(curve.worsening(*ends))) for ends in pairwise(curve.measured))
+    yield from ((ends, size) for ends, size in jumps if size >= math.log(min(ALWAYS, threshold**2)))
+    yield from ((ends, size) for ends, size in shifts(curve) if size > math.log(threshold))
+    # What became of a regression is a comparison with the point before it. Counts need none.
+    for step in (step for step in curve.steps if step.slower and curve.levels):
+        fixes = (fix for fix in possible_fixes(curve, step) if (step.before, fix) not in curve.checks)
+        later = step.fixed_in or next(fixes, curve.measured[-1])
+        yield (step.before, later), curve.worsening(step.before, step.after)
+    if creep := curve.creep:
+        yield (creep.before, creep.after), abs(math.log(creep.ratio))
+
+
+def open_questions(curves: dict[str, Curve], cases: list[Case], stop: UntilVerdict) -> Iterator[Question]:
+    for case, curve in ((case, curves[case.name]) for case in cases if case.name in curves):
+        checks = curve.checks
+        for points, size in dict(sorted(_doubts(curve, stop.threshold), key=lambda doubt: doubt[1])).items():
             # More pairs than an earlier run allowed may settle what it left unsure.
-            is_open = not check or (
+            check = checks.get(points)
+            if not check or (
                 check.verdict == "unsure" and check.pairs < (stop.max_pairs or _PAIRS_FOR_A_JUMP)
+            ):
+                yield Question(case, points, size)
+
+
+def _batches(questions: list[Question]) -> tuple[float, dict[Ends, list[Case]]]:
+    """The highest band that has questions, and its cases by their two points, the largest first."""
+    ranked = sorted(questions, key=lambda question: -question.size)
+    band = next(band for band in _BANDS if ranked[0].size >= math.log(band))
+    batches = defaultdict(list)
+    for question in (question for question in ranked if question.size >= math.log(band)):
+        batches[question.points].append(question.case)
+    return band, batches
+
+
+@dataclass
+class _Confirmer:
+    sweep: Sweep
+    spent: float = 0.0
+
+    @property
+    def _curves(self) -> dict[str, Curve]:
+        series = self.sweep.series()
+        return self.sweep.curves(series) if series else {}
+
+    def _run(
+        self, batches: dict[Ends, list[Case]], stop: FixedRounds | UntilVerdict, is_free: bool
+    ) -> list[Ends]:
+        """Returns those that the budget allowed."""
+        sweep, executor = self.sweep, self.sweep.executor
+        work = [(points, sorted(cases, key=sweep.cases.index)) for points, cases in batches.items()]
+        for index, (points, cases) in enumerate(work):
+            if not is_free and self.spent >= sweep.plan.confirm_budget:
+                return list(batches)[:index]
+            log.info(f"Comparing {' and '.join(points)} on {len(cases)} benchmark{'s' * (len(cases) > 1)}")
+            executor.anticipate(
+                [sweep.trial(*coming, stop) for coming in work[index : index + executor.width]]
             )
-            if is_open and size >= math.log(min(ALWAYS, stop.threshold**2)):
-                yield Jump(case, points, size)
+            started = executor.clock()
+            try:
+                sweep.run(points, cases, stop)
+            except BuildError as error:
+                log.warning(f"Cannot confirm the jumps from {' to '.join(points)}. {error}")
+                sweep.problems.append(str(error))
+            self.spent += 0 if is_free else executor.clock() - started
+        return list(batches)
 
+    def ask(self, asked: set[tuple[str, Ends]]) -> int:
+        """Each answer moves the curve, and can raise new questions. Returns how many the budget left."""
+        # A point is a typical call, so its jumps are judged by typical calls too.
+        stop = replace(UntilVerdict.of(self.sweep.executor.options), watch=0)
+        while questions := [
+            question
+            for question in open_questions(self._curves, self.sweep.cases, stop)
+            if (question.case.name, question.points) not in asked
+            and set(question.points) & set(self.sweep.axis.names)
+        ]:
+            band, batches = _batches(questions)
+            try:
+                done = self._run(batches, stop, is_free=band >= ALWAYS)
+            except OutOfTime:
+                self.sweep.open.append(
+                    f"the confirmation of {len(questions)} jump{'s' * (len(questions) > 1)}"
+                )
+                return 0
+            if not done:
+                return len(questions)
+            asked.update((case.name, points) for points in done for case in batches[points])
+        return 0
 
-def _batches(jumps: list[Jump]) -> Iterator[tuple[float, tuple[str, str], list[Case]]]:
-    """The largest first: each band, with two points and the cases that jump between them."""
-    waiting = sorted(jumps, key=lambda jump: -jump.size)
-    for band in _BANDS:
-        batches = defaultdict(list)
-        while waiting and waiting[0].size >= math.log(band):
-            jump = waiting.pop(0)
-            batches[jump.points].append(jump.case)
-        yield from ((band, points, cases) for points, cases in batches.items())
+    def firm_up(self) -> None:
+        """Measure the uncertain points beside the reference again, the release with most of them first."""
+        curves, reference = self._curves, self.sweep.reference
+        uncertain = {
+            (reference, name): [
+                case
+                for case in self.sweep.cases
+                if case.name in curves
+                and (point := curves[case.name].points.get(name))
+                and point.is_uncertain
+            ]
+            for name in self.sweep.axis.names
+            if name != reference
+        }
+        ranked = sorted(uncertain.items(), key=lambda item: -len(item[1]))
+        try:
+            self._run({points: cases for points, cases in ranked if cases}, _FURTHER_ROUNDS, is_free=False)
+        except OutOfTime:
+            self.sweep.open.append("further rounds for the uncertain points")
 
 
 def confirm_jumps(sweep: Sweep) -> int:
-    """Confirm the jumps to and from the sweep's points. Returns how many the budget left unchecked."""
-    series, names = sweep.series(), set(sweep.axis.names)
-    if not series or len(names) == 1:
+    """Settle what the sweep's points leave in doubt. Returns how many questions the budget left."""
+    if len(sweep.axis.names) == 1:
         return 0  # One release is a question about its studies, and should not cost a confirmation.
-    # A point is a typical call, so its jumps are judged by typical calls too.
-    stop = replace(UntilVerdict.of(sweep.executor.options), watch=0)
-    jumps = [jump for jump in unchecked_jumps(series, sweep.cases, stop) if names & set(jump.points)]
-    left, spent = len(jumps), 0.0
-    batches = list(_batches(jumps))
-    for index, (band, points, cases) in enumerate(batches):
-        if band < ALWAYS and spent >= sweep.plan.confirm_budget:
-            break
-        log.info(f"Confirming {len(cases)} of {left} jumps left: {' to '.join(points)}")
-        coming = batches[index : index + sweep.executor.width]
-        sweep.executor.anticipate([sweep.trial(ends, some, stop) for _, ends, some in coming])
-        started = sweep.executor.clock()
-        try:
-            sweep.run(points, sorted(cases, key=sweep.cases.index), stop)
-        except OutOfTime:
-            sweep.open.append(f"the confirmation of {left} jump{'s' * (left > 1)}")
-            return 0
-        except BuildError as error:
-            log.warning(f"Cannot confirm the jumps from {' to '.join(points)}. {error}")
-            sweep.problems.append(str(error))
-        spent += sweep.executor.clock() - started if band < ALWAYS else 0
-        left -= len(cases)
-    return left
+    confirmer, asked = _Confirmer(sweep), set[tuple[str, Ends]]()
+    if (left := confirmer.ask(asked)) or sweep.open:
+        return left
+    confirmer.firm_up()
+    return 0 if sweep.open else confirmer.ask(asked)

@@ -23,6 +23,7 @@ from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.progress import log
+from jaxperf.records.diagnoses import Workaround
 from jaxperf.records.model import Machine, Result, TargetInfo
 from jaxperf.redact import public
 from jaxperf.specs.reader import SpecReader
@@ -32,17 +33,6 @@ from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE, Rule
 _PAIRS_FOR_A_CLOSER_LOOK = 16
 _PAIRS_TO_SCREEN = 2
 _PAIRS_FOR_A_RATIO = 4
-
-
-@dataclass(frozen=True)
-class Workaround:
-    setting: str
-    variable: str
-    change: str
-    ratio: float | None
-    """Head with the setting, over base."""
-    gain: float | None
-    """Head with the setting, over head without it."""
 
 
 @dataclass
@@ -95,7 +85,8 @@ class _Explainer:
     inquiry: Inquiry
     reader: SpecReader
     specs: tuple[Spec, Spec]
-    out: Path
+    out: Path | None
+    """For the report's files. Without it, what only a report would show is left out."""
 
     def _split(self, names: Sequence[str], pairs: int) -> list[Result]:
         cases = phases.phase_cases(self.inquiry.case, self.found.result, names)
@@ -117,10 +108,12 @@ class _Explainer:
             closer = self._split(phases.candidates(case, found.result), pairs)
             split = list({result.name: result for result in (*split, *closer)}.values())
         found.phase, found.phases = phases.moved_most(case, found.result, split), phases.worth_showing(split)
-        if found.phase == "dispatch":
+        if found.phase == "dispatch" and self.out:
             found.under_jit = self._split(phases.UNDER_JIT, PAIRS_FOR_CHANGE)
 
     def read_evidence(self) -> None:
+        if not self.out:
+            return
         first_call = phases.is_first_call(self.inquiry.case, self.found.result)
         self.found.evidence = collect(
             self.inquiry.executor, self.specs, self.inquiry.case, first_call, self.out
@@ -142,7 +135,7 @@ class _Explainer:
             if gain.verdict == "faster" and gain.worsening <= needed:
                 ratio = self.inquiry.glimpse(base, undone, _PAIRS_FOR_A_RATIO).ratio
                 found.workarounds.append(
-                    Workaround(flip.setting, flip.variable, flip.change, ratio, gain.ratio)
+                    Workaround(flip.setting, flip.variable, flip.change, ratio, gain.ratio, flip.value)
                 )
             found.tried.append(flip.setting)
 
@@ -160,6 +153,25 @@ class _Explainer:
             self.found.culprit = culprit_of(
                 axis, self.inquiry, Finding(0, len(axis.specs) - 1, self.found.result)
             )
+
+    def fill_in(self) -> None:
+        found = self.found
+        if found.result.basis == "bound":
+            found.evidence.problems.append(
+                "One side does not finish, so it cannot be taken apart. Raise --timeout."
+            )
+        elif found.result.changed:
+            for part, fill in (
+                ("the phases", self.split_into_phases),
+                ("the profiles and the compiled code", self.read_evidence),
+                ("the dependencies", self.check_dependencies),
+                ("the settings that may help", self.try_flipped_defaults),
+                ("the commit", self.find_culprit),
+            ):
+                try:
+                    fill()
+                except OutOfTime:
+                    found.open.append(part)
 
 
 def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanation:
@@ -190,23 +202,18 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
             worst_first(results),
         )
         found.open += [f"the verdict on {name}" for name in report.unfinished]
-        if change.basis == "bound":
-            found.evidence.problems.append(
-                "One side does not finish, so it cannot be taken apart. Raise --timeout."
-            )
-        elif change.changed:
-            explainer = _Explainer(
-                found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out
-            )
-            for part, fill in (
-                ("the phases", explainer.split_into_phases),
-                ("the profiles and the compiled code", explainer.read_evidence),
-                ("the dependencies", explainer.check_dependencies),
-                ("the settings that may help", explainer.try_flipped_defaults),
-                ("the commit", explainer.find_culprit),
-            ):
-                try:
-                    fill()
-                except OutOfTime:
-                    found.open.append(part)
+        _Explainer(found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out).fill_in()
+    return found
+
+
+def explain_change(inquiry: Inquiry, reader: SpecReader, specs: tuple[Spec, Spec]) -> Explanation:
+    """Within another command: measure one benchmark afresh, and explain it if it is slower. It writes no files."""
+    base, head = inquiry.targets(*specs)
+    report = inquiry.executor.run(Trial(specs, (inquiry.case,), inquiry.stop))
+    if report.unfinished:
+        raise OutOfTime
+    change = report.record.results[0]
+    found = Explanation(inquiry.case.name, base, head, report.record.machine, "", change, [change])
+    if change.verdict == "slower":
+        _Explainer(found, inquiry, reader, specs, None).fill_in()
     return found

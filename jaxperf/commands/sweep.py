@@ -14,7 +14,8 @@ from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.progress import log
 from jaxperf.records import store
-from jaxperf.records.history import Curve, Series, load_history, same_code
+from jaxperf.records.curve import Curve
+from jaxperf.records.history import Series, load_history, same_code
 from jaxperf.records.series import SeriesKey
 from jaxperf.redact import public_settings
 from jaxperf.specs.spec import Spec
@@ -33,7 +34,9 @@ class Plan:
     reference: str | None = None
     again: bool = False
     confirm_budget: float = 900.0
-    """Seconds for confirming steps below 1.5x."""
+    """Seconds for confirming steps below 1.5x, and for further rounds of uncertain points."""
+    explain: float | None = None
+    """Regressions of at least this ratio are explained."""
 
     def holds(self, case: Case) -> bool:
         """By name, so that a new benchmark moves no other, and a study's variants stay on one machine."""
@@ -74,11 +77,11 @@ class Sweep:
         # A release under a flag is not that release's history, and the machine's name shows it.
         settings = sorted(public_settings(dict(spec.variables)).items())
         name = " ".join([self.executor.machine.name, *map("=".join, settings)])
-        self._key = SeriesKey(name, spec.device, spec.size, self.axis.info, spec.series_key)
-        self._reference = self.axis.names[-1]
+        self.key = SeriesKey(name, spec.device, spec.size, self.axis.info, spec.series_key)
+        self.reference = self.axis.names[-1]
 
     def series(self) -> Series | None:
-        return next((series for series in load_history(self.results) if series.key == self._key), None)
+        return next((series for series in load_history(self.results) if series.key == self.key), None)
 
     def curves(self, series: Series) -> dict[str, Curve]:
         """The series' curves of this sweep's benchmarks, less any that still show an earlier version of the code."""
@@ -88,7 +91,7 @@ class Sweep:
         }
 
     def trial(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> Trial:
-        specs = tuple(self.axis.point(name, self._reference) for name in points)
+        specs = tuple(self.axis.point(name, self.reference) for name in points)
         return Trial(specs, tuple(cases), stop, "sweep" if isinstance(stop, FixedRounds) else "confirmation")
 
     def run(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> None:
@@ -106,11 +109,11 @@ class Sweep:
                     replace(target, release=name, rank=self.axis.rank(name)) for target, name in placed
                 ),
                 arguments=self.axis.reader.arguments(),
-                axis=self._key.axis,
-                setup=self._key.setup,
+                axis=self.key.axis,
+                setup=self.key.setup,
             )
             for part in report.by_machine(record):
-                store.save(replace(part, machine=replace(part.machine, name=self._key.machine)), self.results)
+                store.save(replace(part, machine=replace(part.machine, name=self.key.machine)), self.results)
             if not report.unfinished:
                 self.executor.journal.clear()
 
@@ -145,9 +148,9 @@ class Sweep:
         oldest = [
             name
             for name in self.axis.names[:1]
-            if name != self._reference and self._starts(name, self._reference)
+            if name != self.reference and self._starts(name, self.reference)
         ]
-        specs = [self.axis.point(name, self._reference) for name in (self._reference, *oldest)]
+        specs = [self.axis.point(name, self.reference) for name in (self.reference, *oldest)]
         listing = self.executor.survey(specs, together=False).listing
         self.cases = [_with_projects(case, specs[0]) for case in listing.cases if self.plan.holds(case)]
         for name, cause in listing.broken.items():
@@ -164,11 +167,11 @@ class Sweep:
             n: {c.name for c in self.cases if not self._is_measured(c, n, series)} for n in self.axis.names
         }
         size = max(1, min(_BLOCK, cache.size_cap() // _ENVIRONMENT_BYTES - 1))
-        others = [name for name, cases in missing.items() if cases and name != self._reference]
+        others = [name for name, cases in missing.items() if cases and name != self.reference]
         blocks = [others[start : start + size] for start in range(0, len(others), size)] or [[]]
         work = []
         for block in blocks:
-            needed = [*block, self._reference] if block is blocks[0] else block
+            needed = [*block, self.reference] if block is blocks[0] else block
             names = {name for point in needed for name in missing.get(point, ())}
             work += [
                 (block, chunk)
@@ -180,25 +183,25 @@ class Sweep:
         """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
         if series := self.series():
             self.axis.start_at(next(iter(series.releases)))
-        self._reference = self._choose_reference(series)
+        self.reference = self._choose_reference(series)
         self._list_cases()
         work = self._work(series)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
         stop = FixedRounds(self.plan.rounds)
         if self.executor.width > 1:
             self.executor.anticipate(
-                [self.trial([self._reference, *block], cases, stop) for block, cases in work]
+                [self.trial([self.reference, *block], cases, stop) for block, cases in work]
             )
         started, checked = self.executor.clock(), set()
         for index, (block, cases) in enumerate(work):
             try:
-                working = [name for name in block if name in checked or self._starts(name, self._reference)]
+                working = [name for name in block if name in checked or self._starts(name, self.reference)]
                 checked.update(working)
-                if working or not all(self._is_measured(case, self._reference, series) for case in cases):
-                    self.run([self._reference, *working], cases, stop)
+                if working or not all(self._is_measured(case, self.reference, series) for case in cases):
+                    self.run([self.reference, *working], cases, stop)
             except OutOfTime:
                 points = dict.fromkeys(
-                    name for block, _ in work[index:] for name in block or [self._reference]
+                    name for block, _ in work[index:] for name in block or [self.reference]
                 )
                 self.open.append(f"the points of {', '.join(points)}")
                 return

@@ -3,19 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import pairwise
 
-from jaxperf.records.history import Curve, Series, Step, neighbours
+from jaxperf.records.curve import Creep, Curve, Status, Step, bare_jumps
+from jaxperf.records.history import Series
 from jaxperf.records.model import Result
-from jaxperf.stats.intervals import log_ratio
-from jaxperf.stats.verdicts import Rule
-
-# The same margin that a verdict needs by default.
-NOTICEABLE = Rule.threshold
-
-
-def latest_release(curve: Curve) -> str | None:
-    return next((p.release for p in reversed(curve.points.values()) if p.value is not None), None)
 
 
 @dataclass(frozen=True)
@@ -28,26 +20,10 @@ class Change:
         """At least 1, either way. A count that leaves or reaches zero has no ratio, and counts as doubled."""
         return max(self.step.ratio, 1 / self.step.ratio) if self.step.ratio else 2.0
 
-    @cached_property
-    def now(self) -> float:
-        """The latest point over the point before the step. No paired comparison stands behind it."""
-        was = self.curve.points[self.step.before].value or 0.0
-        latest = self.curve.points[latest_release(self.curve) or self.step.after].value or 0.0
-        if was > 0:
-            return latest / was
-        return math.inf if latest > was else 1.0
-
     @property
     def left(self) -> float:
-        """How many times worse the latest point is than the point before the step."""
-        return (1 / self.now if self.now else math.inf) if self.curve.benchmark.higher_is_better else self.now
-
-    @property
-    def is_open(self) -> bool:
-        """A regression with no confirmed fix, from which the curve has not drifted back either."""
-        if not self.step.slower or self.step.fixed_in:
-            return False
-        return self.step.after == latest_release(self.curve) or self.left > NOTICEABLE
+        """Its `now`, as a factor of at least 1."""
+        return max(self.step.now, 1 / self.step.now) if self.step.now else self.size
 
     @property
     def fixes(self) -> list[Step]:
@@ -66,27 +42,31 @@ def by_release(series: Series) -> dict[str, list[Change]]:
     return grouped
 
 
-def unfixed(series: Series) -> list[Change]:
-    """Ranked by how much of the step is left."""
-    still_open = [change for change in changes_of(series.curves.values()) if change.is_open]
-    return sorted(still_open, key=lambda change: -min(change.size, change.left))
+def with_status(series: Series, status: Status) -> list[Change]:
+    """Ranked by how much of the regression is left."""
+    found = [change for change in changes_of(series.curves.values()) if change.step.status == status]
+    return sorted(found, key=lambda change: -change.left)
+
+
+def creeping(series: Series) -> list[tuple[Curve, Creep]]:
+    found = [(curve, curve.creep) for curve in series.curves.values() if curve.creep]
+    return sorted(found, key=lambda pair: -abs(math.log(pair[1].ratio)))
 
 
 def unchecked_jumps(series: Series) -> int:
     """How many jumps are large enough for a sweep to check, and have had no paired comparison."""
-    return sum(
-        (before.release, after.release) not in curve.checks
-        and abs(log_ratio(before.value or 0.0, after.value or 0.0)) >= math.log(NOTICEABLE**2)
-        for curve in series.curves.values()
-        for before, after in neighbours(curve)
-    )
+    return sum(len(set(bare_jumps(curve)) - curve.checks.keys()) for curve in series.curves.values())
 
 
-def not_upheld(curve: Curve) -> dict[tuple[str, str], Result]:
-    """The paired comparisons of neighbours that made no step."""
-    steps = {(step.before, step.after) for step in curve.steps}
-    pairs = ((before.release, after.release) for before, after in neighbours(curve))
-    return {pair: curve.checks[pair] for pair in pairs if pair in curve.checks and pair not in steps}
+def without_a_step(curve: Curve, is_settled: bool) -> dict[tuple[str, str], Result]:
+    """The paired comparisons of neighbours that made no step: those with a verdict, or those with none."""
+    steps, checks = {(step.before, step.after) for step in curve.steps}, curve.checks
+    found = {pair: checks[pair] for pair in pairwise(curve.measured) if pair in checks and pair not in steps}
+    return {
+        pair: check
+        for pair, check in found.items()
+        if (check.changed or check.verdict == "same") == is_settled
+    }
 
 
 def eras(series: Series) -> dict[str, dict[str, str]]:

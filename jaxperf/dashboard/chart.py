@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from jaxperf.records.history import Curve
+from jaxperf.records.curve import Curve
 
 _MOST_TICKS = 6
 

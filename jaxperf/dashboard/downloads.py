@@ -8,7 +8,8 @@ from dataclasses import asdict
 from typing import Any
 
 from jaxperf.dashboard.addresses import benchmark_page
-from jaxperf.records.history import Curve, Series
+from jaxperf.records.curve import Curve, Step
+from jaxperf.records.history import Series
 from jaxperf.records.model import JAX_RELEASES
 
 SCHEMA = 1
@@ -22,6 +23,26 @@ def _number(value: float | None) -> float | None:
 
 def _interval(interval: tuple[float, float] | None) -> list[float | None] | None:
     return [_number(end) for end in interval] if interval else None
+
+
+def _step(step: Step) -> dict[str, Any]:
+    found = step.diagnosis
+    return {
+        "before": step.before,
+        "after": step.after,
+        "verdict": "slower" if step.slower else "faster",
+        "ratio": _number(step.ratio),
+        "interval": _interval(step.interval),
+        "fixed_in": step.fixed_in,
+        "confirmed": step.confirmed,
+        "status": step.status,
+        "now": _number(step.now),
+        "phase": found and found.phase,
+        "cause": found and found.cause,
+        "commit": found and found.commit,
+        "detail": found and found.detail,
+        "workarounds": list(map(asdict, found.workarounds)) if found else [],
+    }
 
 
 def _benchmark(curve: Curve) -> dict[str, Any]:
@@ -43,18 +64,26 @@ def _benchmark(curve: Curve) -> dict[str, Any]:
             }
             for point in curve.points.values()
         ],
-        "steps": [
+        "steps": list(map(_step, curve.steps)),
+        "checks": [
             {
-                "before": step.before,
-                "after": step.after,
-                "verdict": "slower" if step.slower else "faster",
-                "ratio": _number(step.ratio),
-                "interval": _interval(step.interval),
-                "fixed_in": step.fixed_in,
-                "confirmed": step.confirmed,
+                "before": check.before,
+                "after": check.after,
+                "verdict": check.result.verdict,
+                "ratio": _number(check.result.ratio),
+                "interval": _interval(check.result.interval),
+                "pairs": check.result.pairs,
+                "measured": check.created,
             }
-            for step in curve.steps
+            for check in curve.comparisons
         ],
+        "creep": curve.creep
+        and {
+            "before": curve.creep.before,
+            "after": curve.creep.after,
+            "ratio": _number(curve.creep.ratio),
+            "interval": _interval(curve.creep.interval),
+        },
     }
 
 
@@ -136,5 +165,20 @@ def tables(document: dict[str, Any]) -> dict[str, str]:
                 "confirmed",
             ),
             steps,
+        ),
+        "regressions.csv": _csv(
+            (
+                "benchmark",
+                "before",
+                "after",
+                "ratio",
+                "status",
+                "now",
+                "fixed_in",
+                "phase",
+                "cause",
+                "commit",
+            ),
+            [step for step in steps if step["status"]],
         ),
     }

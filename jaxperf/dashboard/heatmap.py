@@ -7,8 +7,9 @@ from itertools import groupby
 from statistics import median
 
 from jaxperf.dashboard.chart import values_of
-from jaxperf.dashboard.wording import point_words
-from jaxperf.records.history import Curve, Point, Series
+from jaxperf.dashboard.wording import doubt_words, point_words
+from jaxperf.records.curve import Curve, Point
+from jaxperf.records.history import Series
 
 # A point rests on a few processes, which can differ by 10-20%. A finer first band would paint that noise.
 BANDS = (1.2, 1.5, 2, 4)
@@ -52,10 +53,15 @@ def _row(curve: Curve, column: dict[str, int]) -> Row:
         elif name:
             paths[name] += f"M{start} 0h{width}v10h-{width}z"
         start += width
+    for index, point in enumerate(points):
+        if point and point.is_uncertain:
+            paths["uncertain"] += f"M{10 * index} 0h10v3h-10zm0 7h10v3h-10z"
     for step in curve.steps:
         base, rise = (7, -4) if step.slower else (3, 4)
         paths["mark"] += f"M{10 * column[step.after] + 5 - half:g} {base}h{2 * half}l-{half} {rise}z"
-    return Row(curve, paths, [point_words(point, curve.benchmark.unit) for point in points])
+    return Row(
+        curve, paths, [point_words(point, curve.benchmark.unit) + doubt_words(point) for point in points]
+    )
 
 
 def rows_by_area(series: Series) -> dict[str, list[Row]]:

@@ -11,8 +11,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from jaxperf.dashboard import addresses, changes, chart, downloads, heatmap, wording
+from jaxperf.dashboard.search import search_index
 from jaxperf.dashboard.standings import standings_by_study
 from jaxperf.dashboard.upgrade import upgrade_data
+from jaxperf.records.curve import JUMP
 from jaxperf.records.history import Series
 from jaxperf.units import format_value
 
@@ -33,6 +35,7 @@ def _templates() -> Environment:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.globals.update(
+        JUMP=JUMP,
         addresses=addresses,
         changes=changes,
         chart=chart,
@@ -52,7 +55,7 @@ def _page(template: str, root: str, **context: Any) -> str:
 
 
 def _series_files(
-    series: Series, history: Sequence[Series], in_front: bool, has_asv: bool
+    series: Series, history: Sequence[Series], in_front: bool, has_asv: bool, commit_url: str
 ) -> Iterator[tuple[str, str]]:
     folder = addresses.series_folder(series)
     studies = standings_by_study(series)
@@ -64,6 +67,7 @@ def _series_files(
         axis=series.axis,
         package=series.axis.package,
         product="JAX" if series.axis.package == "jax" else series.axis.package,
+        commit_link=partial(wording.commit_link, series, commit_url=commit_url),
         studies=studies,
         labels={release: wording.release_label(target) for release, target in series.releases.items()},
         x=chart.columns(series.releases),
@@ -80,13 +84,14 @@ def _series_files(
         yield f"{folder}/{name}", page(name, "../")
     for name, curve in series.curves.items():
         yield f"{folder}/{addresses.benchmark_page(name)}", page("benchmark.html", "../../", curve=curve)
+    yield f"{folder}/search-index.js", search_index(series)
     document = downloads.history_document(series)
     yield f"{folder}/history.json", json.dumps(document, allow_nan=False)
     for name, table in downloads.tables(document).items():
         yield f"{folder}/{name}", table
 
 
-def write_site(history: Sequence[Series], out: Path) -> None:
+def write_site(history: Sequence[Series], out: Path, commit_url: str = "") -> None:
     """The series with the most points is the one in front."""
     front = max(history, key=lambda series: sum(len(curve.points) for curve in series.curves.values()))
 
@@ -95,7 +100,9 @@ def write_site(history: Sequence[Series], out: Path) -> None:
         (out / name).write_bytes(content.encode(errors="replace"))
 
     for series in history:
-        for name, content in _series_files(series, history, series is front, (out / "asv.html").exists()):
+        for name, content in _series_files(
+            series, history, series is front, (out / "asv.html").exists(), commit_url
+        ):
             write(name, content)
     for path in _STATIC.iterdir():
         write(f"static/{path.name}", path.read_text("utf-8"))

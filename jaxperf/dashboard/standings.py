@@ -1,10 +1,12 @@
 """How the variants of a study stand against each other, now and over releases."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from jaxperf.dashboard.chart import Scale, log_scale, values_of
-from jaxperf.records.history import Curve, Series
+from jaxperf.records.curve import Curve
+from jaxperf.records.history import Series
 from jaxperf.records.studies import Contest, contests
 
 
@@ -25,6 +27,14 @@ class Standing:
     """The leader on that release first."""
     scale: Scale
     largest: float
+
+    @property
+    def description(self) -> str:
+        """The sentences that all its variants' descriptions share."""
+        sentences = [re.split(r"(?<=\.) ", variant.curve.benchmark.description) for variant in self.variants]
+        return " ".join(
+            sentence for sentence in sentences[0] if all(sentence in other for other in sentences)
+        )
 
 
 def _standing(contest: Contest, series: Series) -> Standing:

@@ -6,11 +6,11 @@ from typing import Any
 
 from jaxperf.dashboard import wording
 from jaxperf.dashboard.addresses import benchmark_page
-from jaxperf.dashboard.changes import NOTICEABLE
-from jaxperf.records.history import Curve, Series
+from jaxperf.records.curve import NOTICEABLE, Curve
+from jaxperf.records.history import Series
 
 
-def _benchmark(curve: Curve, column: dict[str, int]) -> dict[str, Any]:
+def _benchmark(curve: Curve, column: dict[str, int], prefix: str) -> dict[str, Any]:
     info = curve.benchmark
     points = [curve.points.get(release) for release in column]
     return {
@@ -29,16 +29,27 @@ def _benchmark(curve: Curve, column: dict[str, int]) -> dict[str, Any]:
                 "ratio": step.ratio,
                 "slower": step.slower,
                 "fixed": column.get(step.fixed_in or ""),
+                "anchor": f"step-{step.after}",
+                "cause": wording.cause_words(step.diagnosis),
+                "cures": [
+                    {
+                        "words": wording.workaround_words(way, info.unit),
+                        "command": wording.step_command(curve, step.before, step.after, prefix, way),
+                    }
+                    for way in (step.diagnosis.workarounds if step.diagnosis else ())
+                ],
             }
             for step in curve.steps
         ],
         "checks": {
             f"{column[before]},{column[after]}": {
                 "verdict": result.verdict,
-                "ratio": result.ratio if result.ratio and math.isfinite(result.ratio) else None,
+                "ratio": curve.as_ratio(size)
+                if math.isfinite(size := curve.worsening(before, after))
+                else None,
             }
             for (before, after), result in curve.checks.items()
-            if before in column and after in column
+            if before in curve.measured and after in curve.measured
         },
     }
 
@@ -51,5 +62,5 @@ def upgrade_data(series: Series) -> dict[str, Any]:
         "prefix": series.axis.prefix,
         "arguments": shlex.join(series.arguments),
         "threshold": NOTICEABLE,
-        "benchmarks": [_benchmark(curve, column) for curve in series.curves.values()],
+        "benchmarks": [_benchmark(curve, column, series.axis.prefix) for curve in series.curves.values()],
     }

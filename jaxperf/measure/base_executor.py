@@ -54,7 +54,7 @@ class Executor:
         self.machine = this_machine(options.machine)
         self.journal = Journal()
         self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
-        self._out_of_time = False
+        self._out_of_time = self._revisits = False
 
     def sides(self, specs: Sequence[Spec]) -> AbstractContextManager[Sequence[Side]]:
         """Sides that are ready to start workers. Raises BuildError for a spec that cannot be had."""
@@ -88,6 +88,7 @@ class Executor:
 
         With `revisits` its trials come back to the same sides, so it pays to keep those ready.
         """
+        self._revisits = revisits
         options = repr(replace(self.options, time_limit=None, cluster=None))
         key = digest([question, options, str(Path.cwd()), asdict(self.machine), self._inherited()])
         for remark in self.suite.remarks():
@@ -195,7 +196,7 @@ class Executor:
     def _measure(self, trial: Trial, key: str, tallies: list[Tally]) -> None:
         with ExitStack() as stack:
             sides = [side for group in trial.groups for side in stack.enter_context(self._opened(group))]
-            rounds = Rounds(sides, needs_all=trial.is_paired, attempt=trial.attempt)
+            rounds = Rounds(sides, trial.is_paired, trial.attempt, self._revisits)
             while work := [(tally.case, effort) for tally in tallies if (effort := tally.next_effort())]:
                 by_name = {tally.case.name: tally for tally in tallies}
                 number = max(len(by_name[case.name].outcomes) for case, _ in work)

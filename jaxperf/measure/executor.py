@@ -80,10 +80,10 @@ class LocalExecutor(Executor):
         }
 
     @contextmanager
-    def at_work(self, revisits: bool = False) -> Iterator[None]:
-        """For this span, its trials share their compiled programs, and with `revisits` their parents."""
+    def at_work(self) -> Iterator[None]:
+        """For this span, its trials share their compiled programs, and any parents that are worth keeping."""
         room = psutil.virtual_memory().available // _FREE_BYTES_FOR_A_PARENT
-        self._parents.kept = min(_MOST_PARENTS, room) if revisits else 0
+        self._parents.kept = min(_MOST_PARENTS, room) if self._revisits else 0
         folder = tempfile.TemporaryDirectory(prefix="jaxperf-programs-", ignore_cleanup_errors=True)
         with folder, closing(self._parents), ExitStack() as self._unannounced:
             self._programs = Path(folder.name)
@@ -94,7 +94,7 @@ class LocalExecutor(Executor):
 
     @contextmanager
     def command(self, *question: object, revisits: bool = False) -> Iterator[None]:
-        with super().command(*question), self.at_work(revisits):
+        with super().command(*question, revisits=revisits), self.at_work():
             yield
 
 

@@ -137,8 +137,14 @@ class _Sitting:
 
 
 class Rounds:
-    def __init__(self, sides: Sequence[Side], needs_all: bool, attempt: str = "") -> None:
-        """With `needs_all`, a benchmark that one side cannot run is hardly sampled on the others."""
+    def __init__(
+        self, sides: Sequence[Side], needs_all: bool, attempt: str = "", revisited: bool = False
+    ) -> None:
+        """With `needs_all`, a benchmark that one side cannot run is hardly sampled on the others.
+
+        `revisited` says that other trials will use these sides, and so could use their workers' parents.
+        """
+        self._revisited = revisited
         self._sides, self._needs_all, self._attempt = sides, needs_all, attempt
         self._steady: set[str] = set()
         self._caches: dict[str, dict[int, Reading]] = {}
@@ -187,10 +193,11 @@ class Rounds:
         groups: dict[str, list[tuple[Case, Effort]]] = {}
         for case, effort in work:
             groups.setdefault(case.group, []).append((case, effort))
+        lineage = Lineage(self._attempt, number) if self._revisited or len(groups) > 1 else None
         for group in groups.values():
             # A first call that shared a process with loaded programs would find the compiler cold.
             steady = all(case.name in self._steady for case, _ in group)
-            with Crew(self._sides, Lineage(self._attempt, number)) as crew:
+            with Crew(self._sides, lineage) as crew:
                 for case, effort in group:
                     on_start(case)
                     yield (

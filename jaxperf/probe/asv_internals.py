@@ -169,7 +169,10 @@ def discover(root: str, file: str) -> list[Row]:
         for values in itertools.product(*_parameters(benchmark)):
             shown, match = [text for text, _ in values], [key for _, key in values]
             place = {"owner": owner, "attribute": attribute, "params": match}
-            rows.append(described | {"params": shown, "match": match, "row": place})
+            description = fingerprint.for_variant(described["description"], shown)
+            rows.append(
+                described | {"params": shown, "match": match, "row": place, "description": description}
+            )
     return rows
 
 

@@ -5,15 +5,17 @@ Comments, docstrings, annotations, formatting and the Python version do not coun
 
 import ast
 import hashlib
+import re
 import sys
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
 _LIBRARY = "jaxperf.workloads"
 _PLUMBING = (f"{_LIBRARY}.workload", f"{_LIBRARY}.compat")
+_VARIANT_LINE = re.compile(r"^- (.+?): (.*)$", re.MULTILINE)
 _IGNORED_FIELDS = ("annotation", "returns", "type_comment", "type_params", "kind", "ctx")
 
 
@@ -122,6 +124,15 @@ def version_of(benchmark: type, size: str) -> str:
 
 def source_of(benchmark: type) -> str:
     return "\n\n\n".join(definition.source for definition in reachable(benchmark))
+
+
+def for_variant(description: str, values: Sequence[str]) -> str:
+    """A description may end in lines of `- value: text`. Those of these parameter values join its first line."""
+    lines = dict(_VARIANT_LINE.findall(description))
+    if not (own := [lines[name] for value in values if (name := value.strip("'")) in lines]):
+        return description
+    first, _, rest = _VARIANT_LINE.sub("", description).strip().partition("\n")
+    return "\n".join(filter(None, [" ".join([first, *own]), rest]))
 
 
 def description_of(benchmark: type) -> str:

@@ -29,10 +29,14 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+def file_name(created: str, kind: str, content_hash: str) -> str:
+    stamp = re.sub(r"\D", "", created)[:17]
+    return f"{stamp}-{kind}-{content_hash[:10]}{SUFFIX}"
+
+
 def save(record: Record, results: Path) -> Path:
     content = json.dumps(to_document(record), separators=(",", ":"), allow_nan=False).encode()
-    stamp = re.sub(r"\D", "", record.created)[:17]
-    path = results / "records" / f"{stamp}-{record.kind}-{hashlib.sha256(content).hexdigest()[:10]}{SUFFIX}"
+    path = results / "records" / file_name(record.created, record.kind, hashlib.sha256(content).hexdigest())
     write_atomically(path, gzip.compress(content, mtime=0))
     return path
 

@@ -47,7 +47,12 @@ def _phase(phase: str, program: Callable[..., Any], *inputs: Any) -> Workload:
 
 
 def deep(phase: str, layers: int) -> Workload:
-    """Tracing, lowering or compiling a long chain of small dense layers."""
+    """A long chain of small dense layers.
+
+    - trace: Only tracing is timed.
+    - lower: Only lowering is timed.
+    - compile: Only compiling is timed.
+    """
 
     def program(xp: Any, x: Any, weights: Any) -> Any:
         for _ in range(layers):
@@ -58,7 +63,12 @@ def deep(phase: str, layers: int) -> Workload:
 
 
 def wide(phase: str, leaves: int) -> Workload:
-    """Tracing, lowering or compiling a program that combines many separate arguments."""
+    """A program that combines many separate arguments.
+
+    - trace: Only tracing is timed.
+    - lower: Only lowering is timed.
+    - compile: Only compiling is timed.
+    """
 
     def program(xp: Any, arrays: Any) -> Any:
         return sum(xp.maximum(array, 0) * array for array in arrays)
@@ -67,7 +77,12 @@ def wide(phase: str, leaves: int) -> Workload:
 
 
 def high_rank(phase: str, rank: int) -> Workload:
-    """Tracing, lowering or compiling contractions into a tensor that has many axes of length two."""
+    """Contractions into a tensor that has many axes of length two.
+
+    - trace: Only tracing is timed.
+    - lower: Only lowering is timed.
+    - compile: Only compiling is timed.
+    """
 
     def program(xp: Any, state: Any, gate: Any) -> Any:
         for axes in ((1, 4), (rank - 2, 2), (3, rank - 3)):

@@ -20,7 +20,14 @@ def _increment(x: Any) -> Any:
 
 
 def repeated_call(kind: str, calls: int) -> Workload:
-    """Repeated calls of a compiled function that adds one to 16 numbers."""
+    """Repeated calls of a compiled function that adds one to 16 numbers.
+
+    - jit: It is a plain `jax.jit`.
+    - static_keyword: It takes a static keyword argument.
+    - pmap: It is a `jax.pmap` over one device.
+    - sharded: It is jitted with input and output shardings.
+    - shard_map: It is a jitted `shard_map`.
+    """
     start = normal(1, 16)
     (x,) = on_device(start)
     if kind == "jit":

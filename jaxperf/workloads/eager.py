@@ -12,7 +12,17 @@ from jaxperf.workloads.workload import Workload, close_to
 
 
 def operation(name: str, repeats: int) -> Workload:
-    """One common un-jitted operation on eight numbers, repeated."""
+    """One common un-jitted operation on eight numbers, repeated.
+
+    - add: It is `x + 1`.
+    - astype: It is `x.astype(int32)`.
+    - at_set: It is `x.at[3].set(0)`.
+    - concatenate: It is `jnp.concatenate([x, x])`.
+    - index: It is `x[3]`.
+    - sum: It is `jnp.sum(x)`.
+    - where: It is `jnp.where(x > 0, x, 0)`.
+    - zeros: It is `jnp.zeros(8)`.
+    """
     x = 10 * normal(8)
     operations: dict[str, tuple[Callable[[Any], Any], Any]] = {
         "add": (lambda x: x + 1, x + 1),

@@ -51,7 +51,12 @@ def _numpy_fit(values: Any, terms: Any, sweeps: int) -> Any:
 
 
 def updates(variant: str, observations: int, sweeps: int) -> Workload:
-    """Sweeps of `.at[].add` updates that fit a 200 x 300 x 150 tensor model under squared loss."""
+    """Sweeps of `.at[].add` updates that fit a 200 x 300 x 150 tensor model under squared loss.
+
+    - eager: Nothing is jitted.
+    - jit: A Python loop calls a jitted sweep.
+    - scan: All sweeps are one jitted `lax.scan`.
+    """
     terms = _terms(observations)
     values = 2 + normal(observations, seed=3) + normal(SHAPE[0], seed=4)[terms[0][0]]
     start = np.float32(0), [np.zeros_like(weights) for _, weights in terms], values

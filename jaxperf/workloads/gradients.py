@@ -11,7 +11,12 @@ from jaxperf.workloads.workload import Workload, close_to
 
 
 def matrix_product(variant: str, size: int) -> Workload:
-    """A square matrix product: its first call, its dispatch alone, or waited for."""
+    """A square matrix product.
+
+    - first_call: It is the first call of a new jitted function, with compilation.
+    - dispatch: Only its dispatch is timed.
+    - blocked: Its result is waited for.
+    """
     matrix = uniform(size, size)
     args = on_device(matrix)
     check = close_to(matrix @ matrix, rtol=1e-3)
@@ -37,7 +42,11 @@ def matrix_product(variant: str, size: int) -> Workload:
 
 
 def sum_of_squares(variant: str) -> Workload:
-    """The gradient of a sum of 1,000 squares."""
+    """The gradient of a sum of 1,000 squares.
+
+    - eager: It is not jitted, so each call traces.
+    - jit: It is jitted.
+    """
     x = normal(1000)
     gradient = jax.grad(lambda x: jnp.sum(x**2))
     return Workload({"eager": gradient, "jit": jax.jit(gradient)}[variant], on_device(x), close_to(2 * x))
@@ -54,7 +63,11 @@ def _squared_error(line: tuple[Any, Any], x: Any, y: Any) -> Any:
 
 
 def squared_error(variant: str) -> Workload:
-    """The gradient of a line's mean squared error on 100 points."""
+    """The gradient of a line's mean squared error on 100 points.
+
+    - eager: It is not jitted, so each call traces.
+    - jit: It is jitted.
+    """
     x, y = _noisy_line()
     gradient = jax.grad(_squared_error)
     return Workload(
@@ -65,7 +78,11 @@ def squared_error(variant: str) -> Workload:
 
 
 def fit_line(variant: str, steps: int) -> Workload:
-    """Jitted gradient steps at rate 0.1 that fit y = 3x - 1 to 100 noisy points."""
+    """Jitted gradient steps at rate 0.1 that fit y = 3x - 1 to 100 noisy points.
+
+    - numpy_inputs: Each step copies its data from NumPy.
+    - device_inputs: The data is on the device.
+    """
     x, y = _noisy_line()
 
     @jax.jit

@@ -21,7 +21,14 @@ def _stacked_rows(array: Any) -> Any:
 
 
 def iterate_rows(variant: str) -> Workload:
-    """`data[i]` for each row of a 100 x 4096 array."""
+    """`data[i]` for each row of a 100 x 4096 array.
+
+    - eager: A Python for loop indexes a JAX array.
+    - numpy: A Python for loop indexes a NumPy array.
+    - vectorised: One gather takes all the rows.
+    - jit_trace: The loop is only traced.
+    - jit_run: The loop is unrolled under jit, and already compiled.
+    """
     data = uniform(100, 4096)
     args = on_device(data)
 

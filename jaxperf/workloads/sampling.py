@@ -37,7 +37,12 @@ def _split_then_normal(key: Any, size: int) -> tuple[Any, Any]:
 
 
 def split_then_normal(variant: str, size: int, rounds: int) -> Workload:
-    """Rounds of splitting a key and drawing `size` normal numbers."""
+    """Rounds of splitting a key and drawing `size` normal numbers.
+
+    - eager: Nothing is jitted.
+    - jit: Each round is one jitted call.
+    - numpy: NumPy's generator does the same.
+    """
     draw = {
         "eager": _split_then_normal,
         # Static: a jitted function that read the size from a global would keep the first one.
@@ -62,7 +67,11 @@ def _distinct_keys(count: int) -> Any:
 
 
 def draw_per_key(variant: str, count: int) -> Workload:
-    """Eight normal numbers from each of many keys, in a Python loop or under `vmap`."""
+    """Eight normal numbers from each of many keys.
+
+    - loop: A Python loop goes through the keys.
+    - vmap: `vmap` takes all the keys at once.
+    """
 
     def draw(key: Any) -> Any:
         return jax.random.normal(key, (8,))
@@ -72,7 +81,11 @@ def draw_per_key(variant: str, count: int) -> Workload:
 
 
 def take_subkeys(variant: str, count: int) -> Workload:
-    """Splitting a key into one to keep and many to use: unpacked and restacked, or sliced."""
+    """Splitting a key into one to keep and many to use.
+
+    - restacked: The keys are unpacked, and stacked again.
+    - sliced: The keys are sliced.
+    """
 
     def restacked(key: Any) -> tuple[Any, Any]:
         key, *subkeys = jax.random.split(key, count + 1)
@@ -119,7 +132,12 @@ def _minima_at_once(grid: Any) -> Any:
 
 
 def local_minima(variant: str, side: int) -> Workload:
-    """The local minima of a random square array: element by element on JAX or NumPy, or vectorised."""
+    """The local minima of a random square array.
+
+    - jax: Python loops read a JAX array element by element.
+    - numpy: Python loops read a NumPy array element by element.
+    - vectorised: Shifted slices are compared at once.
+    """
     grid = uniform(side, side)
     crosses = np.lib.stride_tricks.sliding_window_view(grid, (3, 3))[..., [1, 0, 2, 1, 1], [1, 1, 1, 0, 2]]
     expected = crosses.argmin(axis=-1) == 0

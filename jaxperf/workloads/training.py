@@ -19,7 +19,17 @@ Layers = list[tuple[Any, Any]]
 
 
 def convert_lists(variant: str, samples: int) -> Workload:
-    """Nested Python lists of 784 floats a sample, and their labels, converted to arrays."""
+    """Nested Python lists of 784 floats a sample, and their labels, converted to arrays.
+
+    - np.array: By `np.array`.
+    - np.asarray: By `np.asarray`.
+    - jnp.array: By `jnp.array`.
+    - jnp.asarray: By `jnp.asarray`.
+    - jnp.array of np.array: By `jnp.array(np.array(...))`.
+    - jnp.array of np.asarray: By `jnp.array(np.asarray(...))`.
+    - jnp.asarray of np.array: By `jnp.asarray(np.array(...))`.
+    - jnp.asarray of np.asarray: By `jnp.asarray(np.asarray(...))`.
+    """
     converters = {
         "np.array": np.array,
         "np.asarray": np.asarray,
@@ -95,7 +105,13 @@ def _trained_like_numpy(layers: Layers, images: Any, targets: Any) -> Callable[[
 
 
 def epoch(variant: str, samples: int) -> Workload:
-    """An epoch of SGD on a 784-128-64-10 ReLU network, in batches of 64 from NumPy or device arrays."""
+    """An epoch of SGD on a 784-128-64-10 ReLU network, in batches of 64.
+
+    - jit_numpy: The step is jitted, and the data is in NumPy.
+    - jit_device: The step is jitted, and the data is on the device.
+    - eager_numpy: Nothing is jitted, and the data is in NumPy.
+    - eager_device: Nothing is jitted, and the data is on the device.
+    """
     mode, source = variant.split("_")
     layers, images, targets = _problem(samples)
     step = {"eager": _step, "jit": jax.jit(_step)}[mode]

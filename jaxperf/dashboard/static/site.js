@@ -20,17 +20,38 @@ function forwardToAsv() {
   }
 }
 
+function showResults(entries, near) {
+  const section = document.getElementById("results");
+  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  section.hidden = entries.length === 0;
+  section.querySelector("h2").textContent = near ? "Nothing matches exactly. Near matches" : "Best matches";
+  section.querySelector("ol").replaceChildren(
+    ...entries.slice(0, 8).map(({ label, page, description }) => {
+      const item = make("li", { className: "what" });
+      item.append(make("a", { textContent: label, href: section.dataset.home + page }));
+      item.append(make("small", { textContent: description }));
+      return item;
+    }),
+  );
+}
+
 function applySearch() {
-  const words = searchBox.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const searching = words.length > 0;
+  const searching = searchBox.value.trim() !== "";
+  const { entries, near } = searching ? rank(searchBox.value) : { entries: [] };
+  const found = new Set(entries.map((entry) => entry.name));
   document.body.classList.toggle("searching", searching);
+  showResults(entries, near);
   for (const item of all("[data-search]")) {
-    const text = item.dataset.search.toLowerCase();
-    item.hidden = !words.every((word) => text.includes(word));
+    item.hidden = searching && !JSON.parse(item.dataset.search).some((name) => found.has(name));
   }
   const unmatched = (within) => searching && !within.querySelector("[data-search]:not([hidden])");
   for (const group of all("[data-group]")) group.classList.toggle("unmatched", unmatched(group));
-  document.getElementById("no-match").hidden = !unmatched(document);
+  document.getElementById("no-match").hidden = !searching || found.size > 0;
+}
+
+function expand(section) {
+  section.classList.add("expanded");
+  remember("all", all("section.expanded").map(({ id }) => id).join(","));
 }
 
 function showScale(name) {
@@ -51,39 +72,15 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-function tipAt({ target, clientX }) {
-  const strip = target.closest("[data-readings]");
-  if (!strip) return target.dataset.tip;
-  const map = strip.closest("[data-labels]").dataset;
-  const labels = JSON.parse(map.labels);
-  const { left, width } = strip.getBoundingClientRect();
-  const column = Math.max(0, Math.min(labels.length - 1, Math.floor(((clientX - left) / width) * labels.length)));
-  const reading = JSON.parse(strip.dataset.readings)[column];
-  return `${strip.previousElementSibling.textContent}\n${map.package} ${labels[column]}: ${reading}`;
-}
-
-function showTip(event) {
-  const tip = document.getElementById("tip");
-  const text = tipAt(event);
-  tip.hidden = !text;
-  if (!text) return;
-  tip.textContent = text;
-  const room = document.documentElement.clientWidth - tip.offsetWidth - 8;
-  tip.style.left = `${Math.max(8, Math.min(event.clientX + 14, room))}px`;
-  tip.style.top = `${Math.max(8, event.clientY - tip.offsetHeight - 12)}px`;
-}
-
 forwardToAsv();
 addEventListener("hashchange", forwardToAsv);
-document.body.addEventListener("pointermove", showTip);
-document.body.addEventListener("pointerdown", showTip);
-addEventListener("scroll", () => (document.getElementById("tip").hidden = true));
+for (const id of chosen("all")?.split(",") ?? []) document.getElementById(id)?.classList.add("expanded");
 showScale(chosen("scale"));
 
 document.body.addEventListener("click", ({ target }) => {
   if (target.matches("[data-copy]")) copy(target);
   if (target.matches("[data-more]")) {
-    target.closest("section").classList.add("expanded");
+    expand(target.closest("section"));
     target.closest("section").querySelector(".more a").focus();
   }
   if (target.matches("[data-scale]")) {

@@ -51,12 +51,25 @@ function sizeWords(benchmark, { group, change, paired }) {
 function row(benchmark, verdict, from, to) {
   const item = document.getElementById("row").content.firstElementChild.cloneNode(true);
   const fill = (selector, text) => Object.assign(item.querySelector(selector), { textContent: text });
-  item.dataset.search = `${benchmark.name} ${benchmark.description}`;
+  item.dataset.search = JSON.stringify([benchmark.name]);
   fill(".what a", benchmark.label).href = benchmark.page;
   fill(".what small", benchmark.description.split("\n")[0].replaceAll("`", ""));
   fill(".values", `${benchmark.readings[from]} → ${benchmark.readings[to]}`);
   fill(".badge", sizeWords(benchmark, verdict)).classList.add(verdict.group);
   fill(".when small", verdict.basis);
+  const lasting = (step) => step.before >= from && step.after <= to && (step.fixed === null || step.fixed > to);
+  for (const step of verdict.group === "slower" ? benchmark.steps.filter(lasting) : []) {
+    if (step.cause) {
+      const [textContent, href] = [`${data.labels[step.after]}: ${step.cause}`, `${benchmark.page}#${step.anchor}`];
+      item.append(Object.assign(document.createElement("a"), { className: "cause", textContent, href }));
+    }
+    for (const cure of step.cures) {
+      const way = document.getElementById("cure").content.cloneNode(true);
+      way.querySelector("p").textContent = `Way round in ${data.labels[step.after]}: ${cure.words}`;
+      way.querySelector("code").textContent = cure.command;
+      item.append(way);
+    }
+  }
   return item;
 }
 

@@ -1,0 +1,72 @@
+"""What `run --explain` found out about a regression. Each is a file of its own beside the records."""
+
+import gzip
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from jaxperf.files import digest, write_atomically
+from jaxperf.progress import log
+from jaxperf.records import store
+from jaxperf.records.model import Machine
+from jaxperf.records.series import SeriesKey
+
+_KIND = "diagnosis"
+
+
+@dataclass(frozen=True)
+class Workaround:
+    setting: str
+    """As the user would write it."""
+    variable: str
+    change: str
+    ratio: float | None
+    """Head with the setting, over base."""
+    gain: float | None
+    """Head with the setting, over head without it."""
+    value: str = ""
+    """What `--env` must give the variable."""
+
+    @property
+    def line(self) -> str:
+        return f"XLA_FLAGS={self.setting}" if self.variable == "XLA_FLAGS" else self.setting
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    series: SeriesKey
+    benchmark: str
+    version: str
+    before: str
+    after: str
+    created: str
+    machine: Machine
+    phase: str | None = None
+    cause: str | None = None
+    commit: str | None = None
+    detail: str = ""
+    """More on the cause, and why there is no phase where there is none."""
+    workarounds: tuple[Workaround, ...] = ()
+
+
+_FILE = TypeAdapter(Diagnosis)
+
+
+def save(diagnosis: Diagnosis, results: Path) -> None:
+    content = _FILE.dump_json(diagnosis)
+    name = store.file_name(diagnosis.created, _KIND, digest(content.decode()))
+    write_atomically(results / "records" / name, gzip.compress(content, mtime=0))
+
+
+def load_all(results: Path) -> list[Diagnosis]:
+    """Oldest first."""
+    found = []
+    for path in store.paths(results, _KIND):
+        try:
+            with gzip.open(path) as stream:
+                found.append(_FILE.validate_json(stream.read(store.MAX_RECORD_BYTES)))
+        except (OSError, EOFError, zlib.error, ValidationError):
+            log.warning(f"{path} is not a readable diagnosis. Delete it, and `run --explain` makes it again.")
+    return found

@@ -1,0 +1,82 @@
+"""One fit for a curve: the log level of every point, from all the rounds in which any two were measured together.
+
+A round has an offset of its own, which takes up the machine's speed at the time. So only differences count.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from jaxperf.stats.intervals import PRIOR_PAIRS, PRIOR_SPREAD
+
+_HUBER = 1.345
+_REFITS = 8
+_Z_90 = 1.645
+
+
+@dataclass(frozen=True)
+class Round:
+    logs: Mapping[str, float]
+    """The log of each point's value, from one process each."""
+    kind: str = ""
+    """Rounds of one kind are equally noisy."""
+
+
+@dataclass(frozen=True)
+class Levels:
+    place: Mapping[str, int]
+    logs: Any
+    covariance: Any
+    component: Any
+
+    def are_joined(self, first: str, second: str) -> bool:
+        """Whether a chain of rounds leads from one to the other."""
+        known = first in self.place and second in self.place
+        return known and bool(self.component[self.place[first]] == self.component[self.place[second]])
+
+    def difference(self, first: str, second: str) -> float:
+        return float(self.logs[self.place[second]] - self.logs[self.place[first]])
+
+    def reach(self, first: Sequence[str], second: Sequence[str]) -> float:
+        """Half the width of the 90% interval for the difference between the means of two sets of points."""
+        contrast = np.zeros(len(self.place))
+        for sign, names in ((-1, first), (1, second)):
+            contrast[[self.place[name] for name in names]] += sign / len(names)
+        return _Z_90 * math.sqrt(max(0.0, contrast @ self.covariance @ contrast))
+
+
+def fit_levels(rounds: Sequence[Round]) -> Levels:
+    """Weighted least squares, refitted with Huber's weights so that one odd process cannot pull a point far."""
+    place = {name: index for index, name in enumerate(dict.fromkeys(n for r in rounds for n in r.logs))}
+    values = np.zeros((len(rounds), len(place)))
+    present = np.zeros(values.shape, bool)
+    for row, one in enumerate(rounds):
+        columns = [place[name] for name in one.logs]
+        values[row, columns], present[row, columns] = list(one.logs.values()), True
+    _, component = connected_components(present.T @ present, directed=False)
+    # The levels of a component are known only up to a constant, which this term settles.
+    gauge = component[:, None] == component
+    kinds = np.array([one.kind for one in rounds])
+    prior = PRIOR_SPREAD / math.sqrt(2)
+    weights = present / prior**2
+    for _ in range(_REFITS):
+        shares = weights / weights.sum(1, keepdims=True)
+        covariance = np.linalg.inv(np.diag(weights.sum(0)) - weights.T @ shares + gauge / prior**2)
+        logs = covariance @ (weights * (values - (shares * values).sum(1, keepdims=True))).sum(0)
+        residuals = (values - logs - (shares * (values - logs)).sum(1, keepdims=True)) * present
+        if np.abs(residuals).max() < 1e-9:
+            break
+        projected = shares @ covariance
+        own = np.diag(covariance) - 2 * projected + (projected * shares).sum(1, keepdims=True)
+        freedom = np.clip(1 - shares - weights * own, 0, 1) * present
+        standardised = np.abs(residuals) / np.sqrt(np.maximum(freedom, 0.05))
+        for kind in set(kinds):
+            rows = kinds == kind
+            squares = (residuals[rows] ** 2).sum() + PRIOR_PAIRS * prior**2
+            spread = math.sqrt(squares / (freedom[rows].sum() + PRIOR_PAIRS))
+            weights[rows] = present[rows] / spread**2 / np.maximum(1, standardised[rows] / (_HUBER * spread))
+    return Levels(place, logs, covariance, component)

@@ -1,0 +1,108 @@
+"""One fit for a curve, what became of a regression, and where further pairs go. All on invented numbers."""
+
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from synthetic_history import Invented, benchmark, write_history
+
+from jaxperf.commands.confirm import shifts
+from jaxperf.commands.run import run
+from jaxperf.commands.sweep import Plan
+from jaxperf.options import Options
+from jaxperf.records import diagnoses
+from jaxperf.records.curve import bare_jumps
+from jaxperf.records.history import load_history
+from jaxperf.stats.levels import Round, fit_levels
+from jaxperf.versions.catalogue import catalogue
+from scripts.simulation import Machine, SimulatedExecutor
+
+VERSIONS = [release.version for release in catalogue().releases]
+
+
+def curve_of(folder, values, **options):
+    write_history(folder, [Invented(benchmark("b"), values, **options)], VERSIONS[: len(values)])
+    return load_history(folder)[0].curves["b"]
+
+
+@given(st.lists(st.floats(-20, 20), min_size=2, max_size=8), st.randoms())
+def test_exact_rounds_give_exact_levels_whatever_the_machines_drift(truth, chance):
+    drifts = [chance.uniform(-3, 3) for _ in truth]
+    pairs = [(index, chance.randrange(index)) for index in range(1, len(truth))]
+    levels = fit_levels([Round({str(i): truth[i] + drifts[pair[0]] for i in pair}) for pair in pairs])
+    assert [levels.difference("0", str(i)) for i in range(len(truth))] == pytest.approx(
+        [level - truth[0] for level in truth], abs=1e-6
+    )
+
+
+def test_intervals_cover_the_truth_about_nine_times_in_ten_though_some_processes_are_odd():
+    chance, covered = random.Random(0), 0
+    for _ in range(200):
+        rounds = [
+            Round({name: chance.gauss(0, 0.3 if chance.random() < 0.05 else 0.08) for name in names})
+            for names in ("rabcd", "refgh", "de")
+            for _ in range(4)
+        ]
+        levels = fit_levels(rounds)
+        covered += abs(levels.difference("a", "h")) <= levels.reach(["a"], ["h"])
+    assert 168 <= covered <= 194
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1, 4, 4, 1, 1], [("fixed", 3, 1)]),
+        ([1, 8, 8, 2, 2], [("unfixed", None, 2)]),
+        ([1, 2, 2, 6, 6], [("unfixed", None, 2), ("unfixed", None, 3)]),
+        ([1, 2, 1, 1, 3], [("fixed", 2, 1), ("unfixed", None, 3)]),
+        ([1, 1.5, 1.35, 1.2, 1.05, 1, 1], [("fixed", 4, 1)]),
+        ([1, 1.5, 1.35, 1.2, 1.13], [("unsettled", None, 1.13)]),
+    ],
+)
+def test_what_became_of_each_regression(tmp_path, values, expected):
+    found = [(s.status, s.fixed_in, s.now) for s in curve_of(tmp_path, values).steps if s.slower]
+    assert found == [(status, fix and VERSIONS[fix], pytest.approx(now)) for status, fix, now in expected]
+
+
+@pytest.mark.parametrize(
+    ("values", "creeps"), [([1.04**i for i in range(25)], True), ([1] * 12 + [3] * 13, False)]
+)
+def test_small_steps_that_add_up_are_creep_and_a_confirmed_step_is_not(tmp_path, values, creeps):
+    assert bool(curve_of(tmp_path, values).creep) == creeps
+
+
+def test_the_whole_curve_shows_a_step_that_its_neighbours_hide(tmp_path):
+    curve = curve_of(tmp_path, [1, 1.01, 0.99, 1, 1.01, 1.04, 1.15, 1.2, 1.19, 1.21, 1.2], confirmed=False)
+    assert not bare_jumps(curve)
+    assert [ends for ends, size in shifts(curve) if size > math.log(1.1)] == [tuple(VERSIONS[5:7])]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_run_ends_with_the_true_steps_and_compares_with_the_release_before(tmp_path, seed):
+    truth = dict(zip(VERSIONS, [1, 1, 1, 3, 3, 3, 1, 1, 1.3, 1.3, 1.3, 1.3], strict=False))
+    machine = Machine(seed, process_spread=0.08)
+    executor = SimulatedExecutor(
+        machine, lambda spec, row: truth[spec.label] / 100, Options(results=tmp_path)
+    )
+    (curve,) = run(executor, f"{VERSIONS[0]}..{VERSIONS[11]}", Plan(rounds=2)).series().curves.values()
+    found = [(VERSIONS.index(step.after), step.status) for step in curve.steps]
+    assert found == [(3, "fixed"), (6, None), (8, "unfixed")]
+    assert {(VERSIONS[2], VERSIONS[6]), (VERSIONS[7], VERSIONS[11])} <= curve.checks.keys()
+    assert not bare_jumps(curve)
+
+
+def test_run_explains_each_regression_once(tmp_path):
+    def truth(spec, row):
+        return 0.1 if spec.label == "0.4.33" and "thunk" not in spec.variables.get("XLA_FLAGS", "") else 0.01
+
+    for _ in range(2):
+        executor = SimulatedExecutor(Machine(0), truth, Options(results=tmp_path))
+        (curve,) = run(executor, "0.4.30..0.4.33", Plan(explain=1)).series().curves.values()
+    (found,) = diagnoses.load_all(tmp_path)
+    assert curve.steps[0].diagnosis == found
+    assert (found.phase, [way.value for way in found.workarounds]) == (
+        "execute",
+        ["--xla_cpu_use_thunk_runtime=false"],
+    )
