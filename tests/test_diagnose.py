@@ -9,7 +9,7 @@ import pytest
 from conftest import PATCH
 
 from jaxperf.diagnose import compiled_code
-from jaxperf.diagnose.flipped_defaults import flips_between
+from jaxperf.diagnose.settings import flips_between
 from jaxperf.environments.build import site_packages
 
 BY_PATCH = PATCH + "def track_cost():\n    return {costs}[PATCH]"

@@ -7,7 +7,8 @@ from jaxperf.records.curve import Point, Step
 from jaxperf.records.model import BenchmarkInfo, Machine, Result, TargetInfo
 
 if TYPE_CHECKING:
-    from jaxperf.commands import bisect, compare, explain
+    from jaxperf.commands import bisect, compare, examine, explain, reduce
+    from jaxperf.diagnose.lines import Lines
 
 Document = dict[str, Any]
 
@@ -76,6 +77,36 @@ def bisection(found: "bisect.Bisection") -> Document:
     }
 
 
+def _lines(lines: "Lines") -> Document:
+    return {
+        "lines": [_keys(line, "file line source base head share") for line in lines.found],
+        "lines_note": lines.how,
+    }
+
+
+def examination(found: "examine.Examination") -> Document:
+    return {
+        **_keys(found, "name seconds phase under_jit open"),
+        "target": target(found.target),
+        "phases": [{"name": phase.name, "unit": phase.unit, "value": phase.head} for phase in found.phases],
+        **_lines(found.lines),
+        "recompilations": [
+            _keys(one, "file line source function each_call trigger") for one in found.recompilations
+        ],
+    }
+
+
+def reduction(found: "reduce.Reduction") -> Document:
+    return {
+        **_keys(found, "name phase operations notes open"),
+        "base": target(found.base),
+        "head": target(found.head),
+        "original": result(found.original),
+        "file": found.file and str(found.file),
+        "result": found.result and result(found.result),
+    }
+
+
 def explanation(found: "explain.Explanation") -> Document:
     functions = [_keys(growth, "function calls seconds") for growth in found.evidence.functions]
     return {
@@ -84,6 +115,7 @@ def explanation(found: "explain.Explanation") -> Document:
         "head": target(found.head),
         "machine": machine(found.machine),
         "result": result(found.result),
+        **_lines(found.lines),
         **{name: list(map(result, getattr(found, name))) for name in ("results", "phases", "under_jit")},
         "evidence": _keys(found.evidence, "python_calls counts changed_lines files problems")
         | {"functions": functions},

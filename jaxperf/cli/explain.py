@@ -3,20 +3,22 @@
 import argparse
 from pathlib import Path
 
-from jaxperf.cli import arguments, documents
+from jaxperf.cli import arguments, documents, examination_report, wording
 from jaxperf.cli.console import answer_console
-from jaxperf.cli.explain_report import markdown_report, print_report
+from jaxperf.cli.explain_report import markdown_report, print_report, print_sections
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import say
+from jaxperf.commands.examine import examine
 from jaxperf.commands.explain import explain
 from jaxperf.files import write_atomically
+from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.executor import executor_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("base", help=arguments.TARGET_HELP)
-    parser.add_argument("head", help="the same; ratios are head over base")
+    parser.add_argument("head", nargs="?", help="the same; leave it out to ask where one target's time goes")
     arguments.add_measuring(parser)
     parser.add_argument(
         "--out",
@@ -29,10 +31,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_nightlies(parser)
 
 
+def _examine(args: argparse.Namespace, executor: Executor) -> int:
+    found, console = examine(executor, args.base), answer_console(stderr=args.json == "-")
+    say(console, wording.target_line(found.target))
+    say(console, f"\n{found.name}: {examination_report.headline(found)}", "bold")
+    print_sections(console, examination_report.sections(found))
+    write_json(args.json, **documents.examination(found))
+    return 0
+
+
 def run(args: argparse.Namespace) -> int:
     executor = executor_for(arguments.options_from(args))
     if args.list:
-        return list_rows(args, executor, lambda reader: reader.specs(args.base, args.head))
+        return list_rows(args, executor, lambda reader: reader.specs(*filter(None, (args.base, args.head))))
+    if not args.head:
+        return _examine(args, executor)
     found = explain(executor, args.base, args.head, out=args.out)
     write_atomically(args.out / "report.md", markdown_report(found))
     console = answer_console(stderr=args.json == "-")

@@ -1,6 +1,6 @@
 """An explanation as a list of sections, which the terminal and Markdown each render."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -8,6 +8,7 @@ from rich.console import Console
 from jaxperf.cli import markdown, terminal, wording
 from jaxperf.commands.explain import Explanation
 from jaxperf.diagnose.compiled_code import STAGES
+from jaxperf.diagnose.lines import Lines
 from jaxperf.records.model import Result
 from jaxperf.units import format_ratio, format_value
 
@@ -35,6 +36,23 @@ def headline(found: Explanation) -> str:
         f"the phase that moved most is {found.phase}" if found.phase else "no single phase accounts for it"
     )
     return f"{format_ratio(result.ratio)}, {result.verdict}; {phase}"
+
+
+def lines_section(lines: Lines) -> Section:
+    rows = [
+        [
+            f"{line.share:.0%}",
+            " -> ".join(
+                format_value(value, "seconds") for value in (line.base, line.head) if value is not None
+            ),
+            f"{line.file}:{line.line}  {line.source}",
+        ]
+        for line in lines.found[:10]
+    ]
+    table = [["share", "time", "line"], *rows] if rows else []
+    return (
+        Section("Your lines", [lines.how], table=table) if rows else Section("Your lines", quoted=[lines.how])
+    )
 
 
 def _jit_section(found: Explanation) -> Section:
@@ -100,6 +118,8 @@ def sections(found: Explanation) -> Iterator[Section]:
             "its first timed call. The other rows are for each later call."
         )
         yield Section("Phases", [legend], results=found.phases)
+    if found.lines.how:
+        yield lines_section(found.lines)
     if found.under_jit:
         yield _jit_section(found)
     if found.evidence.functions and (found.phase in _PYTHON_PHASES or not found.evidence.counts):
@@ -125,7 +145,11 @@ def sections(found: Explanation) -> Iterator[Section]:
 def print_report(console: Console, found: Explanation) -> None:
     terminal.print_header(console, found.base, found.head)
     terminal.say(console, f"{found.name}: {headline(found)}", "bold")
-    for section in sections(found):
+    print_sections(console, sections(found))
+
+
+def print_sections(console: Console, listed: Iterable[Section]) -> None:
+    for section in listed:
         terminal.say(console, f"\n{section.title}", "bold")
         for line in (*section.sentences, *section.quoted):
             terminal.say(console, line)

@@ -15,6 +15,8 @@ COMMANDS = {
     "compare": "is it really slower? Compare two releases, or other targets",
     "bisect": "since which release, which package, which commit?",
     "explain": "why is it slower, and what brings the speed back?",
+    "reduce": "write a short program in plain JAX that shows the same slowdown",
+    "tune": "which release, flags and options are fastest for my program?",
     "run": "measure releases or commits into a history",
     "publish": "write the history as a static site",
     "preview": "serve that site on this machine",

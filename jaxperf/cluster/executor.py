@@ -25,6 +25,7 @@ from jaxperf.progress import log, status
 from jaxperf.records.model import TargetInfo
 from jaxperf.specs.spec import Spec
 from jaxperf.suites.case import Case
+from jaxperf.suites.suite import Suite
 
 
 def _question(trial: Trial, case: Case) -> str:
@@ -47,6 +48,9 @@ class ClusterExecutor(Executor):
                 yield
         finally:
             self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def use(self, suite: Suite) -> None:
+        self.suite, self._parcel = suite, Parcel.of(suite)
 
     @property
     def width(self) -> int:
@@ -102,13 +106,17 @@ class ClusterExecutor(Executor):
         return found
 
     def inspect(
-        self, specs: Sequence[Spec], case: Case, address: Address, requests: Sequence[Request]
-    ) -> list[Reply]:
-        answers = self._call(specs, partial(jobs.inspect, specs, case, address, requests))
-        for request, (_, trace) in zip(requests, answers, strict=True):
-            if trace:
-                write_atomically(Path(request["trace_file"]), trace)
-        return [reply for reply, _ in answers]
+        self,
+        specs: Sequence[Spec],
+        case: Case,
+        address: Address,
+        turns: Sequence[Sequence[Request]],
+        pair: int = 0,
+    ) -> list[list[Reply]]:
+        replies, traces = self._call(specs, partial(jobs.inspect, specs, case, address, turns, pair))
+        for path, trace in traces.items():
+            write_atomically(Path(path), trace)
+        return list(replies)
 
     def _send(self, trial: Trial, cases: Sequence[Case], parts: int, tallies: Sequence[Tally] = ()) -> None:
         known = {tally.case.key: tally.outcomes for tally in tallies}

@@ -110,15 +110,20 @@ def perform(job: Job, seconds: float) -> Done:
 
 
 def inspect(
-    specs: Sequence[Spec], case: Case, address: Address, requests: Sequence[Request], executor: LocalExecutor
-) -> list[tuple[Reply, bytes | None]]:
-    """Each reply, with the trace that was written for it."""
+    specs: Sequence[Spec],
+    case: Case,
+    address: Address,
+    turns: Sequence[Sequence[Request]],
+    pair: int,
+    executor: LocalExecutor,
+) -> tuple[list[list[Reply]], dict[str, bytes]]:
+    """The replies, and each trace by the path that was asked for."""
     with tempfile.TemporaryDirectory() as folder:
-        traces = [Path(folder, f"{index}.json.gz") for index in range(len(requests))]
-        here: list[Request] = [
-            {**r, "trace_file": str(path)} for r, path in zip(requests, traces, strict=True)
-        ]
-        replies = executor.inspect(specs, case, address, here)
-        return [
-            (r, path.read_bytes() if path.exists() else None) for r, path in zip(replies, traces, strict=True)
-        ]
+        wanted = {request["trace_file"] for turn in turns for request in turn if "trace_file" in request}
+        traces = {name: Path(folder, Path(name).name) for name in wanted}
+
+        def moved(request: Request) -> Request:
+            return {**request, "trace_file": str(traces[request["trace_file"]])} if wanted else request
+
+        replies = executor.inspect(specs, case, address, [list(map(moved, turn)) for turn in turns], pair)
+        return replies, {name: path.read_bytes() for name, path in traces.items() if path.exists()}

@@ -14,9 +14,10 @@ from jaxperf.diagnose import phases
 from jaxperf.diagnose.culprit import Culprit
 from jaxperf.diagnose.dependencies import DependencyCheck, check_dependencies
 from jaxperf.diagnose.evidence import Evidence, collect
-from jaxperf.diagnose.flipped_defaults import flips_between
 from jaxperf.diagnose.inquiry import Inquiry
+from jaxperf.diagnose.lines import Lines, find_lines
 from jaxperf.diagnose.search import Finding
+from jaxperf.diagnose.settings import flips_between
 from jaxperf.environments.variables import merged
 from jaxperf.errors import JaxperfError
 from jaxperf.measure.base_executor import Executor
@@ -28,9 +29,9 @@ from jaxperf.records.model import Machine, Result, TargetInfo
 from jaxperf.redact import public
 from jaxperf.specs.reader import SpecReader
 from jaxperf.specs.spec import Spec
-from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE, Rule
+from jaxperf.stats.verdicts import Rule
+from jaxperf.suites.case import Case
 
-_PAIRS_FOR_A_CLOSER_LOOK = 16
 _PAIRS_TO_SCREEN = 2
 _PAIRS_FOR_A_RATIO = 4
 
@@ -48,6 +49,7 @@ class Explanation:
     phase: str | None = None
     phases: Sequence[Result] = ()
     under_jit: Sequence[Result] = ()
+    lines: Lines = field(default_factory=Lines)
     evidence: Evidence = field(default_factory=Evidence)
     dependencies: DependencyCheck | None = None
     workarounds: list[Workaround] = field(default_factory=list)
@@ -77,6 +79,18 @@ def _until_the_largest_is_known(executor: Executor, trial: Trial, stop: UntilVer
     return executor.run(trial) if may_be_overtaken and not report.unfinished else report
 
 
+def largest_change(executor: Executor, specs: tuple[Spec, Spec]) -> tuple[Report, Result, Case]:
+    """The verdicts on the chosen benchmarks, and the one that changed most."""
+    listing, stop = executor.survey(specs).listing, UntilVerdict.of(executor.options)
+    report = _until_the_largest_is_known(executor, Trial(specs, tuple(listing.cases), stop), stop)
+    if report.unfinished and not report.record.rounds:
+        raise OutOfTime
+    results = (*report.record.results, *listing.failures())
+    change = _most_changed(results)
+    case = next(case for case in report.cases if case.name == change.name)
+    return replace(report, record=replace(report.record, results=results)), change, case
+
+
 @dataclass
 class _Explainer:
     """Each public method fills in one part of the explanation."""
@@ -88,28 +102,13 @@ class _Explainer:
     out: Path | None
     """For the report's files. Without it, what only a report would show is left out."""
 
-    def _split(self, names: Sequence[str], pairs: int) -> list[Result]:
-        cases = phases.phase_cases(self.inquiry.case, self.found.result, names)
-        report = self.inquiry.executor.run(
-            Trial(self.specs, cases, replace(self.inquiry.stop, max_pairs=pairs, watch=0))
-        )
-        if report.unfinished:
-            raise OutOfTime
-        # The last note of an unsure row says how to settle it, which a minor phase does not need.
-        return [replace(r, notes=r.notes[:-1]) if r.verdict == "unsure" else r for r in report.record.results]
-
     def split_into_phases(self) -> None:
         found, case = self.found, self.inquiry.case
         log.info(f"Splitting {case.name} into phases")
-        # Only the phase that moved needs a verdict, and the minor ones would use up every pair.
-        split = self._split(phases.PHASES, PAIRS_FOR_CHANGE)
-        if not phases.moved_most(case, found.result, split):
-            pairs = self.inquiry.stop.max_pairs or _PAIRS_FOR_A_CLOSER_LOOK
-            closer = self._split(phases.candidates(case, found.result), pairs)
-            split = list({result.name: result for result in (*split, *closer)}.values())
+        split = phases.split(self.inquiry, self.specs, found.result, phases.PHASES)
         found.phase, found.phases = phases.moved_most(case, found.result, split), phases.worth_showing(split)
         if found.phase == "dispatch" and self.out:
-            found.under_jit = self._split(phases.UNDER_JIT, PAIRS_FOR_CHANGE)
+            found.under_jit = phases.measured(self.inquiry, self.specs, found.result, phases.UNDER_JIT)
 
     def read_evidence(self) -> None:
         if not self.out:
@@ -118,6 +117,13 @@ class _Explainer:
         self.found.evidence = collect(
             self.inquiry.executor, self.specs, self.inquiry.case, first_call, self.out
         )
+
+    def find_lines(self) -> None:
+        found, case = self.found, self.inquiry.case
+        if self.out and found.result.unit == "seconds" and found.phase != "import":
+            change = (found.result.head or 0) - (found.result.base or 0)
+            first_call = phases.is_first_call(case, found.result)
+            found.lines = find_lines(self.inquiry.executor, self.specs, case, found.phase, change, first_call)
 
     def check_dependencies(self) -> None:
         log.info("Checking the dependencies")
@@ -163,6 +169,7 @@ class _Explainer:
         elif found.result.changed:
             for part, fill in (
                 ("the phases", self.split_into_phases),
+                ("your lines", self.find_lines),
                 ("the profiles and the compiled code", self.read_evidence),
                 ("the dependencies", self.check_dependencies),
                 ("the settings that may help", self.try_flipped_defaults),
@@ -180,26 +187,18 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
         reader, stop = SpecReader(executor.options), UntilVerdict.of(executor.options)
         old, new = reader.specs(base, head)
         out.mkdir(parents=True, exist_ok=True)
-        survey = executor.survey((old, new))
-        report = _until_the_largest_is_known(
-            executor, Trial((old, new), tuple(survey.listing.cases), stop), stop
-        )
-        results = [*report.record.results, *survey.listing.failures()]
-        if report.unfinished and not report.record.rounds:
-            raise OutOfTime
-        change = _most_changed(results)
-        case = next(case for case in report.cases if case.name == change.name)
+        report, change, case = largest_change(executor, (old, new))
         command = shlex.join(
             ["jaxperf", "compare", public(base), public(head), "-b", case.name, *reader.arguments()]
         )
         found = Explanation(
             case.name,
-            survey.targets[0],
-            survey.targets[1],
+            report.record.targets[0],
+            report.record.targets[1],
             report.record.machine,
             command,
             change,
-            worst_first(results),
+            worst_first(report.record.results),
         )
         found.open += [f"the verdict on {name}" for name in report.unfinished]
         _Explainer(found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out).fill_in()

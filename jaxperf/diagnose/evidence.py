@@ -99,9 +99,9 @@ def collect(executor: Executor, specs: Sequence[Spec], case: Case, first_call: b
         {"do": "inspect", "cold": first_call, "trace_file": str(path)} for path in traces
     ]
     _add_profiles(
-        evidence, executor.inspect(specs, case, {**case.address, "purpose": "profile"}, requests), traces
+        evidence, executor.inspect(specs, case, {**case.address, "purpose": "profile"}, [requests])[0], traces
     )
     _add_compiled(
-        evidence, executor.inspect(specs, case, {**case.address, "purpose": "compiled"}, requests), out
+        evidence, executor.inspect(specs, case, {**case.address, "purpose": "compiled"}, [requests])[0], out
     )
     return evidence

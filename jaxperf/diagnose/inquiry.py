@@ -53,8 +53,8 @@ class Inquiry:
         last = report.record.rounds[self.case.name][-1]
         return Answer(result, frozenset(side for side in (0, 1) if last[side].reason and not result.changed))
 
-    def compare(self, base: Spec, head: Spec) -> Result:
-        return self._ask(base, head, Attempt.FIRST).result
+    def compare(self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST) -> Result:
+        return self._ask(base, head, attempt).result
 
     def glimpse(self, base: Spec, head: Spec, pairs: int) -> Result:
         """A ratio from a few pairs, which a later `compare` builds on."""

@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jaxperf.deadline import OutOfTime
+from jaxperf.diagnose.inquiry import Inquiry
+from jaxperf.measure.trial import Trial
 from jaxperf.probe.protocol import Address
 from jaxperf.records.model import BenchmarkInfo, Result
+from jaxperf.specs.spec import Spec
+from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE
 from jaxperf.suites.case import Case
 
 STAGES = ("trace", "lower", "compile")
 _AGAIN = tuple(f"{stage} again" for stage in STAGES)
 PHASES = ("import", *STAGES, "memory", "dispatch", "execute", *_AGAIN, "recompilations")
 UNDER_JIT = ("jit trace", "jit run")
+_PAIRS_FOR_A_CLOSER_LOOK = 16
 _UNITS = {"memory": "bytes", "recompilations": "count"}
 
 
@@ -64,6 +70,37 @@ def moved_most(case: Case, change: Result, phases: Sequence[Result]) -> str | No
     share = abs((most.head or 0) - (most.base or 0)) / (abs((change.head or 0) - (change.base or 0)) or 1)
     # A small phase can be the only one with a clear verdict, and still not be the reason.
     return most.name.removesuffix(" again") if share > 0.25 or change.unit != "seconds" else None
+
+
+def measured(
+    inquiry: Inquiry,
+    specs: tuple[Spec, Spec],
+    change: Result,
+    names: Sequence[str],
+    pairs: int = PAIRS_FOR_CHANGE,
+) -> list[Result]:
+    cases = phase_cases(inquiry.case, change, names)
+    report = inquiry.executor.run(
+        Trial(specs, cases, replace(inquiry.stop, max_pairs=pairs, watch=0, pause=None))
+    )
+    if report.unfinished:
+        raise OutOfTime
+    # The last note of an unsure row says how to settle it, which a minor phase does not need.
+    return [replace(r, notes=r.notes[:-1]) if r.verdict == "unsure" else r for r in report.record.results]
+
+
+def split(inquiry: Inquiry, specs: tuple[Spec, Spec], change: Result, names: Sequence[str]) -> list[Result]:
+    """Only the phase that moved needs a verdict, and the minor ones would use up every pair."""
+    found = measured(inquiry, specs, change, names)
+    if moved_most(inquiry.case, change, found):
+        return found
+    pairs = inquiry.stop.max_pairs or _PAIRS_FOR_A_CLOSER_LOOK
+    closer = measured(inquiry, specs, change, candidates(inquiry.case, change), pairs)
+    return list({result.name: result for result in (*found, *closer)}.values())
+
+
+def phase_of(inquiry: Inquiry, specs: tuple[Spec, Spec], change: Result) -> str | None:
+    return moved_most(inquiry.case, change, split(inquiry, specs, change, candidates(inquiry.case, change)))
 
 
 def worth_showing(phases: Sequence[Result]) -> list[Result]:

@@ -10,6 +10,10 @@ _TOLERANCE = 1e-3
 Summary = list[ArraySummary]
 
 
+def is_disagreement(note: str) -> bool:
+    return any(words in note for words in ("it returns different", "it computes different"))
+
+
 def disagreement(base: Summary | None, head: Summary | None) -> str | None:
     if base is None or head is None:
         return None

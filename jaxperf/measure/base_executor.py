@@ -14,7 +14,7 @@ from jaxperf import deadline
 from jaxperf.environments.machine import this_machine
 from jaxperf.files import digest
 from jaxperf.measure.journal import Journal, journal_for
-from jaxperf.measure.rounds import Rounds
+from jaxperf.measure.rounds import Rounds, turn_order
 from jaxperf.measure.stopping import FixedRounds, FixedTally, PairedTally, Tally
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.measure.worker import Crew, Lineage, Side
@@ -70,6 +70,14 @@ class Executor:
 
     def anticipate(self, trials: Sequence[Trial]) -> None:
         """These are likely to be run next. An executor with hosts to spare starts on them."""
+
+    def use(self, suite: Suite) -> None:
+        """Later trials are of this suite, which the command has made itself."""
+        self.suite = suite
+
+    def leave_unfinished(self) -> None:
+        """Keep the journal, as the command stopped short of the time limit to put its answer together."""
+        self._out_of_time = True
 
     def clock(self) -> float:
         return time.monotonic()
@@ -156,19 +164,27 @@ class Executor:
         return None
 
     def inspect(
-        self, specs: Sequence[Spec], case: Case, address: Address, requests: Sequence[Request]
-    ) -> list[Reply]:
-        """Load the case on each side in turn, in a process of its own, and make that side's request."""
-        replies = []
-        with self._opened(specs) as sides:
-            for side, request in zip(sides, requests, strict=True):
-                if case.cache_key:
-                    with Crew([side]) as crew:
-                        crew.ask([0], case.timeout, {"do": "setup_cache", "address": case.address})
-                with Crew([side], Lineage("", 0)) as crew:
-                    reply = crew.ask([0], case.timeout, {"do": "load", "address": address})[0]
-                    replies.append(crew.ask([0], 5 * case.timeout, request)[0] if "once" in reply else reply)
-        return replies
+        self,
+        specs: Sequence[Spec],
+        case: Case,
+        address: Address,
+        turns: Sequence[Sequence[Request]],
+        pair: int = 0,
+    ) -> list[list[Reply]]:
+        """Load the case on every side, in a process of its own. In each turn the sides then get a request each."""
+        with self._opened(specs) as sides, Crew(sides, Lineage("", pair)) as crew:
+            everyone = list(range(len(sides)))
+            if case.cache_key:
+                with Crew(sides) as writers:
+                    writers.ask(everyone, case.timeout, {"do": "setup_cache", "address": case.address})
+            latest = crew.ask(everyone, case.timeout, {"do": "load", "address": address})
+            answers = []
+            for turn, requests in enumerate(turns):
+                for side in turn_order(everyone, pair, turn):
+                    if not {"failed", "skipped"} & latest[side].keys():
+                        latest |= crew.ask([side], 5 * case.timeout, requests[side])
+                answers.append([latest[side] for side in everyone])
+        return answers
 
     def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
         """A tally for each case, and after it one for any row that it calls for, with what the journal has."""

@@ -1,13 +1,16 @@
 """How long the sides sample one benchmark in one round."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
 from jaxperf.probe.protocol import Turn
+from jaxperf.stats.intervals import log_ratio
 
 # A leak must not take the machine down before it is reported.
 _MOST_GROWTH_BYTES = 500_000_000
+_SHARP = 0.02
 
 
 @dataclass
@@ -24,22 +27,34 @@ class Progress:
         return median(turn["value"] for turn in self.turns[-9:])
 
 
+def _is_sharp(base: Progress, head: Progress) -> bool:
+    """Whether the turns so far pin the pair's ratio down better than two processes are likely to agree."""
+    ratios = [log_ratio(a["value"], b["value"]) for a, b in zip(base.turns, head.turns, strict=False)]
+    middle = median(ratios)
+    # The standard error of a median, from the median deviation.
+    error = 1.86 * median(abs(ratio - middle) for ratio in ratios) / math.sqrt(len(ratios))
+    return not error > max(_SHARP, abs(middle) / 10)
+
+
 @dataclass(frozen=True)
 class Glance:
     """A few short turns, which give the time of a typical call."""
 
-    seconds: float = 0.06
-    min_turns: int = 4
+    seconds: float = 0.03
+    min_turns: int = 6
     slow_seconds: float = 0.4
     """Slow calls stop here, even short of `min_turns`."""
+    noisy_seconds: float = 0.2
+    """A pair whose turns disagree goes on for up to this long, as a turn costs much less than a new pair."""
 
     def next_calls(self, sides: Sequence[Progress]) -> int | None:
         return None
 
     def is_enough(self, sides: Sequence[Progress]) -> bool:
         turns, seconds = len(sides[0].turns), sum(side.seconds for side in sides) / len(sides)
-        balanced = turns % 2 == 0 and turns >= self.min_turns and seconds >= self.seconds
-        return balanced or seconds >= self.slow_seconds
+        if turns % 2 or turns < self.min_turns or seconds < self.seconds:
+            return seconds >= self.slow_seconds
+        return len(sides) != 2 or seconds >= self.noisy_seconds or _is_sharp(*sides)
 
 
 @dataclass(frozen=True)

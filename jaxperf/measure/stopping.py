@@ -18,7 +18,7 @@ WATCHED_CALLS = 1000
 # Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
 _PAIRS_FOR_ALL = 16
 _HARNESSED_WATCH_SECONDS = 0.2
-_BRIEF = Glance(seconds=0.02, min_turns=4, slow_seconds=0.1)
+_BRIEF = Glance(seconds=0.02, min_turns=4, slow_seconds=0.1, noisy_seconds=0.1)
 
 
 @dataclass(frozen=True)

@@ -281,6 +281,7 @@ class AsvRunner(Runner):
             )
             self._calls.timer = benchmark.timer
             self._calls.load()
+            self.result = self._calls.result
 
     def sample(self, calls: int | None) -> Turn:
         benchmark = self._benchmark

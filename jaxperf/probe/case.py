@@ -30,6 +30,8 @@ class Runner:
 
     once = False
     """A process gives only one sample of it. It is read after `load`."""
+    result: Any = None
+    """What its first call returned, where that is known."""
 
     def load(self) -> None:
         """Do what is not timed. Both sides load at the same time."""

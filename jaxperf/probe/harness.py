@@ -12,6 +12,7 @@ import jax
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from jaxperf.probe import compiled_programs, fingerprint, identity, runtime, waiting
+from jaxperf.probe.protocol import CHECKED
 from jaxperf.probe.timing import Sampler
 from jaxperf.workloads import Workload
 
@@ -81,7 +82,7 @@ class Timed(Benchmark):
             # With fresh arguments it may compile in every call, so its warm-up must warm the compiler too.
             with nullcontext() if workload.fresh_args else compiled_programs.reused():
                 result = workload.run_once()
-            if not self._checked:
+            if not (self._checked or os.environ.get(CHECKED)):
                 with compiled_programs.reused():
                     workload.check(result)
             self._workload, self._sampler = workload, Sampler(self._time_calls)

@@ -1,16 +1,23 @@
 """What `explain` reads rather than times: a Python profile, the compiler's texts and a trace."""
 
 import cProfile
+import gzip
 import shutil
 import tempfile
+import threading
 import time
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jaxperf.probe import runtime, subjects, waiting
+from jaxperf.probe import lines, runtime, subjects, waiting
 from jaxperf.probe.case import Subject
-from jaxperf.probe.protocol import CompilerTexts, Cost, Reply
+from jaxperf.probe.protocol import CompilerTexts, Cost, Reply, Request
 
+_DENSE_TRACE_SECONDS = 0.01
+_DENSE_EVENTS = 1000
+_MOST_JITTED = 8
 _OURS = str(Path(__file__).parents[1]) + "/probe/", str(Path(__file__).parents[1]) + "/forms/"
 
 
@@ -23,7 +30,7 @@ def _function_name(code: Any) -> str:
 
 def _profile(subject: Subject, first_call: bool) -> dict[str, Cost]:
     profiler = cProfile.Profile(time.thread_time, builtins=False)
-    deadline, repeats = time.perf_counter() + 0.5, 0
+    deadline, repeats = time.perf_counter() + 0.3, 0
     while not repeats or (time.perf_counter() < deadline and repeats < 200 and not first_call):
         args = subject.arguments()
         with profiler:
@@ -52,14 +59,33 @@ def _compiler_texts(jitted: Any, args: tuple[Any, ...], options: dict[str, Any])
     }
 
 
-def _write_trace(subject: Subject, destination: Path) -> None:
+def _trace(subject: Subject, destination: Path, seconds: float | None) -> None:
     import jax
 
     args = subject.arguments()
     with tempfile.TemporaryDirectory() as folder:
-        with jax.profiler.trace(folder):
+        jax.profiler.start_trace(folder)
+        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, jax.profiler.stop_trace)
+        timer.start()
+        try:
             subjects.call(subject, args)
+        finally:
+            timer.cancel()
+            timer.join()
+            with suppress(RuntimeError):  # The timer has stopped it.
+                jax.profiler.stop_trace()
         shutil.copyfile(next(Path(folder).rglob("*.trace.json.gz")), destination)
+
+
+def _write_trace(subject: Subject, destination: Path, first_call: bool) -> None:
+    """A loop of tiny operations fills a trace with copies of one pass, so a dense trace is cut short."""
+    if not first_call and subjects.call(subject, subject.arguments()) > 2 * _DENSE_TRACE_SECONDS:
+        _trace(subject, destination, _DENSE_TRACE_SECONDS)
+        if gzip.decompress(destination.read_bytes()).count(b"hlo_op") > _DENSE_EVENTS:
+            return
+    if first_call:
+        runtime.clear_caches()
+    _trace(subject, destination, None)
 
 
 def read_profile(subject: Subject, first_call: bool, trace_file: Path) -> Reply:
@@ -68,21 +94,51 @@ def read_profile(subject: Subject, first_call: bool, trace_file: Path) -> Reply:
         subjects.call(subject, subject.arguments())
     reply: Reply = {"profile": _profile(subject, first_call)}
     try:
-        if first_call:
-            runtime.clear_caches()
-        _write_trace(subject, trace_file)
+        _write_trace(subject, trace_file, first_call)
     except Exception as error:
         reply["trace_problem"] = f"{type(error).__name__}: {error}"
     return reply
 
 
-def read_compiled(subject: Subject, watch: subjects.JitWatch) -> Reply:
-    """The compiler's texts for the jitted call that takes longest, among those that the benchmark times."""
-    for _ in range(2):
-        arguments = subject.arguments()
-        watch.forget()
-        subjects.call(subject, arguments)
-    watch.stop()
-    if subjects.is_jitted(subject.run):
-        return {"texts": _compiler_texts(subject.run, subject.arguments(), {})}
-    return {"texts": _compiler_texts(*watch.longest)} if watch.longest else {}
+class Inspector:
+    """Answers requests about one subject. The watch is there if the address's purpose is `compiled`."""
+
+    def __init__(self, subject: Subject, watch: subjects.JitWatch | None) -> None:
+        self._subject, self._watch = subject, watch
+        self._is_warm = False
+
+    @cached_property
+    def _calls(self) -> list[subjects.JitCall]:
+        return self._watch.calls_of(self._subject)[:_MOST_JITTED] if self._watch else []
+
+    @cached_property
+    def _compiled_lines(self) -> lines.CompiledLines:
+        return lines.CompiledLines(self._calls)
+
+    def _lines(self, request: Request) -> Reply:
+        if request["lines"] == "recompiling":
+            return lines.recompilations(self._subject)
+        if request["lines"] != "python":
+            compiled = self._compiled_lines
+            return {"lines": compiled.running() if request["lines"] == "running" else compiled.compiling()}
+        if not self._is_warm:
+            self._is_warm = True
+            subjects.call(self._subject, self._subject.arguments())
+        return {"lines": lines.python_lines(self._subject, request["cold"])}
+
+    def _capture(self, request: Request) -> Reply:
+        from jaxperf.probe import capture_calls, capture_compiled
+
+        if request["capture"] == "compiled":
+            return {"program": capture_compiled.capture(self._calls)}
+        return {"program": capture_calls.capture(self._subject, tracing=request["capture"] == "tracing")}
+
+    def answer(self, request: Request) -> Reply:
+        if "lines" in request:
+            return self._lines(request)
+        if "capture" in request:
+            return self._capture(request)
+        if not self._watch:
+            return read_profile(self._subject, request["cold"], Path(request["trace_file"]))
+        longest = (_compiler_texts(call.jitted, call.args, call.options) for call in self._calls)
+        return {"texts": next(longest)} if self._calls else {}

@@ -25,3 +25,9 @@ def apply() -> None:
         if name not in config.values:
             raise ValueError(f"this JAX has no option {name}; check {OPTIONS}")
         config.update(name, value)
+
+
+def wait_for_each_operation() -> None:
+    config = sys.modules["jax"].config
+    if "jax_cpu_enable_async_dispatch" in config.values:
+        config.update("jax_cpu_enable_async_dispatch", False)

@@ -5,7 +5,9 @@ from typing import Any, Literal, Required, TypedDict
 PROGRAMS = "JAXPERF_PROGRAMS"
 """Names a folder for compiled programs, which only one side uses."""
 OPTIONS = "JAXPERF_OPTIONS"
-LATE_VARIABLES = ("XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS)
+CHECKED = "JAXPERF_CHECKED"
+"""Set under stock asv once an earlier round has checked the benchmark's result on this release."""
+LATE_VARIABLES = (CHECKED, "XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS)
 """Nothing reads these while JAX is imported, so the forks of one parent may differ in them."""
 NEEDS_OWN_PROCESS = 97
 """The exit status of a fork whose program must start in a new interpreter."""
@@ -30,6 +32,10 @@ class Address(TypedDict, total=False):
     """Which of the file's rows is meant, in the form's own terms."""
     checked: bool
     """An earlier process has checked this row's result on this side."""
+    synchronous: bool
+    """Make JAX wait for each operation."""
+    values: bool
+    """Summarise its result, whatever its form, so that the sides' results can be compared."""
     steady: bool
     """An earlier process has shown that only warm calls are timed, so its set-up may load compiled programs."""
     purpose: Literal["phase", "profile", "compiled"]
@@ -117,6 +123,26 @@ class CompilerTexts(TypedDict):
     temporary_bytes: int | None
 
 
+LineMethod = Literal["python", "running", "compiling", "recompiling"]
+
+
+class LineCost(TypedDict):
+    path: list[tuple[str, int]]
+    """The file and line of each compiled loop around it, and then its own."""
+    source: str
+    seconds: float
+    trips: int
+    """For a compiled loop: its passes in one call of the benchmark."""
+
+
+class Recompilation(TypedDict):
+    at: LineCost
+    function: str
+    each_call: float
+    types: list[str]
+    """The last two sets of argument types that it was compiled for, or the only one."""
+
+
 class Request(TypedDict, total=False):
     do: Required[Literal["identify", "discover", "setup_cache", "load", "sample", "inspect", "finish"]]
     address: Address
@@ -125,6 +151,8 @@ class Request(TypedDict, total=False):
     """During a watch: exactly how many calls to make."""
     cold: bool
     trace_file: str
+    lines: LineMethod
+    capture: Literal["compiled", "calls", "tracing"]
 
 
 class ForkRequest(TypedDict):
@@ -152,3 +180,7 @@ class Reply(TypedDict, total=False):
     profile: dict[str, Cost]
     trace_problem: str
     texts: CompilerTexts
+    lines: list[LineCost]
+    recompilations: list[Recompilation]
+    program: Any
+    """In answer to `capture`: what `jaxperf.reduction` reads."""

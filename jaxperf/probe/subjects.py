@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from jaxperf.probe import waiting
@@ -22,24 +23,36 @@ def call(subject: Subject, arguments: tuple[Any, ...]) -> float:
     return time.perf_counter() - started
 
 
+@dataclass
+class JitCall:
+    jitted: Any
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+    count: int = 0
+    seconds: float = 0.0
+    """Of all the calls of this function."""
+
+
 class JitWatch:
-    """Stands in for `jax.jit`, and remembers the call of a jitted function that took longest."""
+    """Stands in for `jax.jit`, and remembers a call of each jitted function."""
 
     def __init__(self) -> None:
         import jax
 
-        self.longest: tuple[Any, tuple[Any, ...], dict[str, Any]] | None = None
-        self._seconds = 0.0
+        self._calls: dict[int, JitCall] = {}
         self._jit = jax.jit
         jax.jit = self._watching_jit
 
-    def forget(self) -> None:
-        self.longest, self._seconds = None, 0.0
-
-    def stop(self) -> None:
-        import jax
-
-        jax.jit = self._jit
+    def calls_of(self, subject: Subject) -> list[JitCall]:
+        """The jitted functions that a warm call runs, the one that takes longest first. This ends the watch."""
+        for _ in range(2):
+            arguments = subject.arguments()
+            self._calls.clear()
+            call(subject, arguments)
+        sys.modules["jax"].__dict__["jit"] = self._jit
+        if is_jitted(subject.run):
+            return [JitCall(subject.run, subject.arguments(), {}, 1)]
+        return sorted(self._calls.values(), key=lambda seen: -seen.seconds)
 
     def _watching_jit(self, *args: Any, **options: Any) -> Any:
         caller = sys._getframe(1).f_globals.get("__name__", "")
@@ -59,8 +72,8 @@ class JitWatch:
                 isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves((args, result))
             ):
                 waiting.block(result)
-                if (seconds := time.perf_counter() - started) > self._seconds:
-                    self.longest, self._seconds = (jitted, args, options), seconds
+                seen = self._calls.setdefault(id(jitted), JitCall(jitted, args, options))
+                seen.count, seen.seconds = seen.count + 1, seen.seconds + time.perf_counter() - started
             return result
 
         for name in ("lower", "trace", "eval_shape", "__name__", "__wrapped__"):

@@ -80,8 +80,6 @@ class CallRunner(Runner):
     ) -> None:
         """The subject's arguments are made once, or anew after every `calls_per_setup` calls."""
         self.once = once
-        self.result: Any = None
-        """What the first call returned."""
         self.seconds = 0.0
         """The latest time of one call."""
         self.called = False

@@ -3,6 +3,11 @@
 import runpy
 import sys
 
+# asv's script imports these. Here, a parent does it once for all its forks.
+import asv_runner.check
+import asv_runner.server
+import asv_runner.timing  # noqa: F401
+
 from jaxperf.probe.asv_internals import check_before_every_run
 
 

@@ -12,11 +12,10 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TextIO
 
 from jaxperf.forms import form_named
-from jaxperf.probe import compiled_programs, failures, forked, identity, jax_options, runtime
+from jaxperf.probe import compiled_programs, failures, forked, identity, jax_options, results, runtime
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.probe.timeline import Timeline
@@ -35,6 +34,7 @@ class Worker:
         """The answer to `finish`. It is held back until the program has had its chance to fail the row."""
         self._phases: dict[str, float | Exception] = {}
         self._jit_watch: Any = None
+        self._inspector: Any = None
 
     def _receive(self) -> Request:
         if not (line := self._requests.readline()):
@@ -49,6 +49,11 @@ class Worker:
     def _reuse_programs(self) -> None:
         if self._is_loading and self.address.get("steady"):
             compiled_programs.start()
+
+    def _watch_jit(self) -> None:
+        from jaxperf.probe.subjects import JitWatch
+
+        self._jit_watch = JitWatch()
 
     def _send(self, reply: Reply) -> None:
         compiled_programs.stop()
@@ -85,14 +90,16 @@ class Worker:
         return {"turn": runner.sample(request.get("calls")), "core": runtime.current_core()}
 
     def _inspect(self, runner: Runner, request: Request) -> Reply:
-        from jaxperf.probe.inspection import read_compiled, read_profile
+        from jaxperf.probe.inspection import Inspector
 
-        if self._jit_watch:
-            return read_compiled(runner.subject(), self._jit_watch)
-        return read_profile(runner.subject(), request["cold"], Path(request["trace_file"]))
+        self._inspector = self._inspector or Inspector(runner.subject(), self._jit_watch)
+        reply: Reply = self._inspector.answer(request)
+        return reply
 
     def _finish(self, runner: Runner) -> Reply:
         facts = runner.finish()
+        if self.address.get("values") and "values" not in facts and runner.result is not None:
+            facts["values"] = results.summarise(runner.result)
         identity.verify_if_loaded()
         if lost := [flag for flag in self._flags if flag not in os.environ.get("XLA_FLAGS", "").split()]:
             note = f"the code replaces XLA_FLAGS, so {' '.join(lost)} may have had no effect; append to it instead"
@@ -138,9 +145,9 @@ class Worker:
     def serve(self) -> None:
         self._await_row()
         if self.address.get("purpose") == "compiled":
-            from jaxperf.probe.subjects import JitWatch
-
-            self._jit_watch = JitWatch()
+            self.timeline.on_jax_import.append(self._watch_jit)
+        if self.address.get("synchronous"):
+            self.timeline.on_jax_import.append(jax_options.wait_for_each_operation)
         while True:
             first = self.address
             try:

@@ -1,0 +1,61 @@
+"""jaxperf reduce"""
+
+import argparse
+from pathlib import Path
+
+from jaxperf.cli import arguments, documents, terminal, wording
+from jaxperf.cli.console import answer_console
+from jaxperf.cli.json_output import write_json
+from jaxperf.cli.listing import list_rows
+from jaxperf.commands.reduce import reduce
+from jaxperf.errors import JaxperfError
+from jaxperf.measure.executor import executor_for
+
+_OUR_FILES_START = b'"""Slower from jax '
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", help=arguments.TARGET_HELP)
+    parser.add_argument("head", help="the same; it is the slower one")
+    arguments.add_measuring(parser)
+    parser.add_argument(
+        "--out",
+        metavar="FILE.py",
+        type=Path,
+        default=Path("reduced.py"),
+        help="the file to write (reduced.py)",
+    )
+    arguments.add_sources(parser)
+    arguments.add_nightlies(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    arguments.check_writable(str(args.out))
+    if (
+        args.out.exists()
+        and args.out.read_bytes().strip()
+        and not args.out.read_bytes().startswith(_OUR_FILES_START)
+    ):
+        raise JaxperfError(f"{args.out} exists, and reduce did not write it. Name another file with --out.")
+    executor = executor_for(arguments.options_from(args))
+    if args.list:
+        return list_rows(args, executor, lambda reader: reader.specs(args.base, args.head))
+    found, console = reduce(executor, args.base, args.head, args.out), answer_console(stderr=args.json == "-")
+    terminal.print_header(console, found.base, found.head)
+    terminal.print_results(console, [found.original, *filter(None, [found.result])])
+    terminal.say(console)
+    for line in (*dict.fromkeys(found.notes), *wording.left_open(found.open)):
+        terminal.say(console, line)
+    if found.file and found.operations:
+        before, after = found.operations
+        lines = len(found.file.read_text().splitlines())
+        terminal.say(
+            console, f"Wrote {found.file}: {lines} lines, with {after} of {before} operations.", "bold"
+        )
+        terminal.say(
+            console, f"It is slower in {found.phase} too. Its inputs are made up from shapes and types."
+        )
+    else:
+        terminal.say(console, "No file was written.", "bold")
+    write_json(args.json, **documents.reduction(found))
+    return 0 if found.file or found.original.verdict != "slower" else 2

@@ -1,0 +1,203 @@
+"""`tune`: the fastest release and settings for one benchmark.
+
+Many candidates get a pair or two each, so the best of them looks better than it is. Only fresh pairs are reported.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from jaxperf.axes import axis_spelled
+from jaxperf.deadline import OutOfTime
+from jaxperf.diagnose import phases
+from jaxperf.diagnose.inquiry import Inquiry
+from jaxperf.diagnose.search import Attempt
+from jaxperf.diagnose.settings import SETTINGS, Setting
+from jaxperf.diagnose.survey import slowest_time
+from jaxperf.environments.variables import merged
+from jaxperf.errors import BuildError, UnreachableError
+from jaxperf.measure.agreement import is_disagreement
+from jaxperf.measure.base_executor import Executor
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.trial import Trial
+from jaxperf.progress import log
+from jaxperf.records.model import Result, TargetInfo
+from jaxperf.specs.reader import SpecReader
+from jaxperf.specs.spec import Spec
+
+_PAIRS_TO_CONFIRM = 12
+_PAIRS_FOR_COSTS = 2
+_MOST_FINALISTS = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    untuned: Spec
+    settings: tuple[Setting, ...] = ()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return merged(*(setting.variables for setting in self.settings))
+
+    @property
+    def spec(self) -> Spec:
+        return replace(self.untuned, variables=merged(self.untuned.variables, self.variables))
+
+
+@dataclass(frozen=True)
+class Entry:
+    candidate: Candidate
+    target: TargetInfo | None
+    result: Result
+    changes_results: bool = False
+    compile_ratio: float | None = None
+    memory_ratio: float | None = None
+
+
+@dataclass
+class Tuning:
+    name: str
+    first: Entry
+    """The first release named, untuned. Every ratio of the ranking is against it."""
+    ranking: list[Entry] = field(default_factory=list)
+    screened: list[Entry] = field(default_factory=list)
+    """Each setting's first look, against its own release untuned."""
+    notes: list[str] = field(default_factory=list)
+    open: list[str] = field(default_factory=list)
+
+    @property
+    def best(self) -> Entry:
+        fit = (e for e in self.ranking if e.result.verdict == "faster" and not e.changes_results)
+        return next(fit, self.first)
+
+
+@dataclass
+class _Tuner:
+    found: Tuning
+    inquiry: Inquiry
+    is_repeatable: bool = True
+
+    @property
+    def _promising(self) -> float:
+        return -math.log(self.inquiry.stop.threshold) / 2
+
+    def check_repeatability(self) -> None:
+        spec = self.found.first.candidate.spec
+        self.is_repeatable = not any(map(is_disagreement, self.inquiry.glimpse(spec, spec, 1).notes))
+        if not self.is_repeatable:
+            self.found.notes.append(
+                "Its results differ from one process to the next, so a setting that changes them can go unseen."
+            )
+
+    def _look(self, old: Candidate, new: Candidate) -> Entry:
+        """A second pair goes to whatever the first neither rules out nor shows plainly."""
+        result = self.inquiry.glimpse(old.spec, new.spec, 1)
+        if result.ratio and 6 * self._promising < result.worsening < -self._promising / 2:
+            result = self.inquiry.glimpse(old.spec, new.spec, 2)
+        differs = self.is_repeatable and any(map(is_disagreement, result.notes))
+        return Entry(new, None, result, differs or any(setting.changes_results for setting in new.settings))
+
+    def _winners(self, untuned: Spec) -> list[Entry]:
+        (target,) = self.inquiry.executor.targets([untuned])
+        fitting = [
+            s
+            for s in SETTINGS
+            if s.applies_to(target.jax) and (untuned.device == "cpu" or "cpu" not in s.value)
+        ]
+        looks = []
+        for count, setting in enumerate(fitting, 1):
+            log.info(f"{untuned.label}: trying {count} of {len(fitting)}, {setting.setting}")
+            looks.append(self._look(Candidate(untuned), Candidate(untuned, (setting,))))
+            self.found.screened.append(replace(looks[-1], target=target))
+        return sorted(
+            (e for e in looks if e.result.worsening < self._promising), key=lambda e: e.result.worsening
+        )
+
+    def _finalists(self, untuned: Spec) -> Iterator[Entry]:
+        """The settings that do best alone, and then those that do best together."""
+        winners = self._winners(untuned)
+        safe = [entry for entry in winners if not entry.changes_results]
+        bar = safe[0].result.worsening / 4 if safe else 0.0
+        yield from [entry for entry in winners if entry.result.worsening <= bar][:_MOST_FINALISTS]
+        together = safe[0] if safe else None
+        for other in safe[1:]:
+            assert together
+            added = Candidate(untuned, (*together.candidate.settings, *other.candidate.settings))
+            look = self._look(together.candidate, added)
+            together = (
+                look if look.result.worsening < self._promising and not look.changes_results else together
+            )
+        if together and together is not safe[0]:
+            yield together
+
+    def confirm(self, entry: Entry, among: int) -> None:
+        executor, first = self.inquiry.executor, self.found.first
+        specs = (first.candidate.spec, entry.candidate.spec)
+        stop = replace(self.inquiry.stop, pause=self.inquiry.stop.max_pairs or _PAIRS_TO_CONFIRM)
+        try:
+            report = executor.run(
+                Trial(specs, (self.inquiry.case,), stop, attempt=Attempt.CONFIRMATION, among=among)
+            )
+        except UnreachableError:
+            raise
+        except BuildError as error:
+            entry = replace(
+                entry, result=replace(first.result, verdict="failed", ratio=None, notes=(str(error),))
+            )
+        else:
+            if report.unfinished:
+                raise OutOfTime
+            entry = replace(entry, target=report.record.targets[1], result=report.record.results[0])
+        self.found.ranking.append(entry)
+        self.found.ranking.sort(key=lambda e: e.result.worsening if e.result.ratio else math.inf)
+
+    def add_costs(self) -> None:
+        first = self.found.first
+        cases = phases.phase_cases(self.inquiry.case, first.result, ("compile", "memory"))
+        for place, entry in enumerate(self.found.ranking):
+            if entry.result.verdict == "faster":
+                stop = replace(self.inquiry.stop, pause=_PAIRS_FOR_COSTS)
+                report = self.inquiry.executor.run(
+                    Trial((first.candidate.spec, entry.candidate.spec), cases, stop)
+                )
+                if report.unfinished:
+                    raise OutOfTime
+                compiling, memory = (result.ratio for result in report.record.results)
+                self.found.ranking[place] = replace(entry, compile_ratio=compiling, memory_ratio=memory)
+
+    def tune(self, releases: Sequence[Spec]) -> None:
+        among = len(releases) + 2 * _MOST_FINALISTS
+        self.check_repeatability()
+        for spec in releases[1:]:
+            log.info(f"Comparing {spec.label} with {releases[0].label}")
+            self.confirm(Entry(Candidate(spec), None, self.found.first.result), among)
+        working = [entry.candidate.untuned for entry in self.found.ranking if entry.result.ratio]
+        newest = next(spec for spec in reversed(releases) if spec in working)
+        chosen = list({spec.key: spec for spec in (self.found.best.candidate.untuned, newest)}.values())
+        if len(chosen) < len(releases):
+            labels = " and ".join(spec.label for spec in chosen)
+            self.found.notes.append(f"Settings were tried on {labels}: the fastest release, and the newest.")
+        for entry in [entry for spec in chosen for entry in self._finalists(spec)]:
+            log.info(f"Confirming {' '.join(setting.setting for setting in entry.candidate.settings)} afresh")
+            self.confirm(entry, among)
+        self.add_costs()
+
+
+def tune(executor: Executor, versions: str) -> Tuning:
+    with executor.command("tune", versions, revisits=True):
+        reader = SpecReader(executor.options)
+        # In the order given, as the first is the one to beat.
+        named = [spec for part in versions.split(",") for spec in axis_spelled(part.strip(), reader).specs]
+        releases = list({spec.key: spec for spec in named}.values())
+        case, seconds, _ = slowest_time(executor, releases[0])
+        unchanged = Result(case.name, "same", case.info.unit, 1.0, (1.0, 1.0), seconds, seconds)
+        first = Entry(Candidate(releases[0]), executor.targets(releases[:1])[0], unchanged, False, 1.0, 1.0)
+        found = Tuning(case.name, first, [first])
+        checked = replace(case, address={**case.address, "values": True})
+        try:
+            _Tuner(
+                found, Inquiry(executor, checked, replace(UntilVerdict.of(executor.options), watch=0))
+            ).tune(releases)
+        except OutOfTime:
+            found.open.append("the rest of the search")
+    return found
