@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from jaxperf import deadline
 from jaxperf.commands.explain import largest_change
@@ -17,7 +18,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.files import digest, write_atomically
 from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
-from jaxperf.probe.protocol import Request
+from jaxperf.probe.protocol import Address, Request
 from jaxperf.progress import log, status
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.reduction.calls import Calls
@@ -96,7 +97,11 @@ class _Reducer:
             _LEAST_SECONDS_LOST.get(self.phase, 0),
             ((self.found.original.head or 0) - (self.found.original.base or 0)) / 2,
         )
-        return result.basis != "bound" and result.worsening >= share * self._size and lost >= least
+        return (
+            result.basis != "bound"
+            and result.worsening >= share * self._size
+            and lost >= least * (share / _SHARE_OF_THE_FILE) ** 2
+        )
 
     def holds(self, program: Reproducer) -> bool:
         if (deadline.remaining() or math.inf) < self.seconds_for_confirming:
@@ -151,15 +156,21 @@ class _Reducer:
         )
 
 
-def _captured(found: Reduction, executor: Executor, spec: Spec, case: Case) -> Iterator[Reproducer]:
-    def ask(request: Request) -> list[dict[str, object]]:
-        purpose = "compiled" if request["capture"] == "compiled" else "profile"
-        ((reply,),) = executor.inspect([spec], case, {**case.address, "purpose": purpose}, [[request]])  # type: ignore[typeddict-item]
-        if "program" not in reply:
+def _captured(
+    found: Reduction, executor: Executor, specs: Sequence[Spec], case: Case
+) -> Iterator[Reproducer]:
+    def ask(request: Request) -> list[dict[str, Any]]:
+        """Base's program, as what an older JAX can say, a newer one can too."""
+        address: Address = {
+            **case.address,
+            "purpose": "compiled" if request["capture"] == "compiled" else "profile",
+        }
+        (replies,) = executor.inspect(specs, case, address, [[request] * len(specs)])
+        if not (programs := [reply["program"] for reply in replies if "program" in reply]):
             found.notes.append(
-                f"The program could not be captured: {reply.get('failed') or reply.get('skipped')}"
+                f"It could not be captured: {replies[0].get('failed') or replies[0].get('skipped')}"
             )
-        return list(reply.get("program", []))
+        return programs[0] if programs else []
 
     if found.phase in ("execute", "compile", "lower"):
         for program in map(Compiled.read, ask({"do": "inspect", "capture": "compiled"})):
@@ -181,7 +192,7 @@ def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: P
         )
         return
     log.info(f"{found.name} is {format_ratio(found.original.ratio)} slower in {found.phase}. Capturing it.")
-    programs = list(_captured(found, executor, specs[0], inquiry.case))
+    programs = list(_captured(found, executor, specs, inquiry.case))
     plain = (replace(specs[0], extras=()), replace(specs[1], extras=()))
     with tempfile.TemporaryDirectory(prefix="jaxperf-reduce-") as folder:
         reducer = _Reducer(found, executor, replace(inquiry.stop, watch=0), plain, Path(folder), found.phase)

@@ -124,9 +124,10 @@ class _Tuner:
             assert together
             added = Candidate(untuned, (*together.candidate.settings, *other.candidate.settings))
             look = self._look(together.candidate, added)
-            together = (
-                look if look.result.worsening < self._promising and not look.changes_results else together
-            )
+            if look.result.worsening < self._promising and not look.changes_results:
+                # A line to paste must earn its place.
+                gain = self.inquiry.glimpse(together.candidate.spec, added.spec, _PAIRS_TO_CONFIRM)
+                together = look if gain.verdict == "faster" else together
         if together and together is not safe[0]:
             yield together
 

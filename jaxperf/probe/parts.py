@@ -55,7 +55,11 @@ def _variables(atoms: Sequence[Any]) -> list[Any]:
 
 
 def _function(jaxpr: Any, equations: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
-    cut = jaxpr.replace(constvars=[], invars=list(inputs), outvars=list(outputs), eqns=list(equations))
+    # Older releases insist that any names of arguments fit, and newer ones that there are names.
+    unnamed = {} if hasattr(core, "DebugInfo") else {"debug_info": None}
+    cut = jaxpr.replace(
+        constvars=[], invars=list(inputs), outvars=list(outputs), eqns=list(equations), **unnamed
+    )
     return jax.jit(lambda *values: core.eval_jaxpr(cut, [], *values))
 
 

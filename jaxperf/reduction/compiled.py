@@ -35,9 +35,9 @@ class Compiled:
         }
         written = whole._without(problems)
         results = tuple(value for value in written.body.results if types[value].dtype != "token")
-        return Compiled(
-            tidied(replace(written.body, results=results)), types, tuple(dict.fromkeys(problems.values()))
-        )
+        # A tuple only ever carries the results of a call that is named already.
+        left_out = dict.fromkeys(problem for problem in problems.values() if "tuple" not in problem)
+        return Compiled(tidied(replace(written.body, results=results)), types, tuple(left_out))
 
     def _problem(self, operation: Operation) -> str:
         given, made = (

@@ -234,6 +234,7 @@ _FORMS: dict[str, Callable[[Written], str]] = {
     "dynamic_slice": lambda w: f"lax.dynamic_slice({w.x[0]}, {_starts(w.x[1:])}, {w.made[0].shape})",
     "dynamic_update_slice": lambda w: f"lax.dynamic_update_slice({w.x[0]}, {w.x[1]}, {_starts(w.x[2:])})",
     "fft": lambda w: f"lax.fft({w.x[0]}, {w.text('fft_type').split()[-1][:-1]!r}, {w.ints('fft_length')})",
+    "fma": lambda w: f"lax.add(lax.mul({w.x[0]}, {w.x[1]}), {w.x[2]})",
     "gather": _gather,
     "iota": lambda w: (
         f"lax.broadcasted_iota({w.made[0].jnp}, {w.made[0].shape}, {w.ints('iota_dimension')[0]})"

@@ -1,0 +1,121 @@
+"""The code that `reduce` writes computes what the captured program did, and the searches find what was planted."""
+
+import json
+import math
+
+import pytest
+from conftest import REPOSITORY
+
+from jaxperf.commands.reduce import reduce
+from jaxperf.commands.tune import tune
+from jaxperf.diagnose.lines import ranked
+from jaxperf.options import Options
+from jaxperf.reduction.calls import Call, Calls
+from jaxperf.reduction.compiled import Compiled
+from jaxperf.reduction.graph import Operation, Region, walk
+from jaxperf.reduction.reproducer import Type
+from jaxperf.reduction.writing import function_text
+from scripts.simulation import Machine, SimulatedExecutor
+
+THUNKS_OFF = "--xla_cpu_use_thunk_runtime=false"
+
+
+@pytest.mark.parametrize("release", ["0.4.8", "0.4.31", "0.12.1"])
+def test_written_code_computes_what_random_programs_do(in_release, workspace, release):
+    def inside(step):
+        programs = REPOSITORY / "tests/random_programs.py"
+        return in_release(
+            release, f"import runpy; runpy.run_path({str(programs)!r})[{step!r}]({str(workspace.path)!r})"
+        )
+
+    inside("capture")
+    for path in workspace.path.glob("*.json"):
+        program = Compiled.read(json.loads(path.read_text()))
+        assert not program.left_out
+        path.with_suffix(".py").write_text(
+            f"INPUTS = {program.body.arguments}\n{function_text(program.body, program.types)}"
+        )
+    assert inside("check").split() == ["agrees"] * len(list(workspace.path.glob("*.json"))) != []
+
+
+def chain(names):
+    """A loop whose body applies these operations one after another."""
+    body = tuple(Operation(name, (index + 1,), (index + 2,)) for index, name in enumerate(names))
+    end = len(names) + 2
+    loop = Operation("repeat", (0,), (end,), regions=(Region((1,), body, (end - 1,)),), trips=5000)
+    return Compiled(Region((0,), (loop,), (end,)), (Type("float32", (1024,)),) * (end + 1))
+
+
+def test_shrinking_keeps_only_the_operations_that_matter():
+    def holds(program):
+        operations = list(walk(program.body))
+        return {"tanh", "sqrt"} <= {op.name for op in operations} and any(
+            op.trips >= 500 for op in operations
+        )
+
+    least = chain(["sine"] * 30 + ["tanh"] + ["cosine"] * 20 + ["sqrt", "abs"]).shrunk(holds)
+    assert [(op.name, op.trips) for op in walk(least.body)] == [("repeat", 500), ("tanh", 0), ("sqrt", 0)]
+    assert {least.types[0].shape} == {(16,)}
+
+
+def test_shrinking_keeps_only_the_call_that_matters():
+    array = (Type("float32", (8,)), False)
+    calls = Calls(tuple(Call(f"jnp.f{number}({{0}})", (array,), 10) for number in range(20)), traced=False)
+    least = calls.shrunk(lambda some: any("f13(" in call.source for call in some.calls))
+    assert "results.append(jnp.f13(x0))" in least.source("", False) and least.size == 1
+
+
+def test_with_no_slowdown_no_file_is_written(tmp_path):
+    found = reduce(
+        SimulatedExecutor(Machine(0), lambda spec, row: 0.01), "0.4.31", "0.4.33", tmp_path / "r.py"
+    )
+    assert (found.file, list(tmp_path.iterdir())) == (None, [])
+    assert "no slowdown" in found.notes[0]
+
+
+def test_tune_joins_the_settings_that_help_and_never_recommends_one_that_changes_results():
+    def truth(spec, row):
+        flags = spec.variables.get("XLA_FLAGS", "")
+        gains = {THUNKS_OFF: 0.2, "vector_width": 0.5, "fast_math": 0.01}
+        return None if "eigen" in flags else 0.1 * math.prod(g for f, g in gains.items() if f in flags)
+
+    found = tune(SimulatedExecutor(Machine(0), truth), "0.4.33")
+    assert found.best.candidate.variables == {"XLA_FLAGS": f"{THUNKS_OFF} --xla_cpu_prefer_vector_width=512"}
+    assert found.best.result.ratio == pytest.approx(0.1, rel=0.2)
+    assert found.ranking[0].changes_results
+    assert [entry.result.verdict for entry in found.screened].count("failed") == 1
+
+
+def test_tune_ranks_releases_against_the_first_named():
+    speeds = {"0.4.33": 0.04, "0.4.30": 0.01, "0.4.34": 0.02}
+    found = tune(SimulatedExecutor(Machine(0), lambda spec, row: speeds[spec.label]), "0.4.33,0.4.30,0.4.34")
+    untuned = [entry.candidate.untuned.label for entry in found.ranking if not entry.candidate.settings]
+    assert untuned == ["0.4.30", "0.4.34", "0.4.33"]
+
+
+def test_picking_the_best_of_many_invents_no_gain():
+    for seed in range(20):
+        found = tune(
+            SimulatedExecutor(Machine(seed, process_spread=0.08), lambda spec, row: 0.01, Options()), "0.8.0"
+        )
+        assert found.best is found.first
+
+
+def cost(line, seconds, around=(), trips=0):
+    return {
+        "path": [*(("f.py", n) for n in around), ("f.py", line)],
+        "source": "",
+        "seconds": seconds,
+        "trips": trips,
+    }
+
+
+def test_a_heavy_lines_noise_does_not_outrank_a_light_lines_growth():
+    pairs = [[[[cost(1, 1.0), cost(2, 0.01)], [cost(1, noisy), cost(2, 0.06)]]] for noisy in (1.15, 1.1)]
+    assert [line.line for line in ranked(pairs, 0.05)] == [2]
+
+
+@pytest.mark.parametrize(("trips", "blamed"), [(10, 2), (100_000, 1)])
+def test_a_line_in_a_loop_is_named_only_where_a_pass_is_long_enough_to_take_apart(trips, blamed):
+    sides = [[cost(1, whole, trips=trips), cost(2, whole - 0.01, around=[1])] for whole in (0.02, 0.5)]
+    assert [line.line for line in ranked([[sides]] * 2, 0.48)] == [blamed]
