@@ -141,6 +141,7 @@ def test_explain_names_the_phase_and_the_setting_that_helps(workspace):
     assert (found["name"], found["phase"]) == ("p.first_call", "trace")
     assert [way["setting"] for way in found["workarounds"]] == ["--xla_cpu_use_thunk_runtime=false"]
     assert "p.py:planted" in [growth["function"] for growth in found["evidence"]["functions"]]
+    assert (found["lines"][0]["file"], found["lines"][0]["line"]) in (("p.py", 8), ("p.py", 9))
     assert "sine" in (workspace.path / "o/hlo.diff").read_text()
     assert json.loads(gzip.decompress((workspace.path / "o/head.trace.json.gz").read_bytes()))["traceEvents"]
     assert (
@@ -163,4 +164,4 @@ def test_generated_names_make_no_difference():
 
 def test_only_defaults_that_flipped_in_between_and_can_still_be_undone_are_tried():
     assert [flip.since for flip in flips_between("0.7.2", "0.8.0")] == ["0.8.0"]
-    assert flips_between("0.7.2", "0.10.0") == []
+    assert [flip.since for flip in flips_between("0.7.2", "0.10.0")] == ["0.9.1"]

@@ -119,3 +119,46 @@ def test_a_heavy_lines_noise_does_not_outrank_a_light_lines_growth():
 def test_a_line_in_a_loop_is_named_only_where_a_pass_is_long_enough_to_take_apart(trips, blamed):
     sides = [[cost(1, whole, trips=trips), cost(2, whole - 0.01, around=[1])] for whole in (0.02, 0.5)]
     assert [line.line for line in ranked([[sides]] * 2, 0.48)] == [blamed]
+
+
+SCATTER = """
+    import jax, jax.numpy as jnp
+    PRIVATE = jnp.arange(8) + 31337.0
+    def setup():
+        return jnp.zeros((200, 8)), jnp.arange(20_000) % 16, jnp.ones((20_000, 8))
+    @jax.jit
+    def run(table, rows, values):
+        table = table.at[rows].add(values)
+        return jnp.tanh(table) + PRIVATE
+"""
+
+
+def test_a_real_regression_is_reduced_to_a_file_that_runs_by_itself(workspace, in_release):
+    workspace.write("p.py", SCATTER)
+    found = workspace.json("reduce", "0.4.31", "0.4.33", "--suite", "p.py", "-b", "steady", "--watch", 0)
+    assert (found["file"], found["result"]["verdict"]) == ("reduced.py", "slower")
+    assert found["operations"][1] < found["operations"][0]
+    text = (workspace.path / "reduced.py").read_text()
+    assert "scatter_add" in text and "3133" not in text and "tanh" not in text
+    assert in_release("0.4.33", text).startswith("jax 0.4.33, jaxlib 0.4.33: one call")
+
+
+def test_a_file_of_the_users_is_never_overwritten(workspace):
+    workspace.write("p.py", SCATTER)
+    done = workspace.run("reduce", "0.4.31", "0.4.33", "--suite", "p.py", "--out", "p.py", code=2)
+    assert "reduce did not write it" in done.stderr
+
+
+def test_one_target_is_explained_by_its_lines_and_its_recompilations(workspace):
+    source = """
+        import itertools, jax, numpy as np
+        sizes, double = itertools.count(1), jax.jit(lambda x: 2 * x)
+        def run():
+            steady = double(np.ones(1))
+            return steady, double(np.ones(next(sizes)))
+    """
+    workspace.write("p.py", source)
+    found = workspace.json("explain", "0.4.31", "--suite", "p.py", "-b", "steady")
+    assert (found["phase"], found["lines"][0]["line"]) == ("compile", 6)
+    (again,) = found["recompilations"]
+    assert (again["line"], again["each_call"], "change shape" in again["trigger"]) == (6, 1, True)

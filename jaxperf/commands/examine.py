@@ -81,9 +81,8 @@ def _fill_in(found: Examination, executor: Executor, spec: Spec, case: Case, tim
     found.phases = phases.worth_showing(split)
     parts = [phase for phase in split if phase.name in phases.candidates(case, timed) and phase.head]
     found.phase = max(parts, key=lambda phase: phase.head or 0).name.removesuffix(" again") if parts else None
-    found.lines = find_lines(
-        executor, [spec], case, found.phase, found.seconds, phases.is_first_call(case, timed)
-    )
+    first_call = phases.is_first_call(case, timed)
+    found.lines = find_lines(executor, [spec], case, found.phase, found.seconds, first_call)
     if timed.basis != "single":
         ((reply,),) = executor.inspect(
             [spec],

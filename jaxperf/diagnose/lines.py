@@ -140,7 +140,8 @@ def find_lines(
 ) -> Lines:
     status("Timing your lines")
     compiled = Lines()
-    if phase in ("execute", "compile", None):
+    # What a later call compiles is the fault of the line that makes the call.
+    if phase in ("execute", None) or (phase == "compile" and first_call):
         compiled = _by(
             "compiling" if phase == "compile" else "running", executor, specs, case, whole, first_call
         )

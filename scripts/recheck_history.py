@@ -1,0 +1,50 @@
+"""Draws ratios from a history at random, and compares each afresh. Run it on the hardware that measured the history."""
+
+import argparse
+import math
+import random
+from itertools import combinations
+from pathlib import Path
+
+from jaxperf import Options, compare
+from jaxperf.records.curve import bare_jumps
+from jaxperf.records.history import load_history
+from jaxperf.units import format_ratio
+
+DISTANT = 10
+WITHIN = 1.15
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "what", choices=["steps", "distant"], help=f"distant points lie {DISTANT} or more apart"
+    )
+    parser.add_argument("--results", type=Path, default=Path("docs/history"))
+    parser.add_argument("--draws", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    curves = [curve for series in load_history(args.results) for curve in series.curves.values()]
+    jumps = sum(len(curve.measured) - 1 - len(curve.steps) for curve in curves)
+    print(f"{sum(len(bare_jumps(curve)) for curve in curves)} of {jumps} jumps with no step pass 1.21x")
+    if args.what == "steps":
+        pool = [(curve, step.before, step.after) for curve in curves for step in curve.steps]
+    else:
+        spans = ((curve, *ends) for curve in curves for ends in combinations(enumerate(curve.measured), 2))
+        pool = [(curve, a[1], b[1]) for curve, a, b in spans if b[0] - a[0] >= DISTANT]
+    close = 0
+    for curve, before, after in random.Random(args.seed).sample(pool, args.draws):
+        name, published = curve.benchmark.name, curve.worsening(before, after)
+        fresh = next(
+            r for r in compare(before, after, Options(bench=name, watch=0)).results if r.name == name
+        )
+        close += published == fresh.worsening or abs(published - fresh.worsening) <= math.log(WITHIN)
+        ratios = (
+            f"{format_ratio(curve.as_ratio(published))}, now {format_ratio(fresh.ratio)} ({fresh.verdict})"
+        )
+        print(f"{name}, {before} to {after}: {ratios}", flush=True)
+    print(f"{close} of {args.draws} lie within {WITHIN}x of a fresh comparison")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Times commands in this checkout and in an older one, in turns. Environments should be cached already."""
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+HERE = Path(__file__).parents[1]
+ASV = ["asv", "continuous", "-b", "ScatterAdd|RowIteration"]
+COMMANDS = {
+    "suite-old": ["jaxperf", "compare", "0.4.31", "0.4.33"],
+    "suite-new": ["jaxperf", "compare", "0.12.0", "0.12.1"],
+    "asv-rows": [*ASV, "0.4.8", "0.4.9"],
+    "asv-scatter": [*ASV, "0.4.31", "0.4.33"],
+    "explain": ["jaxperf", "explain", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
+    "readme": ["jaxperf", "compare", "0.4.8", "0.4.9", "-b", "RowIteration.*eager"],
+}
+
+
+def resident(process: psutil.Process) -> int:
+    """Of a process and all below it. Pages that forks share are counted for each, so it is an upper bound."""
+    total = 0
+    with suppress(psutil.Error):
+        for member in (process, *process.children(recursive=True)):
+            with suppress(psutil.Error):
+                total += member.memory_info().rss
+    return total
+
+
+def answer(printed: str, document: Path) -> str:
+    if not document.exists():
+        return str(re.findall(r"^\| ([+-]) .*\| +([\d.]+) \| (.*?) *\|$", printed, re.MULTILINE))
+    found = json.loads(document.read_text())
+    if "phase" in found:
+        return f"{found['name']}, {found['phase']}, {[way['setting'] for way in found['workarounds']]}"
+    return f"{dict(Counter(r['verdict'] for r in found['results']))}, {sum(r['pairs'] for r in found['results'])} pairs"
+
+
+def timed(checkout: Path, words: list[str]) -> str:
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "printed"), "w+") as printed:
+        document = Path(folder, "answer.json")
+        if words[0] == "jaxperf":
+            words = [
+                *words,
+                "--json",
+                str(document),
+                "--out" if words[1] == "explain" else "--results",
+                folder,
+            ]
+        started, peak = time.monotonic(), 0
+        process = psutil.Popen(
+            [checkout / ".venv/bin/python", "-m", *words],
+            cwd=checkout,
+            stdout=printed,
+            stderr=subprocess.STDOUT,
+        )
+        while process.poll() is None:
+            peak = max(peak, resident(process))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.5)
+        seconds = time.monotonic() - started
+        printed.seek(0)
+        return f"{seconds:.0f} s, {peak / 1e9:.1f} GB at most: {answer(printed.read(), document)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("older", type=Path, help="a checkout in which ./run has made .venv")
+    parser.add_argument("commands", nargs="+", choices=COMMANDS)
+    parser.add_argument("--repeats", type=int, default=2)
+    args = parser.parse_args()
+    checkouts = [("this", HERE), ("older", args.older.resolve())]
+    for name in args.commands:
+        for repeat in range(args.repeats):
+            for label, checkout in reversed(checkouts) if repeat % 2 else checkouts:
+                print(f"{name}, {label}: {timed(checkout, COMMANDS[name])}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
