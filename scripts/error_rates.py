@@ -36,9 +36,10 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--suite-runs", type=int, default=200, help="runs of 20 benchmarks")
     parser.add_argument("--noise", choices=NOISES, action="append", help="default: each in turn")
+    parser.add_argument("--ratio", type=float, action="append", help="default: 1, 1.15, 1.5 and 2")
     args = parser.parse_args()
     for noise in args.noise or NOISES:
-        for ratio in (1, 1.15, 1.5, 2):
+        for ratio in args.ratio or (1, 1.15, 1.5, 2):
             print(f"{noise}, {ratio}x: {dict(verdicts(noise, ratio, args.runs))}", flush=True)
         alarms = runs_with_an_alarm(noise, 20, args.suite_runs)
         print(f"{noise}: an alarm in {alarms} of {args.suite_runs} runs of 20 benchmarks", flush=True)

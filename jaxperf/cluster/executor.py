@@ -139,7 +139,7 @@ class ClusterExecutor(Executor):
         with self._noting_the_time_limit():
             # More parts than hosts, as some take much longer than others.
             self._send(trial, cases, 2 * self.width, tallies)
-        futures = {self._sent[_question(trial, case)][1] for case in cases}
+        futures = {self._sent.pop(_question(trial, case))[1] for case in cases}
         try:
             for count, future in enumerate(as_completed(futures), 1):
                 with suppress(deadline.OutOfTime):

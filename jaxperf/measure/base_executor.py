@@ -20,7 +20,7 @@ from jaxperf.measure.trial import Report, Trial
 from jaxperf.measure.worker import Crew, Lineage, Side
 from jaxperf.options import Options
 from jaxperf.probe.protocol import Address, Reply, Request
-from jaxperf.progress import log, status
+from jaxperf.progress import STATUS, log, status
 from jaxperf.records import store
 from jaxperf.records.model import Record, TargetInfo
 from jaxperf.specs.spec import Spec
@@ -39,6 +39,8 @@ class Survey:
 
 def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
     """A benchmark's first round is unlike its later ones, so its latest stands for those to come."""
+    if not log.isEnabledFor(STATUS):
+        return
     if costs := [tally.outcomes[-1].seconds for tally in tallies if tally.outcomes]:
         usual, rounds = fmean(costs), [tally.rounds_left() for tally in tallies]
         each = (tally.outcomes[-1].seconds if tally.outcomes else usual for tally in tallies)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from statistics import median
 
 from jaxperf.measure.watches import Watches
@@ -68,8 +69,13 @@ def _trouble(info: BenchmarkInfo, pair: Pair, names: Sequence[str]) -> Result:
     return Result(info.name, "skipped", info.unit, notes=tuple(notes), lost=only_head)
 
 
-def _floored(info: BenchmarkInfo, reading: Reading) -> list[float]:
-    return [sample if info.floor is None else max(info.floor, sample) for sample in reading.samples]
+@lru_cache(maxsize=8192)
+def _observed(
+    floor: float | None, base: tuple[float, ...], head: tuple[float, ...]
+) -> tuple[float, tuple[float, float]]:
+    """A pair's log ratio and its two medians. They are kept, as every look goes through all the pairs again."""
+    floored = ([sample if floor is None else max(floor, sample) for sample in side] for side in (base, head))
+    return pair_log_ratio(*floored), (median(base), median(head))
 
 
 def _weighed(pair: Pair) -> float:
@@ -104,8 +110,9 @@ def _is_glaring(info: BenchmarkInfo, values: Sequence[Sequence[float]]) -> bool:
 
 
 def _typical(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule) -> Judgement:
-    log_ratios = [pair_log_ratio(*(_floored(info, reading) for reading in pair)) for pair in pairs]
-    values = [[median(reading.samples) for reading in pair] for pair in pairs]
+    log_ratios, values = zip(
+        *(_observed(info.floor, base.samples, head.samples) for base, head in pairs), strict=True
+    )
     result = _measured(info, log_ratios, values)
     observations = [-ratio if info.higher_is_better else ratio for ratio in log_ratios]
     if is_part := all(reading.whole for pair in pairs for reading in pair):
