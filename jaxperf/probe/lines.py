@@ -37,9 +37,10 @@ def python_lines(subject: Subject, first_call: bool) -> list[LineCost]:
 
     def sample(_: int, frame: FrameType | None) -> None:
         nonlocal last
-        now = time.perf_counter()
-        seconds[own_code.innermost(frame)] += now - last
-        last = now
+        if last:  # Otherwise the signal has interrupted this very function.
+            elapsed, last = time.perf_counter() - last, 0.0
+            seconds[own_code.innermost(frame)] += elapsed
+            last = time.perf_counter()
 
     signal.signal(signal.SIGALRM, sample)
     end, calls = time.perf_counter() + _TURN_SECONDS, 0

@@ -19,6 +19,9 @@ _PAIRS_FOR_DISSENT = 3
 # Successive looks at growing data mostly agree, so a hundred of them need not share the error rate in a hundred
 # parts. This many keep it in simulation, also where processes have two speeds.
 _INDEPENDENT_LOOKS = 40
+# Half of a run's false alarms go to pairs that all split one way. A trimmed mean of a few pairs overshoots its t
+# interval about twice as often as it should, this far out in the tails, so intervals get half of the rest.
+_SHARE_OF_INTERVALS = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Rule:
     def _verdict(self, estimate: Estimate, pairs: int) -> Verdict:
         limit, size = math.log(self.threshold), abs(estimate.centre)
         if size > limit and pairs >= self.pairs_for_change(size):
-            if size > estimate.reach(self._level / self.benchmarks):
+            if size > estimate.reach(self._level * _SHARE_OF_INTERVALS / self.benchmarks):
                 return "slower" if estimate.centre > 0 else "faster"
         # Only one end of the interval can be wrong about a real change, so it gets the whole level.
         elif size + estimate.reach(0.1) <= limit and size + estimate.reach(2 * self._level) < math.log(
