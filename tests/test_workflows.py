@@ -7,13 +7,21 @@ from typing import Any
 
 import pytest
 import yaml
-from conftest import Workspace
+from conftest import BIN, Workspace
 from synthetic_history import required_program
 
 from jaxperf.cli.main import _parser
+from jaxperf.files import cache_dir
 from jaxperf.scaffold.layout import create_project
+from jaxperf.specs.pins import pinned_targets, upgrades
+from jaxperf.versions.catalogue import catalogue
+from jaxperf.versions.commits import Repository
 
 SOURCE = "git+https://example.org/someone/jaxperf@v1"
+STAND_INS = """
+python() { :; }
+jaxperf() { if [ "$1" = pins ]; then "$BIN/jaxperf" "$@"; else printf "%s\\n" "$@" > "$NOTED"; fi; }
+"""
 
 
 def git(folder: Path, *words: str) -> str:
@@ -22,6 +30,7 @@ def git(folder: Path, *words: str) -> str:
 
 def commit(folder: Path, files: dict[str, str]) -> str:
     for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(content)
     git(folder, "add", ".")
     git(folder, "commit", "-qm", "Change", "--allow-empty")
@@ -47,9 +56,10 @@ def run_step(project: Path, name: str, step: str, **variables: str) -> list[str]
     noted = project.with_name("words")
     noted.write_text("")
     subprocess.run(
-        ["bash", "-e", "-c", f'python() {{ :; }}; jaxperf() {{ printf "%s\\n" "$@" > "$NOTED"; }}\n{script}'],
+        ["bash", "-e", "-c", f"{STAND_INS}\n{script}"],
         cwd=project,
         env={"PATH": os.environ["PATH"], "NOTED": str(noted), "GITHUB_STEP_SUMMARY": "../summary"}
+        | {"RUNNER_TEMP": "..", "BIN": str(BIN), "JAXPERF_CACHE": str(cache_dir())}
         | settings
         | variables,
         check=True,
@@ -105,8 +115,12 @@ def test_without_a_source_nothing_is_installed(project: Path) -> None:
 @pytest.mark.parametrize(
     ("before", "after", "versions"),
     [
-        ("jax==0.4.8\n", "jaxlib==0.4.13\njax==0.4.9\n", ["0.4.8", "0.4.9"]),
-        ("# jax==0.1\nmy-jax==2.0\njax[cpu] == 0.5.3  # pinned\n", "diffrax\n", ["0.5.3", "latest"]),
+        ("jax==0.4.8\n", "jaxlib==0.4.13\njax==0.4.9\n", ["0.4.8", "0.4.9,jaxlib==0.4.13"]),
+        (
+            "# jax==0.1\nmy-jax==2.0\njax[cpu] == 0.5.3  # pinned\n",
+            "diffrax\n",
+            ["0.5.3", catalogue().releases[-1].version],
+        ),
     ],
 )
 def test_the_gate_compares_the_pins_of_a_pull_request(
@@ -115,8 +129,46 @@ def test_the_gate_compares_the_pins_of_a_pull_request(
     commit(project, {"requirements-ci.txt": before})
     commit(project, {"requirements-ci.txt": after, "jaxperf-accept.txt": ""})
     words = run_step(project, "gate", "Compare", GITHUB_EVENT_NAME="pull_request")
-    options = ["--machine", "github-actions", "--markdown", "../summary", "--accept", "jaxperf-accept.txt"]
+    options = [
+        "--machine",
+        "github-actions",
+        "--markdown",
+        "../verdicts.md",
+        "--accept",
+        "jaxperf-accept.txt",
+    ]
     assert words == ["compare", *versions, *options]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("uv.lock", '[[package]]\nname = "jax"\nversion = "0.4.NN"'),
+        ("poetry.lock", '[[package]]\nname = "jax"\nversion = "0.4.NN"'),
+        ("pyproject.toml", '[tool.poetry.dependencies]\njax = { version = "0.4.NN", extras = ["cpu"] }'),
+        ("pyproject.toml", '[tool.poetry.group.dev.dependencies]\njax = "^0.4.20,<=0.4.NN"'),
+        ("pyproject.toml", '[dependency-groups]\ntest = ["JAX>=0.4.20,<=0.4.NN"]'),
+        ("environment.yml", "dependencies:\n- conda-forge::jax=0.4.NN=pyhd8_0"),
+        ("environment.yml", "dependencies:\n- jax>=0.4,<=0.4.NN\n- pip"),
+        ("environment.yml", "dependencies:\n- pip:\n  - jax==0.4.NN"),
+        ("model/requirements.txt", "\ufeffjax[cuda12]==0.4.NN \\\r\n  --hash=sha256:00"),
+        ("requirements.txt", "jax==0.4.8; python_version < '3.10'\njax==0.4.NN; python_version >= '3.10'"),
+        ("requirements.txt", "jax==0.4.30; python_version < '3.12'\njax==0.4.NN; python_version >= '3.12'"),
+    ],
+)
+def test_an_upgrade_is_seen_however_it_is_written(project: Path, name: str, text: str) -> None:
+    hashes = [commit(project, {name: text.replace("NN", patch)}) for patch in ("31", "33")]
+    assert upgrades(*(pinned_targets(Repository(project).commit(one)) for one in hashes)) == [
+        ("0.4.31", "0.4.33")
+    ]
+
+
+def test_an_upgrade_of_jaxlib_alone_is_seen(project: Path) -> None:
+    hashes = [
+        commit(project, {"requirements.txt": f"jax==0.4.31\njaxlib==0.4.{patch}"}) for patch in (30, 31)
+    ]
+    found = upgrades(*(pinned_targets(Repository(project).commit(one)) for one in hashes))
+    assert found == [("0.4.31,jaxlib==0.4.30", "0.4.31")]
 
 
 def test_the_gate_gives_each_side_its_revision_of_a_package(project: Path) -> None:
@@ -137,7 +189,7 @@ def test_the_gate_measures_only_when_the_sides_differ(project: Path) -> None:
     commit(project, {})
     commit(project, {})
     assert run_step(project, "gate", "Compare", GITHUB_EVENT_NAME="pull_request") == []
-    assert "Nothing to compare" in project.with_name("summary").read_text()
+    assert "No file pins jax" in project.with_name("summary").read_text()
     by_hand = run_step(
         project, "gate", "Compare", GITHUB_EVENT_NAME="workflow_dispatch", BASE="0.5.3", HEAD="latest"
     )

@@ -1,4 +1,4 @@
-# Fails a pull request that makes a benchmark slower, by its code or by moving the jax==X pin.
+# Fails a pull request that makes a benchmark slower, by its code or by upgrading jax or jaxlib.
 # Run it by hand to try any upgrade. The table of verdicts is in the run's summary.
 name: JAX gate
 
@@ -16,8 +16,8 @@ on:
 env:
   # What pip installs jaxperf from. It is not on PyPI.
   SOURCE: ${{ vars.JAXPERF_SOURCE || '.' }}
-  # The files that may pin jax==X. Without a pin, a side runs on the latest release.
-  PINS: requirements*.txt pyproject.toml
+  # Patterns of the files that pin jax. If empty: every lock, requirements file and environment.yml, in any folder.
+  PINS: ""
   # Whether each side gets its own revision of this repository, where that is a Python package.
   INSTALL_REPOSITORY: false
   # If this file exists, it lists the slowdowns to tolerate, as lines of NAME RATIO.
@@ -55,20 +55,31 @@ jobs:
           HEAD: ${{ inputs.head }}
         run: |
           read -ra files <<< "$PINS"
-          pinned() {
-            git grep -hiE '^[^#]*jax' "$1" -- "${files[@]}" |
-              sed -nE 's/^([^#]*[^-_[:alnum:]#])?jax(\[[^]]*\])? *== *([0-9]+(\.[0-9]+)*).*/\3/p' | grep -m 1 . || echo latest
-          }
           before=HEAD
           if [ "$GITHUB_EVENT_NAME" = pull_request ]; then before=HEAD^; fi
-          base="${BASE:-$(pinned "$before")}"
-          head="${HEAD:-$(pinned HEAD)}"
-          options=(--machine github-actions --markdown "$GITHUB_STEP_SUMMARY")
+          pairs="$BASE ${HEAD:-latest}"
+          if [ -z "$BASE" ]; then
+            pairs=$(jaxperf pins "$before" HEAD "${files[@]}") || {
+              [ $? = 1 ]
+              echo "::warning::No file pins jax, so this gate cannot see an upgrade. Pin it, or set PINS."
+              echo "**No file pins jax, so this gate cannot see an upgrade.**" >> "$GITHUB_STEP_SUMMARY"
+            }
+          fi
+          options=(--machine github-actions --markdown "$RUNNER_TEMP/verdicts.md")
+          is_installed=false
           if [ "$INSTALL_REPOSITORY" = true ] && { [ -f pyproject.toml ] || [ -f setup.py ]; }; then
+            is_installed=true
             options+=(--base-with "git:$(git rev-parse "$before")" --head-with "git:$(git rev-parse HEAD)")
-          elif [ "$base" = "$head" ]; then
-            echo "Nothing to compare: both sides run the same code on jax $base." >> "$GITHUB_STEP_SUMMARY"
-            exit 0
           fi
           if [ -f "$ACCEPT" ]; then options+=(--accept "$ACCEPT"); fi
-          jaxperf compare "$base" "$head" "${options[@]}"
+          status=0
+          while read -r base head; do
+            if [ "$base" = "$head" ] && [ "$is_installed" = false ]; then
+              echo "Nothing to compare: both sides run the same code on jax $base." >> "$GITHUB_STEP_SUMMARY"
+              continue
+            fi
+            : > "$RUNNER_TEMP/verdicts.md"
+            jaxperf compare "$base" "$head" "${options[@]}" < /dev/null || status=$?
+            cat "$RUNNER_TEMP/verdicts.md" >> "$GITHUB_STEP_SUMMARY"
+          done <<< "$pairs"
+          exit "$status"

@@ -22,6 +22,7 @@ COMMANDS = {
     "preview": "serve that site on this machine",
     "export": "write a comparison as files for `asv show` and `asv compare`",
     "init": "set up a project that tracks your own benchmarks",
+    "pins": "list the upgrades of JAX between two commits of your project",
     "cache": "list or prune the cached environments",
 }
 
