@@ -71,6 +71,6 @@ def check(folder):
         names = {"jax": jax, "jnp": jnp, "np": np, "lax": lax}
         exec(path.read_text(), names)
         results = jax.jit(names["run"])(*(inputs[value] for value in names["INPUTS"]))
-        for got, wanted in zip(results, expected, strict=True):
+        for got, wanted in zip(jax.tree_util.tree_leaves(results), expected, strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, err_msg=path.read_text())
         print("agrees")

@@ -79,6 +79,7 @@ def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(wor
     assert workspace.git("worktree", "list").count("\n") == 0
 
 
+@pytest.mark.thorough
 def test_a_librarys_release_is_found_with_its_dependency_held_still_and_then_its_commit(
     workspace, links, project
 ):
@@ -166,6 +167,7 @@ def snapshot(*folders):
     return {path: path.lstat().st_mtime_ns for folder in folders for path in folder.rglob("*")}
 
 
+@pytest.mark.thorough
 def test_the_guilty_package_is_found_among_those_that_differ_and_then_its_release(
     workspace, links, environment
 ):
@@ -192,6 +194,7 @@ def test_the_guilty_package_is_found_among_those_that_differ_and_then_its_releas
     assert snapshot(*sides) == before
 
 
+@pytest.mark.thorough
 def test_packages_that_only_run_together_are_named_together_without_bystanders(workspace, environment):
     for name, version, cost in (("old", "1", 1), ("new", "2", 20)):
         codes = {

@@ -68,6 +68,7 @@ def suite(workspace):
     return "--suite", "b.py"
 
 
+@pytest.mark.thorough
 def test_run_and_bisect_find_the_step_on_a_cluster(cluster, workspace, suite):
     options = (*suite, "--cluster", cluster[0], "-b", r"\([01]\)")
     for command in (("run", "0.4.8..0.4.10", "--rounds", 1), ("bisect", "0.4.8", "0.4.10")):

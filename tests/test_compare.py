@@ -210,7 +210,7 @@ def test_bad_usage_exits_2_with_the_cause(workspace, words, message):
     assert message in workspace.run("compare", OLD, NEW, *words, code=2).stderr
 
 
-@pytest.mark.parametrize("version", [OLD, "0.12.1"])
+@pytest.mark.parametrize("version", [OLD, pytest.param("0.12.1", marks=pytest.mark.thorough)])
 def test_the_whole_built_in_suite_passes_its_checks(workspace, version):
     found = workspace.json("run", version, "--rounds", 1)
     statuses = [point["status"] for point in found["points"]]

@@ -86,6 +86,7 @@ def culprit(workspace, value):
     return step
 
 
+@pytest.mark.thorough
 def test_the_commit_with_the_planted_slowdown_is_named_past_a_broken_one(workspace, history):
     hashes = history("COST = 1", "raise ImportError", "COST = 1 ", "COST = 40")
     step = culprit(workspace, "getattr(jax, 'COST', 1 if jax.__version__ == '0.4.31' else 40)")
@@ -93,12 +94,14 @@ def test_the_commit_with_the_planted_slowdown_is_named_past_a_broken_one(workspa
     assert workspace.git("-C", "clone", "status", "--short") == ""
 
 
+@pytest.mark.thorough
 def test_a_change_in_jaxlib_blames_no_commit(workspace, history):
     history("", "", last_release="0.4.33")
     step = culprit(workspace, "1 if jaxlib.version.__version__ == '0.4.31' else 40")
     assert (step["cause"], step["commit"], step["xla_range"]) == ("jaxlib", None, ["0" * 40, "1" * 40])
 
 
+@pytest.mark.thorough
 def test_a_change_in_numpy_is_blamed_on_neither(workspace, history):
     history("", "", last_release="0.4.33")
     step = culprit(workspace, "1 if numpy.__version__ == '2.0.1' else 40")

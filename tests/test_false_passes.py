@@ -153,6 +153,7 @@ def test_a_result_that_turns_to_nan_fails(planted, source, row):
     assert "inf or nan" in " ".join(planted(source, "-b", row, code=2)[row]["notes"])
 
 
+@pytest.mark.thorough
 def test_explain_leaves_out_what_the_benchmark_does_not_time(workspace):
     source = """
         import time, jax

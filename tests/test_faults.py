@@ -104,6 +104,7 @@ def test_a_stopped_comparison_leaves_no_worker_and_keeps_what_was_finished(works
         assert list(store.load_all(workspace.path, "comparison")[0].rounds) == ["b.track_a"]
 
 
+@pytest.mark.thorough
 def test_a_killed_build_is_never_used_and_two_runs_then_share_the_next(workspace):
     env = {"JAXPERF_CACHE": str(workspace.path / "cache")}
     workspace.write("b.py", "import time\ndef track_a():\n    time.sleep(0.5)\n    return 1")

@@ -69,6 +69,7 @@ def test_an_extra_is_held_at_one_version_where_one_fits(links, python_of):
     assert not list(site_packages(python_of("0.4.8").python.parents[1]).glob("jaxperftestlib*"))
 
 
+@pytest.mark.thorough
 def test_an_extra_that_breaks_on_the_newer_jax_differs_between_the_sides(links):
     breaks = {"jaxperftestold/__init__.py": "import jax; assert jax.__version__ == '0.4.8'"}
     make_wheel(links, "jaxperftestold", "1", breaks, ["jax"])
@@ -111,6 +112,7 @@ def test_an_existing_python_is_measured_and_left_as_it_was(workspace, python_of)
     assert sorted(environment.rglob("*")) == before
 
 
+@pytest.mark.thorough
 def test_a_local_wheel_against_a_nightly(workspace, marked_jax):
     files, requires = marked_jax
     wheel = make_wheel(workspace.path / "dist", "jax", "0.4.31", files, requires)

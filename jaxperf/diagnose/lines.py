@@ -121,7 +121,7 @@ def _by(
     for number in range(_PAIRS):
         turns = executor.inspect(specs, case, address, [[request] * len(specs)] * count, number)
         if unable := [reply for turn in turns for reply in turn if "lines" not in reply]:
-            problem = unable[0].get("failed") or unable[0].get("skipped")
+            problem = unable[0].get("failed") or unable[0].get("skipped") or "a side gave none"
             return Lines(how=public(f"The lines could not be timed: {problem}"))
         pairs.append([[reply["lines"] for reply in turn] for turn in turns])
     lines = Lines(ranked(pairs, whole))

@@ -55,11 +55,11 @@ class LocalExecutor(Executor):
                 self._unannounced = None
                 command.enter_context(warning_of_other_runs())
             leases.callback(self._after_round)
-            sides = []
+            sides, parents = [], self._parents if self.suite.may_import_jax else None
             for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
                 twin = sum(other.key == spec.key for other in specs[:index])
                 ready = with_programs(target, spec, self._programs, twin) if self._programs else target
-                sides.append(ProcessSide(ready, self.suite.root, self._parents, self._unforkable, twin))
+                sides.append(ProcessSide(ready, self.suite.root, parents, self._unforkable, twin))
             yield sides
 
     def _after_round(self) -> None:

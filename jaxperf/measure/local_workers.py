@@ -152,7 +152,7 @@ class ProcessSide:
     target: Target
     root: Path
     """The suite's folder on this machine."""
-    parents: Parents
+    parents: Parents | None
     unforkable: set[tuple[Path, str]]
     """The Pythons and files whose forks were sent back."""
     twin: int = 0
@@ -180,11 +180,12 @@ class ProcessSide:
 
     def fork(self, lineage: Lineage, output: int, passed: Sequence[int]) -> Fork:
         target = self.target
+        assert self.parents
         return self.parents.fork(
             target.python, target.variables, lineage._replace(twin=self.twin), output, passed=passed
         )
 
     def start(self, lineage: Lineage | None) -> Link:
-        if lineage is None or not can_fork(self.target.variables):
+        if lineage is None or not self.parents or not can_fork(self.target.variables):
             return ProcessLink(self.spawn, self.root)
         return _ForkedLink(self, lineage)

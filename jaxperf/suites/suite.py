@@ -1,9 +1,12 @@
 """Finds the files of a suite, and the form of each. Nothing is run."""
 
+import ast
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from jaxperf.errors import JaxperfError
@@ -46,6 +49,16 @@ class Suite:
     @property
     def is_builtin(self) -> bool:
         return self.root == builtin_folder()
+
+    @cached_property
+    def may_import_jax(self) -> bool:
+        """False if its files import only the standard library."""
+        nodes = [node for entry in self.entries if entry.source for node in ast.walk(entry.source.tree)]
+        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        names += [
+            "." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)
+        ]
+        return not nodes or any(name.partition(".")[0] not in sys.stdlib_module_names for name in names)
 
     @property
     def tools(self) -> list[str]:
