@@ -202,7 +202,7 @@ def test_the_whole_json_and_record_of_a_comparison():
     stored = rounded(json.loads(gzip.decompress(found.record.read_bytes())))
     described = {"function": "simulated", "unit": "seconds", "type": "time", "inputs": ""}
     described |= {"param_names": [], "params": [], "description": "", "source": ""}
-    pair = [{"samples": [seconds] * 4, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
+    pair = [{"samples": [seconds] * 6, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
     assert stored == {
         "format": 2,
         "kind": "comparison",
@@ -285,4 +285,6 @@ def test_the_whole_json_of_an_explanation(tmp_path):
             }
         ],
         "culprit": None,
+        "lines": [],
+        "lines_note": "The lines could not be timed: a side gave none",
     }

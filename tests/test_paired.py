@@ -34,7 +34,11 @@ def test_turns_are_balanced_and_the_first_side_alternates():
     machine = Machine(0)
     sides = [SimulatedSide(machine, lambda row: 1e-6, TargetInfo(name, "", "", "")) for name in "AB"]
     for number in range(2):
-        list(Rounds(sides, needs_all=True).run([(CASE, Glance(seconds=0))], number))
+        list(
+            Rounds(sides, needs_all=True).run(
+                [(CASE, Glance(seconds=0, min_turns=4, noisy_seconds=0))], number
+            )
+        )
     assert "".join(machine.turns) == "ABBAABBA" + "BAABBAAB"
 
 
@@ -122,3 +126,8 @@ def test_hitting_the_time_limit_is_slower_by_the_known_factor():
 
 def test_a_time_limit_that_base_nearly_hit_too_proves_nothing():
     assert compare(Machine(0), 450, 700).verdict == "failed"
+
+
+def test_a_call_of_seconds_that_is_ten_times_slower_needs_only_two_pairs():
+    found = [compare(Machine(0), 0.1, head) for head in (20, 0.9)]
+    assert [(result.verdict, result.pairs) for result in found] == [("slower", 2), ("slower", 5)]

@@ -18,6 +18,7 @@ SUITE = f"""{PATCH}
 class Cost:
     params, param_names, study = ["a", "b"], ["variant"], "costs"
     def track_cost(self, variant):
+        sum(range(100 ** (PATCH - 7)))  # So that some function is sure to grow.
         return 4**PATCH
 """
 MEASURING = ("--suite", "b.py", "--max-pairs", 6)
