@@ -145,7 +145,7 @@ def _gather(w: Written) -> str:
         "offset_dims collapsed_slice_dims start_index_map operand_batching_dims start_indices_batching_dims"
     )
     indices, numbers = _indexed(w, "Gather", "dimension_numbers", fields)
-    rest = f"{w.ints('slice_sizes')}, mode='promise_in_bounds'{_promises(w)}"
+    rest = f"{w.ints('slice_sizes', len(w.given[0].shape))}, mode='promise_in_bounds'{_promises(w)}"
     return f"lax.gather({w.x[0]}, {indices}, {numbers}, {rest})"
 
 

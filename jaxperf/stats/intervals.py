@@ -54,12 +54,12 @@ def trimmed_at_each_end(count: int) -> int:
     return (count + 12) // 20
 
 
-def trimmed_estimate(observations: Sequence[float]) -> Estimate:
+def trimmed_estimate(observations: Sequence[float], cut: int | None = None) -> Estimate:
     """The trimmed mean with Tukey and McLaughlin's standard error, moderated by the prior."""
     ordered = sorted(observations)
     if len(ordered) > 1 and ordered[0] == ordered[-1]:  # A count, which has no noise.
         return Estimate(ordered[0], 0.0, len(ordered))
-    cut = trimmed_at_each_end(len(ordered))
+    cut = trimmed_at_each_end(len(ordered)) if cut is None else cut
     kept = ordered[cut : len(ordered) - cut]
     if not all(map(math.isfinite, kept)):
         return Estimate(kept[0], 0.0, 1) if kept[0] == kept[-1] else Estimate(0.0, math.inf, 1)

@@ -65,11 +65,18 @@ class Rule:
         return "unsure"
 
     def _rests_on_trimming(self, log_ratios: Sequence[float], centre: float) -> bool:
-        """That all pairs but one split the same way is about 4**3 times as likely, so it takes 3 more pairs."""
+        """Whether the change looks certain only because the pairs against it were left out."""
         if abs(centre) >= math.log(10) or not trimmed_at_each_end(len(log_ratios)):
             return False
+        # That all pairs but one split the same way is about 4**3 times as likely, so it takes 3 more pairs.
         needed = min(self.max_pairs, self.pairs_for_change(math.log(2)) + _PAIRS_FOR_DISSENT)
-        return len(log_ratios) < needed and any(value / centre < 0.5 for value in log_ratios)
+        if len(log_ratios) < needed and any(value / centre < 0.5 for value in log_ratios):
+            return True
+        # A pair that overshoots is no evidence against the change, and one wild pair must not block it for good.
+        whole = trimmed_estimate(
+            [centre * max(-1.5, min(value / centre, 1.5)) for value in log_ratios], cut=0
+        )
+        return abs(whole.centre) <= whole.reach(self._level)
 
     def decide(self, log_ratios: Sequence[float]) -> Verdict:
         """Positive log ratios are worse."""
