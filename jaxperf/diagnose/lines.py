@@ -21,6 +21,7 @@ Times = dict[Place, float]
 _PAIRS = 2
 _TURNS = 4
 _LEAST_SHARE = 0.1
+_LEAST_SHARE_IF_MILD = 0.3
 _LEAST_SHARE_OF_ONE_TARGET = 0.02
 _LEAST_RATIO = 1.2
 _LEAST_PASS_SECONDS = 100e-6
@@ -105,7 +106,8 @@ def ranked(pairs: Sequence[Sequence[Sequence[Sequence[LineCost]]]], whole: float
     lines = [
         Line(shown_path(file), line, sources[file, line], base if is_paired else None, head, growth / total)
         for (file, line), (base, head, growth) in found.items()
-        if growth / total >= least
+        # On a busy machine a heavy line can seem a little slower in every pair, so a small share needs more.
+        if growth / total >= (least if not is_paired or growth > min(base, head) else _LEAST_SHARE_IF_MILD)
     ]
     return sorted(lines, key=lambda line: -line.share)
 
