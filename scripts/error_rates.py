@@ -19,15 +19,15 @@ NOISES: dict[str, tuple[Callable[[int], Machine], Program]] = {
 }
 
 
-def verdicts(noise: str, ratio: float, runs: int) -> Counter[str]:
+def verdicts(noise: str, ratio: float, seeds: range) -> Counter[str]:
     machine, base = NOISES[noise]
     head = replace(base, seconds=base.seconds * ratio)
-    return Counter(compare(machine(seed), base, head).verdict for seed in range(runs))
+    return Counter(compare(machine(seed), base, head).verdict for seed in seeds)
 
 
-def runs_with_an_alarm(noise: str, rows: int, runs: int) -> int:
+def runs_with_an_alarm(noise: str, rows: int, seeds: range) -> int:
     machine, program = NOISES[noise]
-    found = (compare_suite(machine(seed), program, program, UntilVerdict(), rows) for seed in range(runs))
+    found = (compare_suite(machine(seed), program, program, UntilVerdict(), rows) for seed in seeds)
     return sum(any(result.changed for result in results) for results in found)
 
 
@@ -37,11 +37,13 @@ def main() -> None:
     parser.add_argument("--suite-runs", type=int, default=200, help="runs of 20 benchmarks")
     parser.add_argument("--noise", choices=NOISES, action="append", help="default: each in turn")
     parser.add_argument("--ratio", type=float, action="append", help="default: 1, 1.15, 1.5 and 2")
+    parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()
+    seeds = range(args.first_seed, args.first_seed + max(args.runs, args.suite_runs))
     for noise in args.noise or NOISES:
         for ratio in args.ratio or (1, 1.15, 1.5, 2):
-            print(f"{noise}, {ratio}x: {dict(verdicts(noise, ratio, args.runs))}", flush=True)
-        alarms = runs_with_an_alarm(noise, 20, args.suite_runs)
+            print(f"{noise}, {ratio}x: {dict(verdicts(noise, ratio, seeds[: args.runs]))}", flush=True)
+        alarms = runs_with_an_alarm(noise, 20, seeds[: args.suite_runs])
         print(f"{noise}: an alarm in {alarms} of {args.suite_runs} runs of 20 benchmarks", flush=True)
 
 

@@ -16,14 +16,20 @@ def log(**facts):
         print(json.dumps(facts), file=stream)
 """
 FORKED = "sys.modules['jaxperf.probe.forked'].Inheritance.taken is not None"
-RECOMPILING = """
+HARNESSED = """
 import jax, jax.monitoring, numpy as np
-timed = False
-jax.monitoring.register_event_listener(lambda event, **_: "cache_hits" in event and log(timed=timed))
-def time_recompiling():
-    global timed
-    jax.jit(lambda x: x * 3)(np.ones(3)).block_until_ready()
-    timed = True
+from jaxperf.probe.harness import Timed
+from jaxperf.workloads.workload import Workload, close_to
+hits = []
+jax.monitoring.register_event_listener(lambda event, **_: "cache_hits" in event and hits.append(event))
+def run(x):
+    hits.clear()
+    result = jax.jit(lambda x: x * 3)(x)
+    log(loaded=bool(hits))
+    return 0 * x if hits and "BROKEN_CACHE" in os.environ else result
+class Recompiles(Timed):
+    def workload(self):
+        return Workload(run, (np.ones(3),), close_to(np.full(3, 3)))
 """
 
 
@@ -89,10 +95,12 @@ def test_a_fork_that_crashes_says_how(workspace, sample):
     assert "killed by SIGABRT" in sample("run", "first_call", Lineage("", 0))["failed"]
 
 
-def test_only_the_set_up_of_a_steady_row_loads_compiled_programs(workspace):
-    workspace.write("b.py", LOG + RECOMPILING)
-    workspace.run("compare", "0.4.31", "0.4.31", "--suite", "b.py", "--max-pairs", 6, "--watch", 0, code=None)
-    assert {line["timed"] for line in logged(workspace)} == {False}
+@pytest.mark.parametrize(("variables", "loads"), [([], 2), (["--env", "BROKEN_CACHE=1"], 1)])
+def test_only_set_up_loads_compiled_programs_and_none_after_a_wrong_one(workspace, variables, loads):
+    workspace.write("b.py", LOG + HARNESSED)
+    (point,) = workspace.json("run", "0.4.31", "--suite", "b.py", "--rounds", 3, *variables)["points"]
+    assert point["status"] == "measured"
+    assert [line["loaded"] for line in logged(workspace)].count(True) == loads
 
 
 def test_an_option_that_reads_no_variable_reaches_jax(workspace):

@@ -10,7 +10,7 @@ from asv import util
 
 from jaxperf.measure.parents import Parents
 from jaxperf.measure.worker import Lineage
-from jaxperf.probe.protocol import CHECKED, NEEDS_OWN_PROCESS
+from jaxperf.probe.protocol import CHECKS, NEEDS_OWN_PROCESS
 
 LAUNCHER = "jaxperf.probe.under_asv"
 # Both sides of `asv continuous`, each with the parent of its next round too.
@@ -35,7 +35,7 @@ class Forks:
         if number % 2 == 0 and len(os.sched_getaffinity(0)) > 1:
             # Two start in the time of one. Neither may still be starting when the timing begins.
             self._parents.start(python, variables, [Lineage("", number), Lineage("", number + 1)])
-        variables = {**variables, CHECKED: "1" * (number > 0)}
+        variables = {**variables, CHECKS: str(number)}
         with tempfile.TemporaryFile("w+", errors="replace") as output:
             fork = self._parents.fork(
                 python, variables, Lineage("", number), output.fileno(), arguments=arguments, cwd=cwd

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxperf.files import cache_dir, digest, locked
 from jaxperf.probe.identity import INSTALLED, TOOLS
-from jaxperf.probe.protocol import CHECKED, OPTIONS, PROGRAMS
+from jaxperf.probe.protocol import CHECKS, OPTIONS, PROGRAMS
 from jaxperf.progress import log
 
 _SKEWING = (OPTIONS, "JAX_", "XLA_", "PJRT_", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE")
@@ -59,7 +59,7 @@ def process_variables(
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name not in {*skewing, "PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKED}
+        if name not in {*skewing, "PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKS}
     }
     ours = {
         "JAX_PLATFORMS": "cuda" if device == "gpu" else "cpu",

@@ -1,6 +1,7 @@
 """A round: fresh workers for every side, taking short turns at each benchmark."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -53,7 +54,6 @@ class _Sitting:
         self._facts: dict[int, Facts] = {}
         self._once: set[int] = set()
         self.seconds = 0.0
-        self.is_steady = False
 
     @property
     def _able(self) -> list[int]:
@@ -73,10 +73,9 @@ class _Sitting:
         self.seconds += max((reply["seconds"] for reply in replies.values()), default=0.0)
         return replies
 
-    def load(self, checked: bool, steady: bool) -> None:
-        address: Address = {**self._case.address, "checked": checked, "steady": steady}
+    def load(self, checks: int) -> None:
+        address: Address = {**self._case.address, "checks": checks}
         replies = self._ask_together(self._able, {"do": "load", "address": address})
-        self.is_steady = all(reply.get("steady") for reply in replies.values())
         self._once = {index for index, reply in replies.items() if reply.get("once")}
 
     def sample(self, effort: Effort, round_number: int, needs_all: bool) -> None:
@@ -146,10 +145,9 @@ class Rounds:
         """
         self._revisited = revisited
         self._sides, self._needs_all, self._attempt = sides, needs_all, attempt
-        self._steady: set[str] = set()
         self._caches: dict[str, dict[int, Reading]] = {}
-        self._checked: set[str] = set()
-        """Benchmarks whose result every side has checked, so that later rounds need not."""
+        self._checks: Counter[str] = Counter()
+        """How often every side has set each benchmark up, so that later rounds need not check its result."""
 
     def _write_caches(self, case: Case) -> dict[int, Reading]:
         """As under asv, `setup_cache` runs once for each side, in a process of its own. Returns what went wrong."""
@@ -164,17 +162,11 @@ class Rounds:
             self._caches[case.cache_key] = troubles
         return dict(self._caches.get(case.cache_key or "", {}))
 
-    def _measure(
-        self, crew: Crew, case: Case, effort: Effort, number: int, steady: bool, is_last: bool
-    ) -> Outcome:
+    def _measure(self, crew: Crew, case: Case, effort: Effort, number: int, is_last: bool) -> Outcome:
         everyone = range(len(self._sides))
         sitting = _Sitting(crew, case, len(everyone), self._write_caches(case))
-        sitting.load(case.name in self._checked, steady)
-        # Our harness knows its workloads better, and reuses programs by itself.
-        if sitting.is_steady and not case.harnessed:
-            self._steady.add(case.name)
-        if not sitting.troubles:
-            self._checked.add(case.name)
+        sitting.load(self._checks[case.name])
+        self._checks[case.name] += not sitting.troubles
         sitting.sample(effort, number, self._needs_all)
         sitting.finish()
         readings = tuple(map(sitting.reading, everyone))
@@ -195,12 +187,10 @@ class Rounds:
             groups.setdefault(case.group, []).append((case, effort))
         lineage = Lineage(self._attempt, number) if self._revisited or len(groups) > 1 else None
         for group in groups.values():
-            # A first call that shared a process with loaded programs would find the compiler cold.
-            steady = all(case.name in self._steady for case, _ in group)
             with Crew(self._sides, lineage) as crew:
                 for case, effort in group:
                     on_start(case)
                     yield (
                         case,
-                        self._measure(crew, case, effort, number, steady, is_last=case is group[-1][0]),
+                        self._measure(crew, case, effort, number, is_last=case is group[-1][0]),
                     )

@@ -212,7 +212,7 @@ class AsvRunner(Runner):
         self._folder, self._users_folder = Path(os.environ["JAXPERF_SCRATCH"], shared), os.getcwd()
         self._instance = _harnessed(benchmark)
         if self._instance:
-            self._instance._checked = address.get("checked", False)
+            self._instance._checks = address.get("checks", 0)
         self._timeline = timeline
         self._calls: _TimedCalls | None = None
         self._set_up = False

@@ -1,9 +1,15 @@
-"""Lets the set-up of a steady benchmark load programs that an earlier process compiled. Timed calls never do."""
+"""Lets a workload's set-up load programs that an earlier process compiled. Timed calls never do.
+
+Only workloads that check their result may: jaxlib 0.5.1 loads programs whose loops do nothing.
+"""
 
 import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
 
 from jaxperf.probe.protocol import PROGRAMS
 
@@ -12,41 +18,39 @@ _KEEP_EVERYTHING = {
     "jax_persistent_cache_min_compile_time_secs": 0,
     "jax_persistent_cache_min_entry_size_bytes": -1,
 }
-_replaced: dict[str, object] = {}
 
 
-def is_free() -> bool:
-    """Whether JAX is loaded, has a compilation cache, and has not been given one by the user's code."""
-    values = sys.modules["jax"].config.values if "jax" in sys.modules else {}
-    return {_FOLDER, *_KEEP_EVERYTHING} <= values.keys() and not values[_FOLDER]
+def _distrust_mark() -> Path:
+    return Path(f"{os.environ[PROGRAMS]}.distrusted")
 
 
-def _configure(settings: dict[str, object]) -> None:
-    import jax
-    from jax.experimental.compilation_cache import compilation_cache
+def is_in_use() -> bool:
+    """Not where JAX has no cache, the user's code has its own, or a loaded program has been wrong."""
+    values = jax.config.values
+    is_free = {_FOLDER, *_KEEP_EVERYTHING} <= values.keys() and not values[_FOLDER]
+    return is_free and PROGRAMS in os.environ and not _distrust_mark().exists()
 
+
+def distrust() -> None:
+    """For every later process of this side too."""
+    _distrust_mark().touch()
+
+
+def _configure(settings: Mapping[str, object]) -> None:
     for name, value in settings.items():
         jax.config.update(name, value)
     compilation_cache.reset_cache()
 
 
-def start() -> None:
-    if (folder := os.environ.get(PROGRAMS)) and is_free():
-        ours: dict[str, object] = {_FOLDER: folder, **_KEEP_EVERYTHING}
-        _replaced.update({name: sys.modules["jax"].config.values[name] for name in ours})
-        _configure(ours)
-
-
-def stop() -> None:
-    if _replaced:
-        _configure(_replaced)
-        _replaced.clear()
-
-
 @contextmanager
 def reused() -> Iterator[None]:
-    start()
+    if not is_in_use():
+        yield
+        return
+    ours = {_FOLDER: os.environ[PROGRAMS], **_KEEP_EVERYTHING}
+    replaced = {name: jax.config.values[name] for name in ours}
+    _configure(ours)
     try:
         yield
     finally:
-        stop()
+        _configure(replaced)

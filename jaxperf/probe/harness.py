@@ -12,7 +12,7 @@ import jax
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from jaxperf.probe import compiled_programs, fingerprint, identity, runtime, waiting
-from jaxperf.probe.protocol import CHECKED
+from jaxperf.probe.protocol import CHECKS
 from jaxperf.probe.timing import Sampler
 from jaxperf.workloads import Workload
 
@@ -68,24 +68,40 @@ class Timed(Benchmark):
     number = 1
     warmup_time = 0.05
 
-    _checked = False
-    """Set by jaxperf's runner once an earlier process has checked this target. A check may have to compile."""
+    _checks = 0
+    """Set by jaxperf's runner: how many earlier processes set it up on this target. A check may have to compile."""
     _workload: Workload | None = None
     _clock = 0.0
 
+    def _warmed(self, *params: Any) -> Workload:
+        with compiled_programs.reused():
+            workload: Workload = self.build(*params)
+        # With fresh arguments it may compile in every call, so its warm-up must warm the compiler too.
+        with nullcontext() if workload.fresh_args else compiled_programs.reused():
+            result = workload.run_once()
+        checks = self._checks or int(os.environ.get(CHECKS, 0))
+        # The first process checks the program that it compiles, and the second the one that it loads.
+        if checks < 1 + compiled_programs.is_in_use():
+            with compiled_programs.reused():
+                workload.check(result)
+        return workload
+
     def setup(self, *params: Any) -> None:
         # asv runs this before every call, so the costly part happens only once.
-        if self._workload is None:
-            runtime.settle_allocator()
-            with compiled_programs.reused():
-                workload: Workload = self.build(*params)
-            # With fresh arguments it may compile in every call, so its warm-up must warm the compiler too.
-            with nullcontext() if workload.fresh_args else compiled_programs.reused():
-                result = workload.run_once()
-            if not (self._checked or os.environ.get(CHECKED)):
-                with compiled_programs.reused():
-                    workload.check(result)
-            self._workload, self._sampler = workload, Sampler(self._time_calls)
+        if self._workload is not None:
+            return
+        runtime.settle_allocator()
+        try:
+            self._workload = self._warmed(*params)
+        except NotImplementedError:
+            raise
+        except Exception:
+            if not compiled_programs.is_in_use():
+                raise
+            compiled_programs.distrust()
+            runtime.clear_caches()
+            self._workload = self._warmed(*params)
+        self._sampler = Sampler(self._time_calls)
 
     def _time_calls(self, calls: int) -> float:
         assert self._workload

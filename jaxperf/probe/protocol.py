@@ -5,9 +5,9 @@ from typing import Any, Literal, Required, TypedDict
 PROGRAMS = "JAXPERF_PROGRAMS"
 """Names a folder for compiled programs, which only one side uses."""
 OPTIONS = "JAXPERF_OPTIONS"
-CHECKED = "JAXPERF_CHECKED"
-"""Set under stock asv once an earlier round has checked the benchmark's result on this release."""
-LATE_VARIABLES = (CHECKED, "XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS)
+CHECKS = "JAXPERF_CHECKS"
+"""Under stock asv: how many earlier rounds have set the benchmark up on this release."""
+LATE_VARIABLES = (CHECKS, "XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS)
 """Nothing reads these while JAX is imported, so the forks of one parent may differ in them."""
 NEEDS_OWN_PROCESS = 97
 """The exit status of a fork whose program must start in a new interpreter."""
@@ -30,14 +30,12 @@ class Address(TypedDict, total=False):
     """Whatever the form has already read from the file."""
     row: Any
     """Which of the file's rows is meant, in the form's own terms."""
-    checked: bool
-    """An earlier process has checked this row's result on this side."""
+    checks: int
+    """How many earlier processes have set this row up on this side, and so could check its result."""
     synchronous: bool
     """Make JAX wait for each operation."""
     values: bool
     """Summarise its result, whatever its form, so that the sides' results can be compared."""
-    steady: bool
-    """An earlier process has shown that only warm calls are timed, so its set-up may load compiled programs."""
     purpose: Literal["phase", "profile", "compiled"]
     """Set by `explain`, which takes the code apart and does not time it whole."""
     phase: str
@@ -172,8 +170,6 @@ class Reply(TypedDict, total=False):
     rows: list[Row]
     once: bool
     """In answer to `load`: this process can give only one sample."""
-    steady: bool
-    """In answer to `load`: later processes may be told that the row is steady."""
     turn: Turn
     core: int | None
     facts: Facts

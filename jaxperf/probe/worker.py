@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, TextIO
 
 from jaxperf.forms import form_named
-from jaxperf.probe import compiled_programs, failures, forked, identity, jax_options, results, runtime
+from jaxperf.probe import failures, forked, identity, jax_options, results, runtime
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.probe.timeline import Timeline
@@ -25,8 +25,7 @@ class Worker:
     def __init__(self, requests: TextIO, replies: TextIO) -> None:
         self.address: Address = {"form": "", "file": ""}
         self.timeline = Timeline()
-        self.timeline.on_jax_import += [jax_options.apply, self._reuse_programs]
-        self._is_loading = False
+        self.timeline.on_jax_import.append(jax_options.apply)
         self._requests, self._replies = requests, replies
         self._flags = os.environ.get("XLA_FLAGS", "").split()
         self._received = 0.0
@@ -42,13 +41,7 @@ class Worker:
         self._received = time.perf_counter()
         request: Request = json.loads(line)
         self.address = request.get("address", self.address)
-        self._is_loading = request["do"] == "load"
-        self._reuse_programs()
         return request
-
-    def _reuse_programs(self) -> None:
-        if self._is_loading and self.address.get("steady"):
-            compiled_programs.start()
 
     def _watch_jit(self) -> None:
         from jaxperf.probe.subjects import JitWatch
@@ -56,7 +49,6 @@ class Worker:
         self._jit_watch = JitWatch()
 
     def _send(self, reply: Reply) -> None:
-        compiled_programs.stop()
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:
                 stream.flush()
@@ -73,10 +65,7 @@ class Worker:
             runner.load()
         once = runner.once or "purpose" in self.address
         forked.before_timing(once)
-        return {
-            "once": once,
-            "steady": not once and (self.address.get("steady") or compiled_programs.is_free()),
-        }
+        return {"once": once}
 
     def _sample(self, runner: Runner, request: Request) -> Reply:
         runtime.move_to_core(request.get("core"))
