@@ -15,7 +15,7 @@ from jaxperf.suites.case import Case
 
 _SIDES = ("base", "head")
 _FUNCTIONS_SHOWN = 12
-_ABSENT: Cost = {"calls": 0.0, "seconds": 0.0}
+_ABSENT: Cost = {"calls": 0.0, "seconds": 0.0, "own": 0.0}
 
 Profile = dict[str, Cost]
 
@@ -47,14 +47,22 @@ def grown_functions(base: Profile, head: Profile) -> list[Growth]:
         return names
 
     old_homes = by_name(base)
-    growths = []
+    growths, own = [], {}
     for key, new in head.items():
         # A function that only moved to another file has not grown from nothing.
         moved = [old for old in old_homes.get(key.rpartition(":")[2], []) if old not in head]
         old = base.get(key) or (base[moved[0]] if len(moved) == 1 else _ABSENT)
         if new["seconds"] > old["seconds"]:
             growths.append(Growth(key, (old["calls"], new["calls"]), (old["seconds"], new["seconds"])))
-    return sorted(growths, key=lambda growth: growth.seconds[0] - growth.seconds[1])[:_FUNCTIONS_SHOWN]
+            own[key] = new["own"] - old["own"]
+    growths.sort(key=lambda growth: growth.seconds[0] - growth.seconds[1])
+    # Its callers all grow at least as much, and could crowd out the function where the time is spent.
+    source = max(own, key=own.__getitem__, default=None)
+    return [
+        growth
+        for place, growth in enumerate(growths)
+        if place < _FUNCTIONS_SHOWN or growth.function == source
+    ]
 
 
 def _add_profiles(evidence: Evidence, replies: Sequence[Reply], traces: Sequence[Path]) -> None:

@@ -39,9 +39,10 @@ def _profile(subject: Subject, first_call: bool) -> dict[str, Cost]:
     functions: dict[str, Cost] = {}
     for entry in profiler.getstats():
         if not isinstance(entry.code, str) and not entry.code.co_filename.startswith(_OURS):
-            totals = functions.setdefault(_function_name(entry.code), {"calls": 0, "seconds": 0})
+            totals = functions.setdefault(_function_name(entry.code), {"calls": 0, "seconds": 0, "own": 0})
             totals["calls"] += entry.callcount / repeats
             totals["seconds"] += entry.totaltime / repeats
+            totals["own"] += entry.inlinetime / repeats
     return functions
 
 

@@ -112,6 +112,8 @@ class Facts(TypedDict, total=False):
 class Cost(TypedDict):
     calls: float
     seconds: float
+    own: float
+    """The part of its seconds that no Python function below it took."""
 
 
 class CompilerTexts(TypedDict):
