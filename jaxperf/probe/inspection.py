@@ -67,6 +67,7 @@ def _trace(subject: Subject, destination: Path, seconds: float | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         jax.profiler.start_trace(folder)
         timer = threading.Timer(seconds or threading.TIMEOUT_MAX, jax.profiler.stop_trace)
+        timer.name = waiting.OWN_THREAD
         timer.start()
         try:
             subjects.call(subject, args)

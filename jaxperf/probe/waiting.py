@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from jaxperf.probe import runtime
 
 _PLAIN = (int, float, complex, str, bytes, type(None), type)
+OWN_THREAD = "jaxperf"
+"""The name for a thread of ours, which is no work of the benchmark's."""
 # A thread that outlasts this is taken for a service, which a call starts and does not wait for.
 _PATIENCE = 10.0
 # No scheduler keeps a thread from its core for this long, as a rule.
@@ -95,7 +97,7 @@ def _is_parked(thread: threading.Thread) -> bool:
 def _busy_threads(ignored: Collection[threading.Thread]) -> list[threading.Thread]:
     """Python waits at exit for every thread that is no daemon."""
     others = (t for t in threading.enumerate() if not t.daemon and t is not threading.current_thread())
-    return [thread for thread in others if thread not in ignored and not _is_parked(thread)]
+    return [t for t in others if t not in ignored and t.name != OWN_THREAD and not _is_parked(t)]
 
 
 def wait_for_threads(ignored: Collection[threading.Thread] = (), patience: float = float("inf")) -> bool:
