@@ -32,15 +32,17 @@ class Dashboard(OutputPublisher):
 
     @classmethod
     def publish(cls, conf: Any, repo: Any, benchmarks: Any, graphs: Any, revisions: Any) -> None:
+        if not getattr(conf, "jaxperf_dashboard", True):
+            return
         from jaxperf.asv_plugin.stock import read_history
         from jaxperf.dashboard.folder import SITE_MANIFEST, write_manifest
         from jaxperf.dashboard.site import write_site
 
         out = Path(conf.html_dir)
         with as_user_error():
-            history = getattr(conf, "jaxperf_history", None) or read_history(Path(conf.results_dir))
+            history = read_history(Path(conf.results_dir))
         if history:
             # asv's page stays beside its data, and our front page forwards asv's `#` links to it.
             (out / "index.html").rename(out / "asv.html")
-            write_site(history, out, getattr(conf, "jaxperf_commit_url", conf.show_commit_url) or "")
+            write_site(history, out, conf.show_commit_url or "", has_asv=True)
         write_manifest(out, SITE_MANIFEST, to_come=("index.json", "info.json"))

@@ -91,7 +91,7 @@ def _series_files(
         yield f"{folder}/{name}", table
 
 
-def write_site(history: Sequence[Series], out: Path, commit_url: str = "") -> None:
+def write_site(history: Sequence[Series], out: Path, commit_url: str = "", has_asv: bool = False) -> None:
     """The series with the most points is the one in front."""
     front = max(history, key=lambda series: sum(len(curve.points) for curve in series.curves.values()))
 
@@ -100,9 +100,7 @@ def write_site(history: Sequence[Series], out: Path, commit_url: str = "") -> No
         (out / name).write_bytes(content.encode(errors="replace"))
 
     for series in history:
-        for name, content in _series_files(
-            series, history, series is front, (out / "asv.html").exists(), commit_url
-        ):
+        for name, content in _series_files(series, history, series is front, has_asv, commit_url):
             write(name, content)
     for path in _STATIC.iterdir():
         write(f"static/{path.name}", path.read_text("utf-8"))
