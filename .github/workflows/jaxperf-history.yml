@@ -18,6 +18,10 @@ env:
   # Keep this name: a runner's own changes with every run, and each name has curves of its own.
   MACHINE: epyc-2core
   JAXPERF_CACHE_SIZE: 8GB
+  # uv would keep its own copy of every release, outside that cap, and fill the runner's disk.
+  UV_NO_CACHE: "1"
+  # uv would keep its own copy of every release, outside that cap, and fill the runner's disk.
+  UV_NO_CACHE: "1"
 
 permissions:
   contents: read
@@ -35,10 +39,10 @@ jobs:
         # Count from 1. Shards split the benchmarks between runners.
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           # No one Python fits every JAX release.
           python-version: |
@@ -53,7 +57,7 @@ jobs:
           VERSIONS: ${{ inputs.versions || 'new' }}
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
         run: jaxperf run "$VERSIONS" --results "$RESULTS" --shard "$SHARD" --machine "$MACHINE"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: records-${{ matrix.shard }}
@@ -72,10 +76,10 @@ jobs:
       name: github-pages
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           ref: ${{ github.ref }}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: records-*
           merge-multiple: true
@@ -90,15 +94,23 @@ jobs:
             git pull --rebase
             git push
           fi
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Publish
         run: |
           python -m pip install "$SOURCE"
           jaxperf publish --results "$RESULTS" --out "$RUNNER_TEMP/site"
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: ${{ runner.temp }}/site
-      - uses: actions/deploy-pages@v4
+          # A re-run finds the artifact of the earlier attempt still there.
+          name: site-${{ github.run_attempt }}
+          # A re-run finds the artifact of the earlier attempt still there.
+          name: site-${{ github.run_attempt }}
+      - uses: actions/deploy-pages@v5
         id: deploy
+        with:
+          artifact_name: site-${{ github.run_attempt }}
+        with:
+          artifact_name: site-${{ github.run_attempt }}
