@@ -2,14 +2,21 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import json5
+from pydantic import BaseModel, Field, ValidationError
 
 from jaxperf.errors import JaxperfError
 
 PLUGIN = ".jaxperf.asv_plugin"
 MAX_CONFIG_BYTES = 100_000
+_EXPECTED = {
+    "jaxperf": 'must be an object, as in "jaxperf": {"with": ["flax", "optax"]}',
+    "jaxperf.with": 'must list extra packages, as in "jaxperf": {"with": ["flax", "optax"]}',
+    "jaxperf.device": "must be cpu or gpu",
+    "jaxperf.size": "must be default or full",
+}
 
 
 @dataclass(frozen=True)
@@ -23,27 +30,32 @@ class Project:
     size: str = "default"
 
 
+class _Section(BaseModel):
+    extras: list[str] = Field([], alias="with")
+    device: Literal["cpu", "gpu"] = "cpu"
+    size: Literal["default", "full"] = "default"
+
+
+class _Config(BaseModel):
+    """The part of asv.conf.json that we read, with asv's defaults."""
+
+    results_dir: Path = Path("results")
+    html_dir: Path = Path("html")
+    benchmark_dir: Path = Path("benchmarks")
+    jaxperf: _Section = _Section.model_validate({})
+
+
 def project_from(config: dict[str, Any]) -> Project:
-    ours = config.get("jaxperf", {})
-    extras = ours.get("with", []) if isinstance(ours, dict) else None
-    if not isinstance(extras, list) or not all(isinstance(extra, str) for extra in extras):
+    try:
+        read = _Config.model_validate(config)
+    except ValidationError as error:
+        key = ".".join(part for part in error.errors()[0]["loc"] if isinstance(part, str))
         raise JaxperfError(
-            'In asv.conf.json, write extra packages as "jaxperf": {"with": ["flax", "optax"]}.'
-        )
-    for key, choices in (("device", ("cpu", "gpu")), ("size", ("default", "full"))):
-        if ours.get(key, choices[0]) not in choices:
-            raise JaxperfError(
-                f'In asv.conf.json, "jaxperf": {{"{key}": ...}} must be {" or ".join(choices)}.'
-            )
-    folders = []
-    for key in ("results_dir", "html_dir", "benchmark_dir"):
-        folder = config.get(key, {"results_dir": "results", "html_dir": "html"}.get(key, "benchmarks"))
-        if not isinstance(folder, str):
-            raise JaxperfError(f'In asv.conf.json, "{key}" must be a folder name in quotes.')
-        folders.append(Path(folder))
-    results, html, suite = folders
+            f'In asv.conf.json, "{key}" {_EXPECTED.get(key, "must be a folder name in quotes")}.'
+        ) from None
+    ours = read.jaxperf
     return Project(
-        results, html, suite, tuple(extras), ours.get("device", "cpu"), ours.get("size", "default")
+        read.results_dir, read.html_dir, read.benchmark_dir, tuple(ours.extras), ours.device, ours.size
     )
 
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from asv.benchmarks import Benchmarks
 from asv.machine import Machine
 from asv.results import Results
+from pydantic import BaseModel, StrictInt, TypeAdapter, ValidationError, model_validator
 
 from jaxperf.files import digest, write_atomically
 
@@ -76,40 +77,71 @@ def _load(path: Path, version: int, check: Callable[[Any], Any], on_damage: OnDa
         return check(stored)
     except FileNotFoundError:
         return None
+    except ValidationError as error:
+        first = error.errors()[0]
+        on_damage(path, f"{'.'.join(map(str, first['loc'])) or 'a row'}: {first['msg']}")
+        return None
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         on_damage(path, f"{type(error).__name__}: {error}")
         return None
 
 
-def _expect(kind: type, *values: object) -> None:
-    if not all(isinstance(value, kind) for value in values):
-        raise TypeError(f"a field is not a {kind.__name__}")
+class _Machine(BaseModel):
+    machine: str
+
+
+class _Header(BaseModel):
+    commit_hash: str
+    env_name: str
+    params: _Machine
+    env_vars: dict[str, Any]
+    result_columns: list[str]
+    results: dict[str, list[Any]]
+
+
+class _Row(BaseModel):
+    result: list[Any] | None
+    params: list[list[str]] | None
+    version: str | None = None
+    started_at: StrictInt | None = None
+
+    @model_validator(mode="after")
+    def _has_a_result_for_each_case(self) -> Self:
+        cases = math.prod(map(len, self.params or []))
+        if cases > _MAX_CASES or len(self.result or range(cases)) != cases:
+            raise ValueError(f"a row's results do not match its {cases} cases, or those exceed {_MAX_CASES}")
+        return self
+
+
+class _Entry(BaseModel):
+    name: str
+    unit: str
+    type: str
+    version: str
+    param_names: list[str]
+    params: list[list[str]]
+    code: str | None = None
+
+
+# These check a file and return it as it was stored, so that the fields which we do not know are written back.
 
 
 def _result_file(stored: dict[str, Any]) -> ResultFile:
+    _Header.model_validate(stored := {"env_vars": {}} | stored)
     columns, table = stored.pop("result_columns"), stored.pop("results")
-    _expect(str, stored["commit_hash"], stored["env_name"], stored["params"]["machine"])
-    _expect(dict, stored.setdefault("env_vars", {}))
     rows = {name: dict(zip(columns, row, strict=False)) for name, row in table.items()}
     for row in rows.values():
-        _expect(list, row["result"] or [], *(row["params"] or []))
-        _expect(str, row.get("version") or "", *(value for values in row["params"] or [] for value in values))
-        _expect(int, row.get("started_at") or 0)
-        cases = math.prod(map(len, row["params"] or []))
-        if cases > _MAX_CASES or len(row["result"] or range(cases)) != cases:
-            raise ValueError(f"a row's results do not match its {cases} cases, or those exceed {_MAX_CASES}")
+        _Row.model_validate(row)
     return ResultFile(stored, rows)
 
 
 def _listing(stored: dict[str, Any]) -> dict[str, Any]:
-    for entry in stored.values():
-        _expect(str, entry["name"], entry["unit"], entry["type"], entry["version"], *entry["param_names"])
-        _expect(str, entry.get("code") or "", *(value for values in entry["params"] for value in values))
+    TypeAdapter(dict[str, _Entry]).validate_python(stored)
     return stored
 
 
 def _machine(stored: dict[str, Any]) -> dict[str, Any]:
-    _expect(str, stored["machine"])
+    _Machine.model_validate(stored)
     return stored
 
 
