@@ -2,15 +2,26 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxperf.errors import JaxperfError
+from jaxperf.privacy import HIDDEN
 from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE, Rule
 
 
+def _refuse_placeholders(words: Iterable[str]) -> None:
+    """A command that was copied from a report or a page would otherwise measure something else."""
+    for word in words:
+        if re.fullmatch(rf"(-\w|[\w.-]+=)?{re.escape(HIDDEN)}", word):
+            raise JaxperfError(
+                f"{word} stands for a value that was not published. Put the real one in its place."
+            )
+
+
 def check_variables(variables: Mapping[str, str]) -> None:
+    _refuse_placeholders(f"{name}={value}" for name, value in variables.items())
     for name, value in variables.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise JaxperfError(f"{name!r} cannot name a variable. For a flag, write XLA_FLAGS=--flag=value.")
@@ -52,6 +63,8 @@ class Options:
     """Seconds for which each side is watched for rare and growing costs. None chooses by the suite's size."""
     cluster: str | None = None
     """The address of a Dask scheduler, whose workers then run the trials."""
+    public: Sequence[str] = ()
+    """The variables and script options whose values may be stored and shown, or `all`."""
 
     def __post_init__(self) -> None:
         if not 1 < self.threshold < math.inf:
@@ -71,7 +84,10 @@ class Options:
             raise JaxperfError("The device is cpu or gpu, and the size is default or full.")
         if isinstance(self.extras, str):
             raise JaxperfError(f"extras is a list of requirements. Write [{self.extras!r}].")
+        if isinstance(self.public, str):
+            raise JaxperfError(f"public is a list of names. Write [{self.public!r}].")
         check_variables(self.env)
+        _refuse_placeholders(self.script_args)
 
     @property
     def patterns(self) -> list[str]:

@@ -7,9 +7,10 @@ from jaxperf.cli.compare import exit_code
 from jaxperf.cli.console import plain
 from jaxperf.errors import JaxperfError
 from jaxperf.measure.agreement import disagreement
+from jaxperf.privacy import shown_settings
 from jaxperf.project import find_project
 from jaxperf.records.model import Result
-from jaxperf.redact import public, public_settings
+from jaxperf.redact import public
 from jaxperf.units import format_value, is_rate
 
 
@@ -104,7 +105,7 @@ def test_stored_text_holds_no_paths_addresses_or_secrets():
         public("see /srv/me/lib/x.py at https://u:p@example.invalid/simple, 1/2")
         == "see x.py at <address> 1/2"
     )
-    assert public_settings({"HF_TOKEN": "abc", "A": "1"}) == {"HF_TOKEN": "***", "A": "1"}
+    assert shown_settings({"HF_TOKEN": "abc", "A": "1"}) == {"HF_TOKEN": "***", "A": "1"}
 
 
 def test_units_suit_the_value():

@@ -6,7 +6,6 @@ from packaging.version import Version
 from jaxperf.errors import JaxperfError
 from jaxperf.specs.jax_sources import read_jax_source
 from jaxperf.specs.spec import Released
-from jaxperf.versions import index
 from jaxperf.versions.catalogue import SHIPPED, Catalogue, catalogue
 from jaxperf.versions.release import release_id
 
@@ -72,16 +71,6 @@ def test_versions_lists_the_promised_keys(workspace):
     assert listed["schema"] == 1
     expected = {"jax": "0.4.8", "jaxlib": "0.4.13", "python": "3.11", "date": "2023-03-29", "bridged": True}
     assert {key: first[key] for key in expected} == expected
-
-
-def test_pip_settings_reach_uv_unless_uv_has_its_own(tmp_path, monkeypatch):
-    (config := tmp_path / "pip.conf").write_text("[global]\nindex-url = http://127.0.0.1:9/pip\n")
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(config))
-    for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
-        monkeypatch.delenv(name, raising=False)
-    assert index.uv_variables()["UV_DEFAULT_INDEX"] == "http://127.0.0.1:9/pip"
-    monkeypatch.setenv("UV_DEFAULT_INDEX", "http://127.0.0.1:9/uv")
-    assert index.uv_variables()["UV_DEFAULT_INDEX"] == "http://127.0.0.1:9/uv"
 
 
 def test_a_jax_and_jaxlib_pair_is_not_a_release():

@@ -3,6 +3,8 @@
 asv finds a plugin's classes by their base classes, so importing them is all the registering there is.
 """
 
+import sys
+
 
 def setup() -> None:
     """asv calls this as it loads the plugin."""
@@ -10,3 +12,8 @@ def setup() -> None:
 
     first_use.describe_machine()
     first_use.forward_progress()
+    if {"publish", "gh-pages"} & set(sys.argv):
+        from jaxperf.asv_plugin.export import hide_private_names
+
+        with first_use.as_user_error():
+            hide_private_names()

@@ -1,5 +1,6 @@
 """Derives asv's files from our records, so that `asv show`, `asv compare` and `asv publish` work."""
 
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from jaxperf.asv_plugin.result_files import ResultFile, is_stock
 from jaxperf.asv_plugin.stock import StockPoint, of_jax_releases, read_history
 from jaxperf.files import locked
 from jaxperf.progress import log
+from jaxperf.project import find_project
 from jaxperf.records.history import Series
 from jaxperf.versions.release import release_id
 
@@ -107,3 +109,12 @@ def export_history(results: Path) -> None:
                 file.save(path)
             else:
                 path.unlink()
+                if [left.name for left in path.parent.iterdir()] == ["machine.json"]:
+                    shutil.rmtree(path.parent)  # Its name may hold a value that is now hidden.
+
+
+def hide_private_names() -> None:
+    """An older export names its folders after variables' values, and `asv publish` would show those."""
+    results = find_project().results
+    if any(results.glob("*=*")):
+        export_history(results)

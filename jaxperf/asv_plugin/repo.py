@@ -11,6 +11,7 @@ from asv.repo import Repo
 from jaxperf.asv_plugin.first_use import as_user_error
 from jaxperf.environments.recipes import is_bridged
 from jaxperf.project import read_config
+from jaxperf.versions.availability import available
 from jaxperf.versions.catalogue import catalogue
 from jaxperf.versions.release import Release
 
@@ -95,6 +96,8 @@ class ReleaseRepo(Repo):
                 releases = catalogue().select(first) if listed else [release_named(first)]
             else:
                 releases = catalogue().between(*(end and release_named(end).version for end in (first, last)))
+                if _AFTER not in range:
+                    releases = catalogue().only_available(releases)
         return [release.id for release in reversed(releases[1:] if _AFTER in range else releases)]
 
     def get_branch_commits(self, branch: str | None) -> list[str]:
@@ -102,7 +105,8 @@ class ReleaseRepo(Repo):
 
     def get_new_branch_commits(self, branches: Iterable[str], existing: Collection[str]) -> list[str]:
         """Every release without a result. asv's own stops at the first that has one, and would miss a patch."""
-        return [commit for commit in self.get_branch_commits(None) if commit not in existing]
+        new = [release for release in catalogue().releases if release.id not in existing]
+        return [release.id for release in reversed(available(new))]
 
     def get_tags(self) -> dict[str, str]:
         return {_tag(release): release.id for release in catalogue().releases}

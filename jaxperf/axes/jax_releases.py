@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from jaxperf.axes.axis import Axis
 from jaxperf.diagnose.culprit import Culprit
 from jaxperf.diagnose.dependencies import differing
@@ -49,7 +51,7 @@ class JaxReleases(Axis):
     def spelled(cls, text: str, reader: SpecReader) -> Axis:
         reader.refuse_jax_option()
         is_new = text.lower() == "new"
-        return cls._of(catalogue().select("all" if is_new else text), reader, is_new)
+        return cls._of(catalogue().select("all" if is_new else text, reader.options.device), reader, is_new)
 
     def name_of(self, spelling: str) -> str:
         return catalogue().find(spelling).version
@@ -59,5 +61,5 @@ class JaxReleases(Axis):
 
     def start_at(self, oldest: str) -> None:
         if self.from_oldest:
-            start = self.names.index(self.name_of(oldest))
+            start = sum(Version(name) < Version(oldest) for name in self.names[:-1])
             self.names, self.specs = self.names[start:], self.specs[start:]

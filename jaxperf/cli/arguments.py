@@ -36,6 +36,13 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add("--python", metavar="X.Y", help="the Python to build environments with")
     add("--list", action="store_true", help="only list the benchmarks")
     add("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable, such as XLA_FLAGS")
+    add(
+        "--public",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="store and show the value of this variable or script option, or of all",
+    )
     add("--device", choices=["cpu", "gpu"], help="default: cpu")
     add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
     add("--size", choices=["default", "full"], help="the size of the built-in studies")
@@ -109,4 +116,5 @@ def options_from(args: argparse.Namespace) -> Options:
         time_limit=args.time_limit,
         watch=args.watch,
         cluster=args.cluster,
+        public=[name.lstrip("-") for name in args.public],
     )

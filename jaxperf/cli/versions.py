@@ -10,7 +10,7 @@ from jaxperf.environments.pythons import installed_python
 from jaxperf.environments.recipes import is_bridged
 from jaxperf.files import write_atomically
 from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.pinning import generate_catalogue
+from jaxperf.versions.pinning import generate_catalogue, pythons_after
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.regenerate:
-        write_atomically(args.regenerate, generate_catalogue())
+        write_atomically(
+            args.regenerate, generate_catalogue(pythons_after(catalogue().releases), catalogue().yanked)
+        )
         return 0
     catalogue().refresh()
     entries, rows = [], []
-    for release in catalogue().releases:
+    for release in catalogue().only_available(catalogue().releases):
         bridged = is_bridged(release)
         jaxlib = release.stand_in if bridged else release.jaxlib
         python = next(filter(installed_python, release.pythons), release.pythons[0])

@@ -12,12 +12,12 @@ from jaxperf.files import digest
 from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Report, Trial
+from jaxperf.privacy import sealed, shown_settings
 from jaxperf.progress import log
 from jaxperf.records import store
 from jaxperf.records.curve import Curve
 from jaxperf.records.history import Series, load_history, same_code
 from jaxperf.records.series import SeriesKey
-from jaxperf.redact import public_settings
 from jaxperf.specs.spec import Spec
 from jaxperf.suites.case import Case
 from jaxperf.units import format_duration
@@ -75,9 +75,11 @@ class Sweep:
     def __post_init__(self) -> None:
         spec = self.axis.specs[-1]
         # A release under a flag is not that release's history, and the machine's name shows it.
-        settings = sorted(public_settings(dict(spec.variables)).items())
+        settings = sorted(shown_settings(spec.variables).items())
         name = " ".join([self.executor.machine.name, *map("=".join, settings)])
-        self.key = SeriesKey(name, spec.device, spec.size, self.axis.info, spec.series_key)
+        words = list(self.executor.options.script_args)
+        setup = sealed(digest([spec.series_key, words])) if words else spec.series_key
+        self.key = SeriesKey(name, spec.device, spec.size, self.axis.info, setup)
         self.reference = self.axis.names[-1]
 
     def series(self) -> Series | None:
@@ -136,8 +138,14 @@ class Sweep:
             raise JaxperfError(
                 f"A new reference must be in the history already. First run {self.axis.info.prefix}{chosen}."
             )
-        if reference := chosen or (series and series.reference):
-            return reference
+        if chosen:
+            return chosen
+        if series and self._starts(series.reference, series.reference):
+            return series.reference
+        # Only a point that the history has can join new points to its curves.
+        for name in reversed([name for name in series.releases if name in self.axis.names] if series else []):
+            if self._starts(name, name):
+                return name
         for name in reversed(self.axis.names[1:]):
             if self._starts(name, name):
                 return name
@@ -179,12 +187,25 @@ class Sweep:
             ]
         return work
 
-    def measure(self) -> None:
-        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
+    def _begin(self) -> Series | None:
         if series := self.series():
             self.axis.start_at(next(iter(series.releases)))
         self.reference = self._choose_reference(series)
         self._list_cases()
+        return series
+
+    def _join_older_series(self) -> bool:
+        """Older records have a script's arguments in the benchmark's version alone. Their curves go on."""
+        older = replace(self.key, setup=self.axis.specs[-1].series_key)
+        if older != self.key and any(s.key == older and self.curves(s) for s in load_history(self.results)):
+            self.key = older
+            return True
+        return False
+
+    def measure(self) -> None:
+        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
+        if not (series := self._begin()) and self._join_older_series():
+            series = self._begin()
         work = self._work(series)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
         stop = FixedRounds(self.plan.rounds)

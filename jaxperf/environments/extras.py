@@ -4,6 +4,7 @@ jax and jaxlib never move. Their dependencies move only for a library under test
 """
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from packaging.utils import canonicalize_name
 from jaxperf import processes
 from jaxperf.environments.build import Recipe, overlay
 from jaxperf.environments.local_packages import is_jax_itself
+from jaxperf.environments.variables import able_to_load
 from jaxperf.errors import NoSolutionError
 from jaxperf.versions.resolver import Pins, remembered, requirement_lines, resolve
 
@@ -100,7 +102,10 @@ def import_problem(recipe: Recipe, pins: Pins, names: Sequence[str]) -> str:
     def attempt() -> str:
         with ExitStack() as leases:
             python = overlay(recipe, pins, leases) / "bin/python"
-            done = processes.run([python, "-I", "-B", "-c", _IMPORT_ALL, *names])
+            done = processes.run(
+                [python, "-I", "-B", "-c", _IMPORT_ALL, *names],
+                able_to_load(recipe.pins["jaxlib"], os.environ),
+            )
         return (done.stderr.strip().rpartition("\n")[2][:300] or "it crashed") if done.returncode else ""
 
     return remembered(["import problem", recipe.key, pins, list(names)], attempt, math.inf)

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shutil
 from pathlib import Path
 
 import psutil
@@ -11,12 +12,23 @@ from jaxperf import processes
 from jaxperf.records.model import Machine
 
 
+def processor_in(cpuinfo: str) -> str:
+    """On ARM the kernel gives only numbers for the maker and the part, and lscpu knows their names."""
+    if named := re.search(r"model name\s*:\s*(.+)", cpuinfo):
+        return named[1]
+    described = (
+        processes.run(["lscpu"], {**os.environ, "LC_ALL": "C"}).stdout if shutil.which("lscpu") else ""
+    )
+    names = dict.fromkeys(re.findall(r"^\s*(?:Vendor ID|Model name):\s*(\w.*)", described, re.MULTILINE))
+    numbers = dict.fromkeys(re.findall(r"CPU (?:implementer|part)\s*:\s*(\w+)", cpuinfo))
+    return " ".join(names if len(names) > 1 else [platform.machine(), *numbers])
+
+
 def _processor() -> str:
     if platform.system() == "Darwin":
         return processes.run(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]).stdout.strip()
     listing = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*:\s*(.+)", listing.read_text()) if listing.exists() else None
-    return named[1] if named else platform.machine()
+    return processor_in(listing.read_text() if listing.exists() else "")
 
 
 def this_machine(name: str | None = None) -> Machine:

@@ -1,8 +1,10 @@
 """Decides which packages make up a JAX installation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache as once
 from pathlib import Path
 
 from packaging.version import Version
@@ -10,30 +12,20 @@ from packaging.version import Version
 from jaxperf.environments import cache
 from jaxperf.environments.build import Recipe
 from jaxperf.errors import BuildError, JaxperfError, NoSolutionError
+from jaxperf.progress import log
+from jaxperf.versions import index
+from jaxperf.versions.availability import cuda_plugin, is_available, is_offered
+from jaxperf.versions.catalogue import catalogue
 from jaxperf.versions.pinning import as_of
 from jaxperf.versions.release import Release
-from jaxperf.versions.resolver import remembered, requirement_lines, resolve
-
-_FIRST_CUDA_PLUGIN = Version("0.4.22")
-
-
-def _true_jaxlib_is_offered(release: Release, python: str) -> bool:
-    def ask() -> bool:
-        try:
-            return bool(resolve([f"jaxlib=={release.jaxlib}"], python, options=["--no-deps"]))
-        except NoSolutionError:
-            return False
-
-    try:
-        return remembered(["jaxlib", release.jaxlib, python], ask, max_age=math.inf)
-    except BuildError:
-        return False  # Offline, a cached bridge still serves.
+from jaxperf.versions.resolver import DAY, Pins, remembered, requirement_lines, resolve, resolve_near
 
 
 def release_recipe(release: Release, python: str) -> Recipe:
     """The release as users had it, or bridged if its jaxlib is not to be had."""
     recipe = Recipe(python, release.pins[python] | {"jaxlib": release.jaxlib})
-    if not release.stand_in or cache.contains(recipe.key) or _true_jaxlib_is_offered(release, python):
+    # Offline, a cached bridge still serves.
+    if not release.stand_in or cache.contains(recipe.key) or is_offered({"jaxlib": release.jaxlib}, python):
         return recipe
     return Recipe(python, release.pins[python], bridged=True)
 
@@ -47,8 +39,16 @@ def pair_recipe(release: Release, jaxlib: str, python: str) -> Recipe:
             f"jax {release.version} refuses the newer jaxlib {jaxlib}. Choose an older jaxlib."
         )
     wanted = [f"jax=={release.version}", f"jaxlib=={jaxlib}"]
-    pins = remembered([wanted, python], lambda: resolve(wanted, python, as_of=as_of(release.date)), math.inf)
-    return Recipe(python, pins)
+
+    def ask() -> Pins:
+        if is_offered({"jaxlib": jaxlib}, python) is False:
+            raise NoSolutionError(
+                f"jaxlib {jaxlib} has no wheel for {index.settings().platform} and Python {python}. "
+                "`jaxperf versions` lists those that have."
+            )
+        return resolve_near(as_of(release.date), wanted, python, preferred=release.pins.get(python))
+
+    return Recipe(python, remembered([wanted, python], ask, math.inf))
 
 
 def wheels_recipe(wheels: dict[str, Path], nearest: Release, python: str) -> Recipe:
@@ -65,49 +65,86 @@ def wheels_recipe(wheels: dict[str, Path], nearest: Release, python: str) -> Rec
     return Recipe(python, remembered([wanted, python], ask, math.inf))
 
 
-def nightly_recipe(version: str | None, index: str, python: str) -> Recipe:
-    variables = {"UV_INDEX": index, "UV_INDEX_STRATEGY": "unsafe-best-match"}
-
+def nightly_recipe(version: str | None, address: str, python: str) -> Recipe:
+    """A nightly of jax with the jaxlib of the same night, or of the last night before it that has one."""
+    variables = {"UV_INDEX": address, "UV_INDEX_STRATEGY": "unsafe-best-match"}
     unreleased = [f"--prerelease-package={name}=allow" for name in ("jax", "jaxlib")]
 
-    def newest() -> str:
-        return resolve(["jax"], python, options=["--no-deps", *unreleased], variables=variables)["jax"]
+    def resolved(wanted: list[str], max_age: float, *options: str) -> Pins:
+        return remembered(
+            [wanted, address, python],
+            lambda: resolve(wanted, python, options=[*unreleased, *options], variables=variables),
+            max_age,
+        )
 
     if not version:
-        version = remembered(["nightly", index, python], newest, max_age=0)
+        version = resolved(["jax"], 0, "--no-deps")["jax"]
         if not Version(version).is_prerelease:
             raise BuildError(
                 f"The nightly index has nothing newer than the release {version} for Python {python}. "
                 "Check --nightly-index, or name a build as nightly:VERSION."
             )
-    wanted = [f"jax=={version}", "jaxlib"]
-    pins = remembered(
-        [wanted, index, python],
-        lambda: resolve(wanted, python, options=unreleased, variables=variables),
-        math.inf,
-    )
+    night = Version(version).public
+    try:
+        pins = resolved([f"jax=={version}", f"jaxlib=={night}"], math.inf)
+    except NoSolutionError:
+        pins = resolved([f"jax=={version}", f"jaxlib<={night}"], DAY)
+        _say_other_jaxlib(version, pins["jaxlib"])
     return Recipe(python, pins, index_variables=variables)
+
+
+@once
+def _say_other_jaxlib(jax: str, jaxlib: str) -> None:
+    log.warning(
+        f"The nightly {jax} has no jaxlib of its own here. It runs on {jaxlib}, so later changes in XLA go unseen."
+    )
+
+
+def _cuda_pins(recipe: Recipe, release: Release | None) -> Pins:
+    jaxlib = recipe.pins["jaxlib"]
+    # jax's extra asks for the versions that it was released with, and in 0.4.35 for the wrong ones.
+    plugin = {} if "://" in jaxlib else cuda_plugin(jaxlib)
+    matching = [line.replace("-plugin", "-plugin[with-cuda]") for line in requirement_lines(plugin)]
+    wanted = ["jax[cuda12]", *matching, *requirement_lines(recipe.pins)]
+
+    def ask() -> Pins:
+        return resolve_near(
+            as_of(release.date) if release else None,
+            wanted,
+            recipe.python,
+            undated=[*recipe.pins, *plugin],
+            overrides=[*matching, *requirement_lines({"jaxlib": jaxlib})],
+            variables=recipe.index_variables,
+        )
+
+    return remembered([wanted, recipe.python], ask, math.inf)
+
+
+def _first_with_cuda(releases: Iterable[Release]) -> list[str]:
+    for release in (release for release in releases if is_available(release, "gpu")):
+        with suppress(NoSolutionError):
+            _cuda_pins(release_recipe(release, release.pythons[0]), release)
+            return [release.version]
+    return []
 
 
 def with_cuda(recipe: Recipe, release: Release | None) -> Recipe:
     """The recipe plus the CUDA plugin that matches its jaxlib, and NVIDIA's libraries of that day."""
-    if release and Version(release.version) < _FIRST_CUDA_PLUGIN:
-        raise JaxperfError(
-            f"jax {release.version} has no CUDA plugin on the index. Use {_FIRST_CUDA_PLUGIN} or later with "
-            "--device gpu, or measure an installation of your own as python:PATH."
+    try:
+        pins = _cuda_pins(recipe, release)
+    except NoSolutionError:
+        if not release:
+            raise
+        releases, version = catalogue().releases, Version(release.version)
+        nearest = _first_with_cuda(r for r in reversed(releases) if Version(r.version) < version)
+        nearest += _first_with_cuda(r for r in releases if Version(r.version) > version)
+        advice = (
+            f"nearest that has: {' and '.join(nearest)}" if nearest else "measure your own as python:PATH"
         )
-    wanted: Sequence[str] = ["jax[cuda12]", *requirement_lines(recipe.pins)]
-
-    def ask() -> dict[str, str]:
-        return resolve(
-            wanted,
-            recipe.python,
-            as_of=as_of(release.date) if release else None,
-            undated=list(recipe.pins),
-            variables=recipe.index_variables,
-        )
-
-    pins = remembered([wanted, recipe.python], ask, math.inf)
+        raise NoSolutionError(
+            f"jax {release.version} with jaxlib {recipe.pins['jaxlib']} has no CUDA wheels for "
+            f"{index.settings().platform}; {advice}."
+        ) from None
     if not any("cuda" in name and name.startswith("jax") for name in pins):
         raise BuildError("This jax has no CUDA 12 plugin for this platform. Measure your own as python:PATH.")
     return replace(recipe, pins=pins)

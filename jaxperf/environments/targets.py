@@ -16,12 +16,13 @@ from jaxperf.environments.local_packages import cached_wheel
 from jaxperf.environments.mixtures import mixed
 from jaxperf.environments.pythons import choose_python, installed_python
 from jaxperf.environments.tools import tools_folder
-from jaxperf.environments.variables import process_variables
+from jaxperf.environments.variables import able_to_load, process_variables
 from jaxperf.errors import BuildError
 from jaxperf.files import digest
+from jaxperf.privacy import HIDDEN, shown_settings
 from jaxperf.probe.identity import EXPECTED, INSTALLED, TOOLS
 from jaxperf.records.model import TargetInfo
-from jaxperf.redact import public, public_settings
+from jaxperf.redact import public
 from jaxperf.specs.spec import Installed, JaxCommit, Mixture, Nightly, Released, Spec, Wheels
 from jaxperf.versions.catalogue import catalogue
 from jaxperf.versions.commits import Commit
@@ -85,6 +86,9 @@ def _choose_pythons(specs: Sequence[Spec], others: Sequence[str]) -> list[str]:
     common.sort(key=lambda python: python not in others)
     if shared := next(filter(installed_python, common), None):
         return [shared] * len(specs)
+    for spec in (spec for spec in specs if isinstance(spec.jax, Released) and not spec.jax.jaxlib):
+        if not any(map(installed_python, _fitting_pythons(spec))) and (release := _release_of(spec)):
+            catalogue().require(release, spec.device)  # Before a Python is downloaded for nothing.
     if common:
         return [choose_python(common, " with ".join(spec.label for spec in specs))] * len(specs)
     return [choose_python(pythons, spec.label) for spec, pythons in zip(specs, fitting, strict=True)]
@@ -103,6 +107,8 @@ def _recipe(spec: Spec, python: str, leases: ExitStack) -> Recipe:
         case _:
             assert release
             recipe = recipes.release_recipe(release, python)
+            if not cache.contains(recipe.key):
+                catalogue().require(release, spec.device, python)
     recipe = replace(recipe, pins={**recipe.pins, **spec.repinned})
     return recipes.with_cuda(recipe, release) if spec.device == "gpu" else recipe
 
@@ -153,7 +159,14 @@ def _built(spec: Spec, recipe: Recipe, choice: wishes.Choice, leases: ExitStack)
     return _Environment(python, info, expected, choice.under_test, folder)
 
 
-def _described(spec: Spec, info: TargetInfo) -> TargetInfo:
+def _shown_variables(spec: Spec, first: Spec) -> dict[str, str]:
+    """A hidden value that differs from the first side's says so."""
+    shown = shown_settings(spec.variables, spec.public)
+    differing = (name for name, value in spec.variables.items() if first.variables.get(name, value) != value)
+    return shown | {name: f"{HIDDEN} (another)" for name in differing if shown[name] == HIDDEN}
+
+
+def _described(spec: Spec, first: Spec, info: TargetInfo) -> TargetInfo:
     release = _release_of(spec) if spec.is_release else None
     is_plain = release and not spec.variables and not any(extra.one_side for extra in spec.extras)
     info = replace(
@@ -162,7 +175,7 @@ def _described(spec: Spec, info: TargetInfo) -> TargetInfo:
         device=spec.device,
         release=info.jax if is_plain else None,
         date=release.date if release else None,
-        variables=public_settings(dict(spec.variables)),
+        variables=_shown_variables(spec, first),
         extras=spec.shown_extras,
     )
     if library := spec.library:
@@ -170,8 +183,9 @@ def _described(spec: Spec, info: TargetInfo) -> TargetInfo:
     return info
 
 
-def _target(spec: Spec, found: _Environment, tools: Sequence[str], leases: ExitStack) -> Target:
+def _target(spec: Spec, first: Spec, found: _Environment, tools: Sequence[str], leases: ExitStack) -> Target:
     variables = process_variables(found.python, spec.device, spec.size, spec.variables, found.jax_folder)
+    variables = able_to_load(found.info.jaxlib, variables)
     variables[EXPECTED] = json.dumps({**found.expected, "device": spec.device})
     variables["JAXPERF_SCRATCH"] = leases.enter_context(
         tempfile.TemporaryDirectory(prefix="jaxperf-", ignore_cleanup_errors=True)
@@ -188,7 +202,7 @@ def _target(spec: Spec, found: _Environment, tools: Sequence[str], leases: ExitS
     mark = (
         answer_file(["starts", str(found.python), found.expected, dict(spec.variables)]) if is_ours else None
     )
-    return Target(_described(spec, found.info), found.python, variables, tuple(folders), mark)
+    return Target(_described(spec, first, found.info), found.python, variables, tuple(folders), mark)
 
 
 def prepare(specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = ()) -> list[Target]:
@@ -205,4 +219,4 @@ def prepare(specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = ())
             managed, made, wishes.choose(wanted, made, dates, leases), strict=True
         ):
             found[index] = _built(managed[index], recipe, choice, leases)
-    return [_target(spec, found[index], tools, leases) for index, spec in enumerate(specs)]
+    return [_target(spec, specs[0], found[index], tools, leases) for index, spec in enumerate(specs)]

@@ -68,3 +68,9 @@ def process_variables(
     }
     search_path = filter(None, (jax_folder, inside_code(), chosen.get("PYTHONPATH")))
     return {**inherited, **_DEFAULTS, **ours, **chosen, "PYTHONPATH": os.pathsep.join(map(str, search_path))}
+
+
+def able_to_load(jaxlib: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """jaxlib 0.5.1 asks for an executable stack, which glibc refuses from 2.41 on. Older ones ignore the tunable."""
+    tunables = filter(None, (variables.get("GLIBC_TUNABLES"), "glibc.rtld.execstack=2"))
+    return {**variables, "GLIBC_TUNABLES": ":".join(tunables)} if jaxlib == "0.5.1" else dict(variables)

@@ -13,6 +13,7 @@ from statistics import fmean
 from jaxperf import deadline
 from jaxperf.environments.machine import this_machine
 from jaxperf.files import digest
+from jaxperf.measure.discretion import discreet
 from jaxperf.measure.journal import Journal, journal_for
 from jaxperf.measure.rounds import Rounds, turn_order
 from jaxperf.measure.stopping import FixedRounds, FixedTally, PairedTally, Tally
@@ -120,7 +121,7 @@ class Executor:
     def _opened(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
         with self._noting_the_time_limit(), self.sides(specs) as sides:
             self._targets[tuple(spec.key for spec in specs)] = tuple(side.info for side in sides)
-            yield sides
+            yield [discreet(side, spec, self.options) for side, spec in zip(sides, specs, strict=True)]
 
     def _prepare(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
         with self._opened(specs) as sides:

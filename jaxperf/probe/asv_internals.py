@@ -297,7 +297,7 @@ class AsvRunner(Runner):
         if not self._instance:
             waiting.block_live_arrays()
         if isinstance(benchmark, PeakMemBenchmark):
-            return {"value": runtime.peak_memory()}
+            return {"value": runtime.peak_resident_memory()}
         return {"value": float(statistics.median(value["samples"]) if isinstance(value, dict) else value)}
 
     def finish(self) -> Facts:

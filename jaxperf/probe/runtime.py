@@ -41,6 +41,14 @@ def release_free_memory() -> None:
 
 
 def peak_memory() -> int:
+    """The most bytes that this process has used: on its GPUs if it has any, and otherwise in main memory."""
+    jax = sys.modules.get("jax")
+    if jax and os.environ.get("JAX_PLATFORMS") == "cuda":
+        return sum(device.memory_stats()["peak_bytes_in_use"] for device in jax.local_devices())
+    return peak_resident_memory()
+
+
+def peak_resident_memory() -> int:
     """The most bytes this process has had resident."""
     status = Path("/proc/self/status")
     if status.exists():  # ru_maxrss would include the parent's peak.
@@ -55,7 +63,7 @@ def resident_memory() -> int:
     try:
         return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()
     except OSError:
-        return peak_memory()
+        return peak_resident_memory()
 
 
 def background_cpu_seconds() -> float:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from jaxperf.privacy import is_same_key
 from jaxperf.records import diagnoses, store
 from jaxperf.records import series as grouping
 from jaxperf.records.curve import Curve
@@ -86,7 +87,7 @@ def _curve(
     own = {
         (d.before, d.after): d
         for d in found
-        if (d.benchmark, d.version) == (benchmark.name, benchmark.version)
+        if d.benchmark == benchmark.name and is_same_key(d.version, benchmark.version)
     }
     curve.steps = [
         replace(step, diagnosis=own.get((step.before, step.after))) for step in with_statuses(curve)
@@ -114,10 +115,8 @@ def _series(key: SeriesKey, name: str, records: Sequence[Record], found: Sequenc
         benchmark: _curve(latest[benchmark], holding[benchmark], releases, found)
         for benchmark in sorted(holding)
     }
-    last, machine = (
-        sweeps[-1],
-        sweeps[0].machine,
-    )  # Curves are drawn at the level that the first one measured.
+    # Curves are drawn at the level that the first machine measured.
+    last, machine = sweeps[-1], sweeps[0].machine
     others = _other_hardware(machine, records)
     return Series(key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, others)
 
@@ -127,7 +126,8 @@ def build_history(records: Iterable[Record], found: Sequence[Diagnosis] = ()) ->
     grouped = grouping.group(records)
     names = grouping.names(grouped)
     history = (
-        _series(key, names[key], own, [d for d in found if d.series == key]) for key, own in grouped.items()
+        _series(key, names[key], own, [d for d in found if key.continues(d.series)])
+        for key, own in grouped.items()
     )
     return sorted(history, key=lambda series: (series.name, series.device, series.size))
 

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxperf.files import digest
+from jaxperf.privacy import HIDDEN, is_same_key
+from jaxperf.records.masking import masked
 from jaxperf.records.model import JAX_RELEASES, AxisInfo, Record
 
 
@@ -15,6 +17,13 @@ class SeriesKey:
     size: str
     axis: AxisInfo = JAX_RELEASES
     setup: str = ""
+
+    def continues(self, stored: "SeriesKey") -> bool:
+        """Whether it is the stored key, or what that becomes once its private values are hidden."""
+        if stored.setup == self.setup or not is_same_key(stored.setup, self.setup):
+            return stored == self
+        is_same_machine = stored.machine.partition("=")[0] == self.machine.partition("=")[0]
+        return is_same_machine and replace(stored, machine=self.machine, setup=self.setup) == self
 
 
 def setup_key(extras: Sequence[str], variables: Mapping[str, str], **others: object) -> str:
@@ -35,7 +44,8 @@ def group(records: Iterable[Record]) -> dict[SeriesKey, list[Record]]:
     for record in history:
         if (setup := record.setup) is None:
             setup = setup_key(last_unkeyed[place(record)].extras, last_unkeyed[place(record)].variables)
-        grouped[SeriesKey(*place(record), record.axis, setup)].append(record)
+        shown = masked(replace(record, setup=setup))
+        grouped[SeriesKey(*place(shown), shown.axis, shown.setup or "")].append(shown)
     return {key: found for key, found in grouped.items() if any(record.kind == "sweep" for record in found)}
 
 
@@ -47,7 +57,10 @@ def names(grouped: Mapping[SeriesKey, Sequence[Record]]) -> dict[SeriesKey, str]
     found: dict[SeriesKey, str] = {}
     for key, records in grouped.items():
         target, axis = records[0].targets[0], key.axis
-        name = key.machine if axis == JAX_RELEASES else f"{key.machine} {axis.package} {axis.kind}s"
+        name = key.machine
+        for variable, value in (item for record in records for item in record.targets[0].variables.items()):
+            name = name.replace(f" {variable}={HIDDEN}", f" {variable}={value}")  # Made public by the user.
+        name += f" {axis.package} {axis.kind}s" if axis != JAX_RELEASES else ""
         name += f" on jax {target.jax}" if axis.package != "jax" else ""
         taken = {other for like, other in found.items() if (like.device, like.size) == (key.device, key.size)}
         choices = [

@@ -15,8 +15,9 @@ from jaxperf.environments import local_packages
 from jaxperf.environments.variables import merged
 from jaxperf.errors import JaxperfError
 from jaxperf.options import Options, check_variables
+from jaxperf.privacy import shown_arguments, shown_settings
 from jaxperf.progress import log
-from jaxperf.redact import public, public_settings
+from jaxperf.redact import public
 from jaxperf.specs.jax_sources import JAXLIB_SUFFIX, read_jax_source
 from jaxperf.specs.requirement_files import Listed, read_requirements
 from jaxperf.specs.spec import Extra, Installed, JaxSource, Library, Spec
@@ -88,7 +89,14 @@ class SpecReader:
     def on(self, label: str, jax: JaxSource) -> Spec:
         """A spec with all that the options say about every side."""
         options = self.options
-        spec = Spec(label, jax, variables=dict(options.env), device=options.device, size=options.size)
+        spec = Spec(
+            label,
+            jax,
+            variables=dict(options.env),
+            device=options.device,
+            size=options.size,
+            public=tuple(options.public),
+        )
         if isinstance(jax, Installed):
             return spec
         index_variables = {
@@ -99,9 +107,7 @@ class SpecReader:
     def _jax_under(self, newest: Library) -> JaxSource:
         if not self._under_libraries:
             if not (text := self.options.jax):
-                releases = catalogue().releases
-                earlier = [release for release in releases if release.date <= (newest.date or release.date)]
-                text = (earlier[-1] if earlier else releases[0]).version
+                text = catalogue().latest(newest.date or "9999").version
                 log.info(
                     f"Using jax {text}, the newest when that {newest.name} came out. --jax chooses another."
                 )
@@ -184,10 +190,11 @@ class SpecReader:
             ]
         words += [word for extra in options.extras for word in ("--with", public(extra))]
         words += [word for file in options.requirements for word in ("-r", _shareable(file))]
-        words += [
-            word for pair in public_settings(dict(options.env)).items() for word in ("--env", "=".join(pair))
-        ]
+        settings = shown_settings(options.env, options.public)
+        words += [word for pair in settings.items() for word in ("--env", "=".join(pair))]
+        words += [word for name in options.public for word in ("--public", name)]
         for name in ("form", "python", "device", "size", "threshold"):
             if getattr(options, name) != getattr(Options, name):
                 words += [f"--{name}", str(getattr(options, name))]
-        return (*words, *(["--", *map(public, options.script_args)] if options.script_args else []))
+        for_script = shown_arguments(options.script_args, options.public)
+        return (*words, *(["--", *for_script] if for_script else []))

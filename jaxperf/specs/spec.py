@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from jaxperf.files import digest
+from jaxperf.privacy import sealed_for_settings, stand_in
 from jaxperf.records.series import setup_key
-from jaxperf.redact import public, public_settings, stand_in
+from jaxperf.redact import public
 from jaxperf.versions.commits import Commit
 
 
@@ -109,6 +110,8 @@ class Spec:
     python: str | None = None
     device: str = "cpu"
     size: str = "default"
+    public: tuple[str, ...] = ()
+    """The variables whose values the user allows to be shown."""
 
     def to_document(self) -> dict[str, Any]:
         document: dict[str, Any] = _adapter().dump_python(self, mode="json")
@@ -121,7 +124,7 @@ class Spec:
     @cached_property
     def key(self) -> str:
         """Differs between any two sides that are asked to differ. How they were spelled does not count."""
-        return digest(self.to_document() | {"label": ""})
+        return digest(self.to_document() | {"label": "", "public": ()})
 
     @property
     def series_key(self) -> str:
@@ -129,13 +132,13 @@ class Spec:
 
         The content of the user's projects is left out too: as with any edit to their code, that starts new curves.
         """
-        shown = public_settings(dict(self.variables))
-        return setup_key(
-            [public(e.text) if e.content else stand_in(e.text, public(e.text)) for e in self.extras],
-            {name: stand_in(value, shown[name]) for name, value in self.variables.items()},
+        key = setup_key(
+            [public(e.text) if e.content else stand_in(e.text) for e in self.extras],
+            {name: stand_in(value, name) for name, value in self.variables.items()},
             python=self.python,
             jax=self.library and self.to_document()["jax"],
         )
+        return sealed_for_settings(key, self.variables)
 
     @property
     def is_release(self) -> bool:

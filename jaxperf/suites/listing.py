@@ -11,6 +11,7 @@ from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest, write_atomically
 from jaxperf.forms.form import stem_of
 from jaxperf.measure.worker import Crew, Side
+from jaxperf.privacy import hidden_values, sealed
 from jaxperf.probe.fingerprint import canonical
 from jaxperf.probe.protocol import Address, Reply, Row
 from jaxperf.progress import status
@@ -25,7 +26,8 @@ _IMPORT_TIMEOUT = 120.0
 
 
 class _CaseMaker:
-    def __init__(self, suite: Suite, entry: Entry, installed: Collection[str]) -> None:
+    def __init__(self, suite: Suite, entry: Entry, installed: Collection[str], device: str) -> None:
+        self._device = device
         self._suite, self._entry, self._installed = suite, entry, installed
 
     @cached_property
@@ -56,14 +58,19 @@ class _CaseMaker:
 
     def case(self, row: Row) -> Case:
         entry = self._entry
+        version = row.get("version") or self._file_version
+        description = row.get("description", "")
+        if self._device == "gpu" and row["function"].endswith("peak_memory"):
+            # Older records hold the host's memory under this name, and must not share its curve.
+            version, description = digest([version, "device"]), description.replace("resident", "GPU")
         info = BenchmarkInfo(
             row["function"],
             row.get("unit", "seconds"),
-            row.get("version") or self._file_version,
+            sealed(version) if hidden_values({}, entry.address.get("arguments", [])) else version,
             row.get("type", "time"),
             tuple(row.get("param_names", ())),
             tuple(row.get("params", ())),
-            row.get("description", ""),
+            description,
             row.get("source", entry.source.text[:20_000] if entry.source else ""),
             row.get("study"),
             row.get("better"),
@@ -134,7 +141,7 @@ def list_cases(suite: Suite, sides: Sequence[Side]) -> Listing:
             )
             if not any("rows" in reply for reply in replies) and (failed := replies[-1].get("failed")):
                 broken[stem_of(entry.address)] = public(f"it cannot be imported: {failed}")
-            maker = _CaseMaker(suite, entry, installed)
+            maker = _CaseMaker(suite, entry, installed, sides[0].info.device)
             for row in (row for reply in replies for row in reply.get("rows", [])):
                 key = json.dumps([row["function"], row.get("match", row.get("params"))])
                 cases[key] = cases.get(key) or maker.case(row)

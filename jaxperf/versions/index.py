@@ -1,147 +1,130 @@
-"""The user's package index, as configured for uv or pip."""
+"""Where packages come from. uv and pip are each asked for their own settings, and uv's go first."""
 
-import configparser
+import ast
 import os
+import re
 import sys
-import tomllib
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from functools import cache
 from pathlib import Path
 
-import platformdirs
-from packaging.version import InvalidVersion, Version
+from uv import find_uv_bin
 
+from jaxperf import processes
 from jaxperf.errors import BuildError
-from jaxperf.files import digest
+from jaxperf.files import cache_dir, digest
 from jaxperf.redact import without_credentials
 
-_UV_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
+_FROM_PIP = {
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+    "extra-index-url": "UV_EXTRA_INDEX_URL",
+    "proxy": "ALL_PROXY",
+    "trusted-host": "UV_INSECURE_HOST",
+}
+_NOTHING = "nothing ; sys_platform == 'none' and platform_machine == 'none'"
+_SYSTEMS = {"darwin": "macOS", "linux": "Linux", "win32": "Windows"}
 
 
 @dataclass(frozen=True)
-class Listing:
-    """One version of a project on the index."""
+class Settings:
+    variables: Mapping[str, str]
+    """The whole environment for uv."""
+    options: Sequence[str]
+    """For every uv command that fetches packages."""
+    described: str
+    """In uv's words: the platform that it resolves for, its indexes and its folders of wheels."""
 
-    version: str
-    date: date | None
-    yanked: bool
-    python_tags: frozenset[str]
+    @property
+    def platform(self) -> str:
+        machine, system = (
+            re.search(rf"{name} == '(.*?)'", self.described) for name in ("machine", "platform")
+        )
+        return f"{_SYSTEMS.get(system[1], system[1])} {machine[1]}" if machine and system else "this platform"
+
+
+def _answer(tool: str, command: Sequence[str | Path], variables: Mapping[str, str], cwd: Path) -> str:
+    done = processes.run(command, env=variables, cwd=cwd)
+    if done.returncode:
+        said = without_credentials((done.stderr or done.stdout).strip()[-1000:])
+        raise BuildError(f"Cannot read {tool}'s configuration; mend it. {tool} said:\n{said}")
+    return done.stdout
 
 
 def _pip_settings() -> dict[str, str]:
-    files = [
-        platformdirs.site_config_path("pip") / "pip.conf",
-        Path("/etc/pip.conf"),
-        Path.home() / ".pip/pip.conf",
-        Path.home() / ".config/pip/pip.conf",
-        platformdirs.user_config_path("pip") / "pip.conf",
-        Path(sys.prefix) / "pip.conf",
-    ]
-    if chosen := os.environ.get("PIP_CONFIG_FILE"):
-        files = [] if chosen == os.devnull else [*files, Path(chosen)]
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read(files, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError) as error:
-        raise BuildError(f"Cannot read pip's configuration; mend it: {error}") from error
-    settings = {
-        key.replace("_", "-"): value
-        for section in ("global", "install")
-        if parser.has_section(section)
-        for key, value in parser.items(section)
+    listed = _answer("pip", [sys.executable, "-P", "-m", "pip", "config", "list"], os.environ, Path.cwd())
+    found = re.findall(r"^([^.\s]+)\.([\w-]+)=(.*)$", listed, re.MULTILINE)
+    return {
+        name: " ".join(ast.literal_eval(value).split())
+        for wanted in ("global", "install", ":env:")
+        for section, name, value in found
+        if section == wanted
     }
-    for name, value in os.environ.items():
-        if name.startswith("PIP_"):
-            settings[name.removeprefix("PIP_").lower().replace("_", "-")] = value
-    return settings
 
 
-def _uv_default_index() -> str | None:
-    for name in _UV_INDEX_VARIABLES:
-        if os.environ.get(name):
-            return os.environ[name]
-    user = Path(os.environ.get("XDG_CONFIG_HOME", Path.home() / ".config")) / "uv/uv.toml"
-    for path in (Path(os.environ.get("UV_CONFIG_FILE", user)), Path("/etc/uv/uv.toml")):
-        try:
-            settings = tomllib.loads(path.read_text("utf-8-sig"))
-        except (OSError, ValueError):
-            continue  # uv itself reports a broken file.
-        defaults = [entry.get("url") for entry in settings.get("index", []) if entry.get("default")]
-        for url in (*defaults, settings.get("index-url"), settings.get("pip", {}).get("index-url")):
-            if url:
-                return str(url)
-    return None
+def _described_by_uv(variables: Mapping[str, str], *options: str) -> str:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", suffix=".in") as wanted:
+        print(_NOTHING, file=wanted, flush=True)
+        emitted = (f"--emit-{what}" for what in ("index-url", "find-links", "marker-expression"))
+        command = [
+            "pip",
+            "compile",
+            wanted.name,
+            f"--python={sys.executable}",
+            "--no-header",
+            *emitted,
+            *options,
+        ]
+        return _answer("uv", [find_uv_bin(), "--color=never", "--offline", *command], variables, cache_dir())
 
 
-def uv_variables() -> dict[str, str]:
-    """The environment for uv. uv does not read pip's settings, so they fill what its own leave open."""
-    pip = _pip_settings()
+def _uv_has_an_index(variables: Mapping[str, str]) -> bool:
+    bare = {name: value for name, value in variables.items() if not name.startswith("UV_")}
+    configured, default = (
+        re.findall("^--index-url.*", described, re.MULTILINE)
+        for described in (_described_by_uv(variables), _described_by_uv(bare, "--no-config"))
+    )
+    return configured != default
+
+
+def _with_absolute_paths(variables: Mapping[str, str]) -> dict[str, str]:
+    """uv runs in another folder."""
+
+    def absolute(listed: str) -> str:
+        return ",".join(item if "://" in item else os.path.abspath(item) for item in listed.split(","))
+
+    names = ("UV_FIND_LINKS", "UV_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CLIENT_CERT")
+    return {**variables, **{name: absolute(variables[name]) for name in names if variables.get(name)}}
+
+
+@cache
+def _settings(environment: frozenset[tuple[str, str]], working_folder: str) -> Settings:
+    pip, own = _pip_settings(), _with_absolute_paths(dict(environment))
     # A local folder that is gone is a warning to pip, and an error to uv.
     links = [link for link in pip.get("find-links", "").split() if "://" in link or Path(link).exists()]
-    from_pip = {
-        "UV_DEFAULT_INDEX": "" if _uv_default_index() else pip.get("index-url", ""),
-        "UV_EXTRA_INDEX_URL": " ".join(pip.get("extra-index-url", "").split()),
-        "UV_INDEX_STRATEGY": "unsafe-best-match" if pip.get("extra-index-url") else "",
+    from_pip = {variable: pip.get(name, "") for name, variable in _FROM_PIP.items()} | {
         "UV_FIND_LINKS": ",".join(links),
-        "SSL_CERT_FILE": pip.get("cert", ""),
+        "UV_INDEX_STRATEGY": "unsafe-best-match" if pip.get("extra-index-url") else "",
     }
-    variables = {name: value for name, value in from_pip.items() if value} | dict(os.environ)
-    if listed := variables.get("UV_FIND_LINKS"):  # uv runs in another folder.
-        variables["UV_FIND_LINKS"] = ",".join(
-            x if "://" in x else os.path.abspath(x) for x in listed.split(",")
-        )
-    return variables
+    no_index = pip.get("no-index", "").lower() in ("1", "y", "yes", "t", "true", "on")
+    if (no_index or pip.get("index-url")) and _uv_has_an_index(own):
+        no_index = False
+    else:
+        from_pip["UV_DEFAULT_INDEX"] = pip.get("index-url", "")
+    variables = _with_absolute_paths({name: value for name, value in from_pip.items() if value}) | own
+    options = ["--no-index"] * no_index
+    return Settings(variables, options, _described_by_uv(variables, *options))
+
+
+def settings() -> Settings:
+    return _settings(frozenset(os.environ.items()), os.getcwd())
 
 
 def fingerprint() -> str:
-    """Changes when the user points us at other packages, or adds a file to a find-links folder."""
-    variables = uv_variables()
-    links = [
-        Path(link.removeprefix("file://")) for link in variables.get("UV_FIND_LINKS", "").split(",") if link
-    ]
-    names = (*_UV_INDEX_VARIABLES, "UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
-    listings = [sorted(os.listdir(link)) for link in links if link.is_dir()]
-    return digest([_uv_default_index(), [variables.get(name) for name in names], listings])
-
-
-def list_versions(project: str, timeout: float = 10) -> list[Listing]:
-    """The final releases of a project, oldest first."""
-    import pypi_simple
-    import requests
-
-    variables = uv_variables()
-    if variables.get("UV_OFFLINE", "").lower() in ("1", "true"):
-        raise BuildError("The package index is out of reach while UV_OFFLINE is set; unset it.")
-    endpoint = _uv_default_index() or variables.get("UV_DEFAULT_INDEX") or pypi_simple.PYPI_SIMPLE_ENDPOINT
-    try:
-        with pypi_simple.PyPISimple(endpoint) as client:
-            client.s.verify = variables.get("SSL_CERT_FILE") or True
-            files = client.get_project_page(project, timeout=timeout).packages
-    except (
-        requests.RequestException,
-        ValueError,
-        pypi_simple.NoSuchProjectError,
-        pypi_simple.UnsupportedRepoVersionError,
-    ) as error:
-        raise BuildError(
-            f"Cannot list {project} on the package index {without_credentials(endpoint)} "
-            f"({type(error).__name__}). Check the network and PIP_INDEX_URL or UV_DEFAULT_INDEX."
-        ) from error
-
-    by_version: dict[Version, list[pypi_simple.DistributionPackage]] = {}
-    for file in files:
-        try:
-            version = Version(file.version or "")
-        except InvalidVersion:
-            continue
-        if not version.is_prerelease:
-            by_version.setdefault(version, []).append(file)
-    return [
-        Listing(
-            version=str(version),
-            date=min((file.upload_time.date() for file in group if file.upload_time), default=None),
-            yanked=all(file.is_yanked for file in group),
-            python_tags=frozenset(f.filename.split("-")[-2] for f in group if f.package_type == "wheel"),
-        )
-        for version, group in sorted(by_version.items())
-    ]
+    """Changes when the user points us at other packages or another platform, or adds a file to a find-links folder."""
+    described = settings().described
+    links = map(Path, re.findall("^--find-links (?:file://)?(.*)", described, re.MULTILINE))
+    return digest([described, [sorted(os.listdir(link)) for link in links if link.is_dir()]])
