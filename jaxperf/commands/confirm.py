@@ -12,13 +12,13 @@ from jaxperf.deadline import OutOfTime
 from jaxperf.errors import BuildError
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.progress import log
-from jaxperf.records.curve import Curve
+from jaxperf.records.curve import JUMP, Curve
 from jaxperf.records.status import possible_fixes
 from jaxperf.suites.case import Case
 
 ALWAYS = 1.5
 # Questions about the same two points share their workers, so smaller ones are taken in bands.
-_BANDS = (ALWAYS, 1.35, 1.0)
+_BANDS = (ALWAYS, JUMP, 1.0)
 # Unless --max-pairs asks for more, a question that is still unsure after this many is left as it is.
 _PAIRS_FOR_A_JUMP = 16
 _FURTHER_ROUNDS = FixedRounds(3)
@@ -77,13 +77,14 @@ def open_questions(curves: dict[str, Curve], cases: list[Case], stop: UntilVerdi
 
 
 def _batches(questions: list[Question]) -> tuple[float, dict[Ends, list[Case]]]:
-    """The highest band that has questions, and its cases by their two points, the largest first."""
+    """The highest band that has questions, and its cases by their two points. Those with most at stake come first."""
     ranked = sorted(questions, key=lambda question: -question.size)
     band = next(band for band in _BANDS if ranked[0].size >= math.log(band))
     batches = defaultdict(list)
     for question in (question for question in ranked if question.size >= math.log(band)):
-        batches[question.points].append(question.case)
-    return band, batches
+        batches[question.points].append(question)
+    by_stake = sorted(batches.items(), key=lambda batch: -sum(question.size for question in batch[1]))
+    return band, {points: [question.case for question in asked] for points, asked in by_stake}
 
 
 @dataclass
