@@ -36,7 +36,7 @@ def _may_show(name: str, value: str, allowed: Collection[str]) -> bool:
 
 
 def shown_settings(settings: Mapping[str, str], allowed: Collection[str] = ()) -> dict[str, str]:
-    """`allowed` holds the names that the user gave to --public."""
+    """The variables with their private values hidden. `allowed` holds the names given to --public."""
     cleaned = {name: public(value) for name, value in settings.items()}
     return {name: value if _may_show(name, value, allowed) else HIDDEN for name, value in cleaned.items()}
 
@@ -54,7 +54,7 @@ def _parts(words: Iterable[str]) -> Iterator[tuple[str, str, str]]:
 
 
 def shown_arguments(words: Iterable[str], allowed: Collection[str] = ()) -> list[str]:
-    """A script's arguments. The names of its options stay."""
+    """A script's arguments with their private values hidden. The names of its options stay."""
     return [
         option + (value if not value or _may_show(name, value, allowed) else HIDDEN)
         for option, value, name in _parts(map(public, words))
@@ -71,7 +71,7 @@ def hidden_values(
 
 
 def with_secret_names(variables: Mapping[str, str]) -> dict[str, str]:
-    """Short values are left out, as those are words such as `none`."""
+    """The variables whose names say that they are secret, except those with short values such as `none`."""
     return {name: value for name, value in variables.items() if _SECRET_NAME.search(name) and len(value) >= 8}
 
 

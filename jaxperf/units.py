@@ -44,5 +44,5 @@ def format_interval(interval: tuple[float, float] | None) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """Roughly, for a time that is still to come."""
+    """A rough duration in words, for a time that is still to come."""
     return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{max(1, seconds):.0f} s"

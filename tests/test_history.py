@@ -100,7 +100,15 @@ def test_a_damaged_record_is_named_and_the_rest_are_read(tmp_path, content, capl
     assert "0-sweep-0.json.gz is not a readable record" in caplog.text
 
 
-@pytest.mark.parametrize("path", store.paths(REPOSITORY / "tests/frozen"), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [
+        path
+        for kind in ("sweep", "confirmation", "comparison")
+        for path in store.paths(REPOSITORY / "tests/frozen", kind)
+    ],
+    ids=lambda path: path.name,
+)
 def test_frozen_records_of_every_released_format_open_whole(path, tmp_path):
     rewritten = store.save(store.load(path), tmp_path)
     assert json.loads(gzip.decompress(rewritten.read_bytes())) == json.loads(

@@ -19,7 +19,7 @@ _AFTER = "<.."
 
 
 def release_named(name: str) -> Release:
-    """By id, by a prefix of one, or by version."""
+    """Find a release by its asv id, by a prefix of that id, or by its version."""
     if re.fullmatch(r"[0-9a-f]{6,40}", name):
         for release in catalogue().releases:
             if release.id.startswith(name):

@@ -83,7 +83,7 @@ def variables_from(settings: list[str]) -> dict[str, str]:
 
 
 def check_writable(*files: str | None) -> None:
-    """Before minutes of measuring, not after."""
+    """Refuse an output path that cannot be written, before minutes go on measuring."""
     for path in (Path(file) for file in files if file and file != "-"):
         if path.is_dir() or not path.absolute().parent.is_dir():
             raise JaxperfError(f"Cannot write {path}. Name a file in a folder that exists.")

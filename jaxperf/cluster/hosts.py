@@ -38,7 +38,7 @@ class Hosts:
         self._change = threading.Condition()
 
     def _workers(self) -> dict[str, str]:
-        """Each worker's host."""
+        """Map the address of each worker to its host."""
         return {worker: worker.rpartition(":")[0] for worker in self._client.nthreads()}
 
     def count(self) -> int:
@@ -56,7 +56,7 @@ class Hosts:
 
     @contextmanager
     def _reserved(self, in_place: bool) -> Iterator[str]:
-        """A worker whose host is ours alone."""
+        """Reserve a host that runs no other trial, and give one of its workers."""
         last_seen = time.monotonic()
         with self._change:
             while True:
@@ -81,7 +81,7 @@ class Hosts:
                 self._change.notify()
 
     def _on(self, worker: str, job: Job, seconds: float) -> Done | None:
-        """None if the worker died."""
+        """Run the job on this worker. Returns None if the worker died."""
         future = self._client.submit(perform, job, seconds, workers=[worker], pure=False)
         try:
             while not self._closed.wait(0.2) and worker in self._workers():

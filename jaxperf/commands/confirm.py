@@ -100,7 +100,7 @@ class _Confirmer:
     def _run(
         self, batches: dict[Ends, list[Case]], stop: FixedRounds | UntilVerdict, is_free: bool
     ) -> list[Ends]:
-        """Returns those that the budget allowed."""
+        """Measure the batches in order, and return the pairs of points that the budget allowed."""
         sweep, executor = self.sweep, self.sweep.executor
         work = [(points, sorted(cases, key=sweep.cases.index)) for points, cases in batches.items()]
         for index, (points, cases) in enumerate(work):

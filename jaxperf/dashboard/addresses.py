@@ -21,5 +21,5 @@ def series_folder(series: Series) -> str:
 
 
 def benchmark_page(name: str) -> str:
-    """Relative to its series' folder."""
+    """The address of a benchmark's page, relative to its series' folder."""
     return f"benchmarks/{slug(name)}.html"

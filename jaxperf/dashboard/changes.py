@@ -22,7 +22,7 @@ class Change:
 
     @property
     def left(self) -> float:
-        """Its `now`, as a factor of at least 1."""
+        """How much of the regression is left today, as a factor of at least 1."""
         return max(self.step.now, 1 / self.step.now) if self.step.now else self.size
 
     @property
@@ -43,7 +43,7 @@ def by_release(series: Series) -> dict[str, list[Change]]:
 
 
 def with_status(series: Series, status: Status) -> list[Change]:
-    """Ranked by how much of the regression is left."""
+    """The regressions with this status, ranked by how much of each is left."""
     found = [change for change in changes_of(series.curves.values()) if change.step.status == status]
     return sorted(found, key=lambda change: -change.left)
 

@@ -25,7 +25,7 @@ class Scale:
 
 
 def linear_scale(values: Sequence[float]) -> Scale:
-    """From zero, so that a height is a size."""
+    """A scale that starts at zero, so that heights are in proportion to values."""
     low, high = min([0.0, *values]), max([0.0, *values]) * 1.08
     if high == low:
         high = 1.0

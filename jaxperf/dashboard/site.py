@@ -92,7 +92,7 @@ def _series_files(
 
 
 def write_site(history: Sequence[Series], out: Path, commit_url: str = "", has_asv: bool = False) -> None:
-    """The series with the most points is the one in front."""
+    """Write every series' pages. The front page shows the series with the most points."""
     front = max(history, key=lambda series: sum(len(curve.points) for curve in series.curves.values()))
 
     def write(name: str, content: str) -> None:

@@ -17,7 +17,7 @@ _HARNESS_METHOD = re.compile(r"\.(time_call|track_count)(?=\(|$)")
 
 
 def short_name(name: str) -> str:
-    """Without the method that every benchmark of its kind shares."""
+    """A benchmark's name without the method that every benchmark of its kind shares."""
     return _HARNESS_METHOD.sub("", name, count=1)
 
 

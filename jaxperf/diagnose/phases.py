@@ -104,5 +104,5 @@ def phase_of(inquiry: Inquiry, specs: tuple[Spec, Spec], change: Result) -> str 
 
 
 def worth_showing(phases: Sequence[Result]) -> list[Result]:
-    """Without the rows on recompiling, where neither side does any."""
+    """The phases to report. Rows on recompiling are left out where neither side recompiles."""
     return [p for p in phases if p.name not in (*_AGAIN, "recompilations") or p.base or p.head]

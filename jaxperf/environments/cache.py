@@ -64,7 +64,7 @@ def _size(folder: str | Path, skip: tuple[str, ...] = ()) -> int:
 
 
 def _installed_size(folder: Path) -> int:
-    """Changes when a file is lost, cut short or added."""
+    """The total size of an environment's files, which changes when one is lost, cut short or added."""
     return _size(folder, skip=("__pycache__", _MANIFEST, ".DS_Store"))
 
 

@@ -141,7 +141,7 @@ def at_commit(commit: Commit, leases: ExitStack) -> Wanted:
 
 
 def as_wanted(text: str, leases: ExitStack, *, may_be_revision: bool = False) -> Wanted:
-    """A requirement, a project folder, a wheel or `git:REV`."""
+    """Read a requirement, a project folder, a wheel or `git:REV`, and build its wheel if it needs one."""
     here = Repository(Path.cwd())
     location, bracket, features = text.partition("[")
     path = Path(location).expanduser()

@@ -71,7 +71,7 @@ class _Program:
 
     @cached_property
     def peak_memory(self) -> int:
-        """Over the first two calls, whichever rows were asked for."""
+        """The peak memory over the first two calls, whichever rows were asked for."""
         _ = self.first_call
         waiting.block(result := self.subject.run(*self._arguments()))
         waiting.wait_for_devices()

@@ -64,7 +64,7 @@ class _WatchedOutput:
 
 
 def _wait_for_the_rest() -> None:
-    """Python would wait for these before it exits."""
+    """Wait for the script's threads and child processes, as Python would before it exits."""
     waiting.wait_for_threads()
     if multiprocessing := sys.modules.get("multiprocessing"):
         for child in multiprocessing.active_children():
@@ -86,7 +86,7 @@ class WholeRunner(Runner):
     """The rows of one program share its single run."""
 
     def __init__(self, stage: Stage, program: Callable[[], dict[str, Any]]) -> None:
-        """`program` runs it and returns its global variables."""
+        """`program` runs the script, and returns its global variables."""
         self._part, self._timeline, self._program = stage.address["row"], stage.timeline, program
 
     def _run(self) -> dict[str, Any]:

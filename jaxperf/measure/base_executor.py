@@ -64,7 +64,7 @@ class Executor:
         raise NotImplementedError
 
     def _after_round(self) -> None:
-        """No worker is running now."""
+        """Called between rounds, when no worker is running."""
 
     @property
     def width(self) -> int:
@@ -128,7 +128,7 @@ class Executor:
             return tuple(side.info for side in sides)
 
     def targets(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
-        """What the specs come to when they are prepared together."""
+        """The versions and packages that the specs resolve to when they are prepared together."""
         if (key := tuple(spec.key for spec in specs)) not in self._targets:
             self._targets[key] = self._prepare(specs)
         return self._targets[key]

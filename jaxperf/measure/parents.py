@@ -24,7 +24,7 @@ _IMPORT_SECONDS = 120.0
 
 
 def can_fork(variables: Mapping[str, str]) -> bool:
-    """macOS and CUDA do not survive a fork."""
+    """Whether workers may be forks. JAX does not survive a fork on macOS or with CUDA."""
     is_wanted = not os.environ.get("JAXPERF_NO_FORK")
     return is_wanted and sys.platform == "linux" and variables.get("JAX_PLATFORMS") == "cpu"
 

@@ -23,7 +23,7 @@ _BRIEF = Glance(seconds=0.02, min_turns=4, slow_seconds=0.1, noisy_seconds=0.1)
 
 @dataclass(frozen=True)
 class FixedRounds:
-    """For the points of a history, which have no verdict."""
+    """Stop after a fixed number of rounds. This is for the points of a history, which have no verdict."""
 
     rounds: int
     effort: Glance = _BRIEF
@@ -64,11 +64,11 @@ class Tally:
         return sum(outcome.seconds for outcome in self.outcomes)
 
     def next_effort(self) -> Effort | None:
-        """None once it has all the rounds that it will get."""
+        """How long to sample in the next round, or None if the benchmark gets no further round."""
         raise NotImplementedError
 
     def rounds_left(self) -> int:
-        """A guess, for telling how long the rest will take."""
+        """A guess at how many rounds remain, for the progress message."""
         raise NotImplementedError
 
     def result(self) -> Result | None:

@@ -19,7 +19,7 @@ class Lineage(NamedTuple):
 
 
 class Link(Protocol):
-    """The line to one worker."""
+    """The connection to one worker process."""
 
     @property
     def alive(self) -> bool: ...
@@ -46,7 +46,7 @@ class Side(Protocol):
         """A file that spares checking again that JAX starts, which takes a second."""
 
     def start(self, lineage: Lineage | None) -> Link:
-        """Without a lineage it gets a new interpreter."""
+        """Start a worker. It is a new interpreter if there is no lineage, and otherwise may be a fork."""
 
 
 class Crew:

@@ -183,7 +183,7 @@ def _first_state() -> runtime.Snapshot:
 
 
 class _TimedCalls(CallRunner):
-    """Reads the benchmark's own `timer`."""
+    """Times calls with the benchmark's own `timer`."""
 
     timer: Any
 

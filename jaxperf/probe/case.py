@@ -44,7 +44,7 @@ class Runner:
         return {}
 
     def subject(self) -> Subject:
-        """Used in place of `load`."""
+        """Set the benchmark up for `explain`, which calls this in place of `load`."""
         raise NotImplementedError
 
 

@@ -32,7 +32,7 @@ def is_in_use() -> bool:
 
 
 def distrust() -> None:
-    """For every later process of this side too."""
+    """Stop using stored programs, in this process and in every later one of this side."""
     _distrust_mark().touch()
 
 

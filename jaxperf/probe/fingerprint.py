@@ -101,7 +101,7 @@ def _is_docstring(node: object) -> bool:
 
 
 def canonical(node: object) -> object:
-    """Unlike ast.dump, the same on every Python."""
+    """A syntax tree without docstrings, as plain data. Unlike ast.dump, it is the same on every Python."""
     if isinstance(node, list):
         return [canonical(item) for item in node if not _is_docstring(item)]
     if isinstance(node, ast.AnnAssign):

@@ -9,7 +9,7 @@ from jaxperf.probe.protocol import OPTIONS
 
 
 def parse(text: str) -> dict[str, object]:
-    """From words such as `jax_cpu_enable_async_dispatch=false`."""
+    """Read options from words such as `jax_cpu_enable_async_dispatch=false`."""
     options: dict[str, object] = {}
     for name, _, value in (word.partition("=") for word in text.split()):
         options[name] = value

@@ -95,13 +95,13 @@ def _is_parked(thread: threading.Thread) -> bool:
 
 
 def _busy_threads(ignored: Collection[threading.Thread]) -> list[threading.Thread]:
-    """Python waits at exit for every thread that is no daemon."""
+    """The threads that are at work. Daemons do not count, as Python would not wait for them at exit."""
     others = (t for t in threading.enumerate() if not t.daemon and t is not threading.current_thread())
     return [t for t in others if t not in ignored and t.name != OWN_THREAD and not _is_parked(t)]
 
 
 def wait_for_threads(ignored: Collection[threading.Thread] = (), patience: float = float("inf")) -> bool:
-    """Returns whether any thread was at work."""
+    """Wait until the other threads are idle, and return whether any was at work."""
     deadline, waited = time.perf_counter() + patience, False
     while threading.active_count() > 1 and time.perf_counter() < deadline:
         # A thread that was just woken looks parked until it gets the interpreter.

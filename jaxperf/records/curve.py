@@ -120,7 +120,7 @@ class Curve:
         return 0.0 if self.points[before].joined and self.points[after].joined else math.inf
 
     def as_ratio(self, worsening: float) -> float:
-        """The later value over the earlier."""
+        """Turn a worsening back into the ratio of the later value to the earlier."""
         return math.exp(-worsening if self.benchmark.higher_is_better else worsening)
 
 

@@ -61,7 +61,7 @@ def save(diagnosis: Diagnosis, results: Path) -> None:
 
 
 def load_all(results: Path) -> list[Diagnosis]:
-    """Oldest first."""
+    """Every stored diagnosis, oldest first. A damaged file is reported and passed over."""
     found = []
     for path in store.paths(results, _KIND):
         try:

@@ -103,7 +103,7 @@ def _steps(curve: Curve) -> Iterator[Step]:
 
 
 def fitted_curve(benchmark: BenchmarkInfo, records: Sequence[Record], order: Iterable[str]) -> Curve:
-    """`records` all hold the benchmark, and come oldest first."""
+    """Fit a benchmark's curve to its records, which must all hold it and come oldest first."""
     points = _as_measured(benchmark.name, [record for record in records if record.kind == "sweep"])
     curve = Curve(benchmark, {name: points[name] for name in order if name in points})
     curve.arguments, curve.started = records[-1].arguments, records[0].created

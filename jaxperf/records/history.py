@@ -122,7 +122,7 @@ def _series(key: SeriesKey, name: str, records: Sequence[Record], found: Sequenc
 
 
 def build_history(records: Iterable[Record], found: Sequence[Diagnosis] = ()) -> list[Series]:
-    """`records` come oldest first."""
+    """Derive every series and its curves from records, which must come oldest first."""
     grouped = grouping.group(records)
     names = grouping.names(grouped)
     history = (

@@ -32,7 +32,7 @@ def setup_key(extras: Sequence[str], variables: Mapping[str, str], **others: obj
 
 
 def group(records: Iterable[Record]) -> dict[SeriesKey, list[Record]]:
-    """Oldest series first. `records` come oldest first."""
+    """Sort records, given oldest first, into their series, and hide their private values."""
     history = [record for record in records if record.kind != "comparison"]
 
     def place(record: Record) -> tuple[str, str, str]:

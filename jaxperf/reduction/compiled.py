@@ -115,7 +115,7 @@ class Compiled:
         return [*map(self._counted, _TRIPS), self]
 
     def _unwrapped(self, target: Operation, region: Region) -> "Compiled":
-        """With one pass of a loop, or one branch, in its place."""
+        """The program with the target replaced by one pass of its loop, or by one of its branches."""
         given = target.operands if target.name != "case" else ()
 
         def change(operation: Operation) -> list[Operation]:
@@ -147,7 +147,7 @@ class Compiled:
         return replace(self._changed(change, {}), types=types)
 
     def _simpler(self) -> Iterator["Compiled"]:
-        """With fewer results, and with a loop or a branch taken apart."""
+        """Variants of the program with fewer results, or with a loop or a branch taken apart."""
         results = tuple(dict.fromkeys(self.body.results))
         halves = (results[: len(results) // 2], results[len(results) // 2 :]) if len(results) > 1 else ()
         yield from (replace(self, body=tidied(replace(self.body, results=half))) for half in halves)
@@ -156,7 +156,7 @@ class Compiled:
                 yield self._unwrapped(operation, region)
 
     def _lighter(self) -> Iterator["Compiled"]:
-        """With fewer passes, and with smaller arrays."""
+        """Variants of the program with fewer passes, or with smaller arrays."""
         for loop in (op for op in self._operations if op.trips >= 100):
             fewer = replace(loop, trips=loop.trips // 10)
             yield self._changed(lambda op: [fewer if op.results == fewer.results else op], {})  # noqa: B023

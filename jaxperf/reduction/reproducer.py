@@ -29,10 +29,10 @@ class Type:
 class Reproducer(Protocol):
     @property
     def size(self) -> int:
-        """Its operations, or its distinct calls."""
+        """How many operations it has, or how many distinct calls."""
 
     def source(self, title: str, first_call: bool) -> str:
-        """Raises Inexpressible."""
+        """The text of its Python file. Raises Inexpressible if plain JAX cannot say it."""
 
     def shrunk(self, holds: Callable[[Self], bool]) -> Self:
         """The least that was reached by changes after which it still `holds`."""

@@ -55,7 +55,7 @@ def _check_source(source: str) -> None:
 
 
 def project_files(extras: Sequence[str], source: str | None) -> dict[str, str]:
-    """By path within the project."""
+    """The text of each file of a new project, by its path within the project."""
     fallback = f" || '{source}'" if source else ""
     settings = {
         "SOURCE": f"${{{{ vars.JAXPERF_SOURCE{fallback} }}}}",

@@ -176,7 +176,7 @@ def upgrades(before: dict[Slot, str], after: dict[Slot, str]) -> list[tuple[str,
     latest = catalogue().find("latest").version
 
     def counterpart(slot: Slot, side: dict[Slot, str]) -> str:
-        """A pin may have moved to another file."""
+        """The other side's pin to compare with, which may have moved to another file."""
         return side.get(slot) or next(
             (target for (_, python), target in side.items() if python == slot[1]), latest
         )

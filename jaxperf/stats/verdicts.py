@@ -79,7 +79,7 @@ class Rule:
         return abs(whole.centre) <= whole.reach(self._level)
 
     def decide(self, log_ratios: Sequence[float]) -> Verdict:
-        """Positive log ratios are worse."""
+        """The verdict on these pairs' log ratios, in which positive means worse."""
         if len(log_ratios) < PAIRS_FOR_TENFOLD:
             return "unsure"
         estimate = trimmed_estimate(log_ratios)

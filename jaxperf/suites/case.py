@@ -31,7 +31,7 @@ class Case:
 
     @property
     def key(self) -> str:
-        """Changes with anything that could change its samples."""
+        """A hash that changes with anything that could change the benchmark's samples."""
         return digest([self.name, self.info.version, self.info.inputs, self.address, self.timeout])
 
     def growth(self, calls: int = 1000) -> "Case":

@@ -128,7 +128,7 @@ def _discover(suite: Suite, entry: Entry, crew: Crew, sides: Sequence[Side]) -> 
 
 
 def list_cases(suite: Suite, sides: Sequence[Side]) -> Listing:
-    """What any side has. It first checks that every side starts."""
+    """List the benchmarks that any side has, after checking that every side starts."""
     cases: dict[str, Case] = {}
     reserve = set()
     broken = dict(suite.broken)

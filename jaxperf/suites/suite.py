@@ -78,7 +78,7 @@ class Suite:
         )
 
     def remarks(self) -> list[str]:
-        """How it was read, for the user to check."""
+        """Lines that say how the suite was read, for the user to check."""
         if self.is_builtin:
             return []
         titles = [entry.form.title for entry in self.entries]
@@ -125,7 +125,7 @@ def _entry(root: Path, source: Source, form: str, extra: Address | None = None) 
 
 
 def files_under(root: Path, suffixes: tuple[str, ...] = ("",)) -> Iterator[Path]:
-    """Without hidden files and virtual environments."""
+    """The files in a folder at any depth, except hidden ones and virtual environments."""
     for parent, folders, files in os.walk(root):
         folders[:] = sorted(f for f in folders if f[0] != "." and not Path(parent, f, "pyvenv.cfg").exists())
         yield from (

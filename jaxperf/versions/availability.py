@@ -23,7 +23,7 @@ def cuda_plugin(jaxlib: str) -> Pins:
 
 
 def is_offered(pins: Pins, python: str) -> bool | None:
-    """None if the index cannot say."""
+    """Whether the index has wheels of all these for this platform, or None if it is out of reach."""
     source = index.fingerprint()
 
     def ask() -> bool:

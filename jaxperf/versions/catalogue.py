@@ -90,7 +90,7 @@ class Catalogue:
         )
 
     def only_available(self, releases: list[Release], device: str = "cpu") -> list[Release]:
-        """Those that have wheels here. It is an error if none has."""
+        """Keep the releases that have wheels here, and say which have not. It is an error if none has."""
         found = available(releases, device)
         if releases and not found:
             self.require(releases[-1], device)
@@ -128,7 +128,7 @@ class Catalogue:
         raise JaxperfError(f"jax {wanted} {problem}; nearest: {nearest}.")
 
     def between(self, first: str, last: str) -> list[Release]:
-        """From `first` to `last`, both included. An empty end is open."""
+        """The releases from `first` to `last`, both included. An empty end is open."""
         start = self.find(first) if first else self.releases[0]
         if not last:
             self.refresh()

@@ -91,7 +91,7 @@ def _uv_has_an_index(variables: Mapping[str, str]) -> bool:
 
 
 def _with_absolute_paths(variables: Mapping[str, str]) -> dict[str, str]:
-    """uv runs in another folder."""
+    """The variables with their paths made absolute, as uv runs in another folder."""
 
     def absolute(listed: str) -> str:
         return ",".join(item if "://" in item else os.path.abspath(item) for item in listed.split(","))

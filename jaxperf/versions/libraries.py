@@ -60,7 +60,7 @@ def _unknown(name: str) -> JaxperfError:
 
 
 def between(name: str, first: str, last: str) -> list[str]:
-    """From `first` to `last`, both included. An empty end is open."""
+    """The releases from `first` to `last`, both included. An empty end is open."""
     ends = [first and find(name, first), find(name, last or "latest")]
     low, high = Version(ends[0]) if first else None, Version(ends[1])
     if low and low > high:
