@@ -33,7 +33,7 @@ from jaxperf.dashboard.addresses import benchmark_page
 from jaxperf.dashboard.site import write_site
 from jaxperf.records import diagnoses, store
 from jaxperf.records.history import load_history
-from jaxperf.records.model import Result
+from jaxperf.records.model import AxisInfo, Result
 
 SERIES = "synthetic-cpu-default"
 CURABLE = """
@@ -326,3 +326,32 @@ def test_a_cause_and_a_cure_are_shown_and_their_command_runs(page: Page, workspa
     assert page.locator(".cure + .command code").inner_text() == command
     (result,) = workspace.json(*shlex.split(command)[1:], code=None)["results"]
     assert (result["base"], result["head"]) == (50, 1)
+
+
+def test_a_history_of_commits_speaks_of_its_library_and_links_to_them(page: Page, tmp_path: Path) -> None:
+    hashes = {"0.4.31": "b" * 40, "0.4.33": "a" * 40}
+    write_history(tmp_path / "jax", [Invented(benchmark("b.track_cost"), [1, 50])], tuple(hashes))
+    for record in store.load_all(tmp_path / "jax", "sweep", "confirmation"):
+        targets = (
+            replace(
+                t,
+                jax="0.4.30",
+                release=hashes[t.release][:10],
+                commit=hashes[t.release],
+                rank=int(t.release[-2:]),
+            )
+            for t in record.targets
+        )
+        of_commits = replace(
+            record, targets=tuple(targets), axis=AxisInfo("mylib", "commit", "git:"), setup=""
+        )
+        store.save(of_commits, tmp_path / "results")
+    write_site(load_history(tmp_path / "results"), tmp_path / "site", "https://example.invalid/commit/")
+    page.goto((tmp_path / "site/index.html").as_uri())
+    expect(page.locator("h1")).to_contain_text("mylib")
+    page.locator("#unfixed .what a").first.click()
+    step = page.locator("article:target")
+    expect(step.get_by_role("link", name="a" * 10).last).to_have_attribute(
+        "href", f"https://example.invalid/commit/{'a' * 40}"
+    )
+    expect(step.locator(".command code").first).to_contain_text(f"git:{'b' * 10} git:{'a' * 10}")
