@@ -220,3 +220,11 @@ def test_an_internal_error_never_exits_as_slower(monkeypatch, capsys):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     assert main.main(["compare"]) == 2
     assert "internal error" in capsys.readouterr().err
+
+
+def test_ctrl_c_waits_for_an_import_to_finish(workspace):
+    workspace.write("slow.py", "import os, time\nos.kill(os.getpid(), 15)\ntime.sleep(0.1)\nprint('whole')")
+    code = "import time, jaxperf.cli.interrupts as i; i.install(); import slow; time.sleep(60)"
+    process = workspace.start("-c", code, program="python")
+    printed, errors = process.communicate(timeout=30)
+    assert (printed, errors.split()[-1]) == ("whole\n", "KeyboardInterrupt")

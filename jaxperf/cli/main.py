@@ -1,13 +1,13 @@
-"""The entry point. A command's module is imported only when it runs, which keeps --help quick."""
+"""Finds and runs a command. A command's module is imported only when it runs, which keeps --help quick."""
 
 import argparse
 import errno
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
+from jaxperf.cli import interrupts
 from jaxperf.errors import JaxperfError
 
 COMMANDS = {
@@ -63,9 +63,8 @@ def _dispatch(words: list[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # A CI runner cancels with SIGTERM; treat it as Ctrl-C, so that finished work is saved.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        interrupts.install()
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         print("jaxperf: interrupted; finished measurements are kept.", file=sys.stderr)
