@@ -152,7 +152,7 @@ def test_every_field_of_a_spec_but_its_label_is_in_its_key_and_survives_json():
         "device": "gpu",
         "size": "full",
     }
-    assert changes.keys() == spec.to_document().keys() - {"label"}
+    assert changes.keys() == spec.to_document().keys() - {"label", "public"}
     changed = [replace(spec, **{name: value}) for name, value in changes.items()]
     assert len({one.key for one in (spec, replace(spec, label="b"), *changed)}) == len(changes) + 1
     assert [Spec.from_document(json.loads(json.dumps(one.to_document()))) for one in changed] == changed

@@ -203,7 +203,7 @@ def test_inherited_settings_are_ignored_aloud_and_nothing_needs_the_network(work
         (["--threshold", "0.1"], "1.1 for 10%"),
         (["--json", "no/such/folder.json"], "Cannot write"),
         (["--with", "flax, optax"], "not a requirement"),
-        (["--device", "gpu"], "no CUDA plugin"),
+        (["--device", "gpu"], "no CUDA wheels"),
     ],
 )
 def test_bad_usage_exits_2_with_the_cause(workspace, words, message):

@@ -72,7 +72,7 @@ def forms(location):
 
 def case_of(file, row=None):
     suite = open_suite(file)
-    return _CaseMaker(suite, suite.entries[0], ()).case(row or suite.entries[0].rows[0])
+    return _CaseMaker(suite, suite.entries[0], (), "cpu").case(row or suite.entries[0].rows[0])
 
 
 def test_a_second_reading_is_named_with_its_flag(workspace):

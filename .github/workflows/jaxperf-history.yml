@@ -20,8 +20,6 @@ env:
   JAXPERF_CACHE_SIZE: 8GB
   # uv would keep its own copy of every release, outside that cap, and fill the runner's disk.
   UV_NO_CACHE: "1"
-  # uv would keep its own copy of every release, outside that cap, and fill the runner's disk.
-  UV_NO_CACHE: "1"
 
 permissions:
   contents: read
@@ -106,11 +104,7 @@ jobs:
           path: ${{ runner.temp }}/site
           # A re-run finds the artifact of the earlier attempt still there.
           name: site-${{ github.run_attempt }}
-          # A re-run finds the artifact of the earlier attempt still there.
-          name: site-${{ github.run_attempt }}
       - uses: actions/deploy-pages@v5
         id: deploy
-        with:
-          artifact_name: site-${{ github.run_attempt }}
         with:
           artifact_name: site-${{ github.run_attempt }}
