@@ -112,6 +112,7 @@ def test_a_library_history_says_where_a_dependency_could_not_be_held(workspace, 
     assert "jaxperfcost==2 could not keep the same jaxperfhelper." in done.stdout
 
 
+@pytest.mark.thorough
 def test_numpy_can_be_the_axis(workspace):
     workspace.write("b.py", "import numpy\ndef track_patch(): return int(numpy.__version__[-1])")
     found = workspace.json("run", "numpy==2.0.2", "--jax", JAX, "--suite", "b.py", "--rounds", 1)

@@ -19,6 +19,7 @@ def steps(found):
     return [(step["before"], step["after"], step["exact"]) for step in found["steps"]]
 
 
+@pytest.mark.thorough
 def test_an_interrupted_search_resumes_and_names_the_release(workspace):
     workspace.write("b.py", BY_PATCH.format(costs={8: 1, 9: 1, 10: 4}))
     words = ("bisect", "0.4.8", "0.4.10", "--suite", "b.py")
@@ -33,6 +34,7 @@ def test_an_interrupted_search_resumes_and_names_the_release(workspace):
     assert [found["steps"][0][key] for key in ("ratio", "commit", "cause")] == [pytest.approx(4), None, "jax"]
 
 
+@pytest.mark.thorough
 def test_only_a_scan_sees_a_regression_that_was_fixed(workspace):
     workspace.write("b.py", BY_PATCH.format(costs={8: 1, 9: 4, 10: 1}))
     assert "do not differ" in workspace.run("bisect", "0.4.8", "0.4.10", "--suite", "b.py").stdout

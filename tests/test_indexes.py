@@ -81,6 +81,7 @@ CONFIGURATIONS = {
         "PIP_CONFIG_FILE": "pip.conf",
     },
     "pip's no-index": {
+        "PIP_QUIET": "1",
         "PIP_NO_INDEX": "1",
         "PIP_INDEX_URL": "http://127.0.0.1:9/closed",
         "PIP_FIND_LINKS": "open/jax open/jaxlib",
@@ -171,7 +172,7 @@ def test_on_linux_arm_a_release_without_wheels_names_the_nearest(platform, works
 def test_on_an_intel_mac_releases_end_where_the_wheels_do(platform):
     platform("x86_64-apple-darwin")
     known = Catalogue()
-    assert index.settings().platform == "macOS x86_64"
+    assert index.platform() == "macOS x86_64"
     assert known.latest(released_by="2025-03-01").version == "0.4.38"
     assert [release.version for release in known.select("0.4.37..0.5.1")] == ["0.4.37", "0.4.38"]
     with pytest.raises(JaxperfError, match=r"nearest that has: 0\.4\.38"):
@@ -204,3 +205,13 @@ def test_peak_memory_on_a_gpu_is_the_devices(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", types.SimpleNamespace(local_devices=lambda: [device, device]))
     monkeypatch.setenv("JAX_PLATFORMS", "cuda")
     assert runtime.peak_memory() == 10
+
+
+def test_answers_are_not_reused_once_pips_file_or_its_folder_of_wheels_changes(served, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(config := tmp_path / "pip.conf"))
+    seen = [index.fingerprint()]
+    config.write_text(f"[global]\nfind-links = {tmp_path / 'empty'}")
+    monkeypatch.setenv("ANOTHER_PROCESS", "1")
+    seen += [index.fingerprint(), index.fingerprint()]
+    make_wheel(tmp_path / "empty", "jaxlib", "0.4.7", {})
+    assert seen[0] != seen[1] == seen[2] != index.fingerprint()

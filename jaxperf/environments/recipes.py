@@ -43,7 +43,7 @@ def pair_recipe(release: Release, jaxlib: str, python: str) -> Recipe:
     def ask() -> Pins:
         if is_offered({"jaxlib": jaxlib}, python) is False:
             raise NoSolutionError(
-                f"jaxlib {jaxlib} has no wheel for {index.settings().platform} and Python {python}. "
+                f"jaxlib {jaxlib} has no wheel for {index.platform()} and Python {python}. "
                 "`jaxperf versions` lists those that have."
             )
         return resolve_near(as_of(release.date), wanted, python, preferred=release.pins.get(python))
@@ -143,7 +143,7 @@ def with_cuda(recipe: Recipe, release: Release | None) -> Recipe:
         )
         raise NoSolutionError(
             f"jax {release.version} with jaxlib {recipe.pins['jaxlib']} has no CUDA wheels for "
-            f"{index.settings().platform}; {advice}."
+            f"{index.platform()}; {advice}."
         ) from None
     if not any("cuda" in name and name.startswith("jax") for name in pins):
         raise BuildError("This jax has no CUDA 12 plugin for this platform. Measure your own as python:PATH.")

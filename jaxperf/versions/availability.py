@@ -57,7 +57,7 @@ def is_available(release: Release, device: str = "cpu", python: str | None = Non
 
 
 def available(releases: Sequence[Release], device: str = "cpu") -> list[Release]:
-    index.settings()  # Once, and not in every thread.
+    index.fingerprint()  # Once, and not in every thread.
     pool = ThreadPoolExecutor(4)
     try:
         answers = pool.map(lambda release: is_available(release, device), releases)

@@ -79,7 +79,7 @@ class Catalogue:
         """Raises an error that names a release which works, unless this one has wheels here."""
         if is_available(release, device, python):
             return
-        problem = f"jax {release.version} has no {'CUDA ' * (device == 'gpu')}wheels for {index.settings().platform}"
+        problem = f"jax {release.version} has no {'CUDA ' * (device == 'gpu')}wheels for {index.platform()}"
         if others := [other for other in release.pythons if is_available(release, device, other)]:
             raise NoSolutionError(f"{problem} and Python {python}. Choose --python {' or '.join(others)}.")
         if nearest := self._nearest(Version(release.version), device):
@@ -100,7 +100,7 @@ class Catalogue:
                 if len(missing) < 4
                 else f"{len(missing)} releases from {missing[0]} to {missing[-1]}"
             )
-            log.info(f"Leaving out jax {shown}, with no wheels for {index.settings().platform}")
+            log.info(f"Leaving out jax {shown}, with no wheels for {index.platform()}")
         return found
 
     def latest(self, released_by: str = "9999") -> Release:

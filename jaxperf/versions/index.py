@@ -1,11 +1,13 @@
 """Where packages come from. uv and pip are each asked for their own settings, and uv's go first."""
 
 import ast
+import json
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,7 +16,7 @@ from uv import find_uv_bin
 
 from jaxperf import processes
 from jaxperf.errors import BuildError
-from jaxperf.files import cache_dir, digest
+from jaxperf.files import cache_dir, digest, write_atomically
 from jaxperf.redact import without_credentials
 
 _FROM_PIP = {
@@ -34,15 +36,6 @@ class Settings:
     """The whole environment for uv."""
     options: Sequence[str]
     """For every uv command that fetches packages."""
-    described: str
-    """In uv's words: the platform that it resolves for, its indexes and its folders of wheels."""
-
-    @property
-    def platform(self) -> str:
-        machine, system = (
-            re.search(rf"{name} == '(.*?)'", self.described) for name in ("machine", "platform")
-        )
-        return f"{_SYSTEMS.get(system[1], system[1])} {machine[1]}" if machine and system else "this platform"
 
 
 def _answer(tool: str, command: Sequence[str | Path], variables: Mapping[str, str], cwd: Path) -> str:
@@ -53,8 +46,15 @@ def _answer(tool: str, command: Sequence[str | Path], variables: Mapping[str, st
     return done.stdout
 
 
+@cache
+def _described_by_pip(environment: frozenset[tuple[str, str]]) -> str:
+    # Verbose, so that it names its files, and so that a `quiet` among the settings does not hide them all.
+    command = [sys.executable, "-P", "-m", "pip", "config", "list", "-vvvv"]
+    return _answer("pip", command, dict(environment), Path.cwd())
+
+
 def _pip_settings() -> dict[str, str]:
-    listed = _answer("pip", [sys.executable, "-P", "-m", "pip", "config", "list"], os.environ, Path.cwd())
+    listed = _described_by_pip(frozenset(os.environ.items()))
     found = re.findall(r"^([^.\s]+)\.([\w-]+)=(.*)$", listed, re.MULTILINE)
     return {
         name: " ".join(ast.literal_eval(value).split())
@@ -64,7 +64,36 @@ def _pip_settings() -> dict[str, str]:
     }
 
 
+def _pip_places() -> list[str]:
+    """The files that pip reads, and its folders of wheels. They are kept, as pip takes half a second to answer."""
+    steering = {
+        name: value for name, value in os.environ.items() if name.startswith(("PIP_", "XDG_", "HOME"))
+    }
+    kept = cache_dir() / "answers" / f"{digest(['pip', sys.prefix, steering])}.json"
+    with suppress(OSError, ValueError):
+        files, folders, state = json.loads(kept.read_bytes())
+        if state == _state_of(files):
+            return [*files, *folders]
+    files = re.findall("will try loading '(.*)'", _described_by_pip(frozenset(os.environ.items())))
+    links = (link.removeprefix("file://") for link in _pip_settings().get("find-links", "").split())
+    folders = [link for link in links if "://" not in link]
+    with suppress(OSError):
+        write_atomically(kept, json.dumps([files, folders, _state_of(files)]))
+    return [*files, *folders]
+
+
+def _state_of(places: Iterable[str]) -> str:
+    """A hash of what these files and folders hold."""
+    return digest(
+        [
+            sorted(os.listdir(path)) if path.is_dir() else path.is_file() and path.read_bytes().hex()
+            for path in map(Path, places)
+        ]
+    )
+
+
 def _described_by_uv(variables: Mapping[str, str], *options: str) -> str:
+    """In uv's words: the platform that it resolves for, its indexes and its folders of wheels."""
     cache_dir().mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", suffix=".in") as wanted:
         print(_NOTHING, file=wanted, flush=True)
@@ -116,15 +145,28 @@ def _settings(environment: frozenset[tuple[str, str]], working_folder: str) -> S
         from_pip["UV_DEFAULT_INDEX"] = pip.get("index-url", "")
     variables = _with_absolute_paths({name: value for name, value in from_pip.items() if value}) | own
     options = ["--no-index"] * no_index
-    return Settings(variables, options, _described_by_uv(variables, *options))
+    return Settings(variables, options)
 
 
 def settings() -> Settings:
     return _settings(frozenset(os.environ.items()), os.getcwd())
 
 
+@cache
+def _own_description(environment: frozenset[tuple[str, str]], working_folder: str) -> str:
+    return _described_by_uv(_with_absolute_paths(dict(environment)))
+
+
+def platform() -> str:
+    """The platform that uv resolves for, in words."""
+    described = _own_description(frozenset(os.environ.items()), os.getcwd())
+    machine, system = (re.search(rf"{name} == '(.*?)'", described) for name in ("machine", "platform"))
+    return f"{_SYSTEMS.get(system[1], system[1])} {machine[1]}" if machine and system else "this platform"
+
+
 def fingerprint() -> str:
     """Changes when the user points us at other packages or another platform, or adds a file to a find-links folder."""
-    described = settings().described
-    links = map(Path, re.findall("^--find-links (?:file://)?(.*)", described, re.MULTILINE))
-    return digest([described, [sorted(os.listdir(link)) for link in links if link.is_dir()]])
+    described = _own_description(frozenset(os.environ.items()), os.getcwd())
+    links = re.findall("^--find-links (?:file://)?(.*)", described, re.MULTILINE)
+    for_pip = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+    return digest([described, for_pip, _state_of([*links, *_pip_places()])])

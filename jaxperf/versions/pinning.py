@@ -50,7 +50,7 @@ def pin_release(jax: Listed, pythons: Sequence[str]) -> Release:
     pins = {python: met for python in fitting if (met := _pins_for(jax, jaxlib, python, bool(own)))}
     if not pins:
         raise NoSolutionError(
-            f"The package index has no jaxlib that installs with jax {jax.version} on {index.settings().platform}."
+            f"The package index has no jaxlib that installs with jax {jax.version} on {index.platform()}."
         )
     return Release(jax.version, jax.date or str(date.today()), own or jaxlib, pins, stand_in)
 
