@@ -20,7 +20,7 @@ COMMANDS = {
     "asv-rows": [*ASV, "0.4.8", "0.4.9"],
     "asv-scatter": [*ASV, "0.4.31", "0.4.33"],
     "explain": ["jaxperf", "explain", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
-    "readme": ["jaxperf", "compare", "0.4.8", "0.4.9", "-b", "RowIteration.*eager"],
+    "readme": ["jaxperf", "compare", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
 }
 
 
@@ -78,9 +78,10 @@ def main() -> None:
     args = parser.parse_args()
     checkouts = [("this", HERE), ("older", args.older.resolve())]
     for name in args.commands:
-        for repeat in range(args.repeats):
-            for label, checkout in reversed(checkouts) if repeat % 2 else checkouts:
+        for _ in range(args.repeats):
+            for label, checkout in checkouts:
                 print(f"{name}, {label}: {timed(checkout, COMMANDS[name])}", flush=True)
+            checkouts.reverse()
 
 
 if __name__ == "__main__":
