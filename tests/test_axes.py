@@ -47,6 +47,7 @@ def project(workspace):
     return hashes
 
 
+@pytest.mark.thorough
 def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(workspace, project):
     words = ("--repo", ".", "--jax", JAX, "--suite", "b.py")
     found = workspace.json("bisect", "git:main~3", "git:main", *words)

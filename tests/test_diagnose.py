@@ -120,6 +120,7 @@ def test_a_revision_is_never_taken_for_an_option(workspace, history):
     )
 
 
+@pytest.mark.thorough
 def test_explain_names_the_phase_and_the_setting_that_helps(workspace):
     program = """
         import os, time

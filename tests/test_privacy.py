@@ -72,7 +72,7 @@ def test_a_copied_placeholder_is_refused(copied):
         ("compare", "0.4.29", "0.4.31", "--markdown", "report.md", "--head-env", "DB=me:s3cret9@db"),
         pytest.param(("compare", "0.4.30", "0.4.31", "--markdown", "report.md"), marks=pytest.mark.thorough),
         ("bisect", "0.4.29", "0.4.31"),
-        ("explain", "0.4.30", "0.4.31"),
+        pytest.param(("explain", "0.4.30", "0.4.31"), marks=pytest.mark.thorough),
         ("explain", "0.4.29"),
         ("reduce", "0.4.29", "0.4.31"),
         pytest.param(("reduce", "0.4.30", "0.4.31"), marks=pytest.mark.thorough),

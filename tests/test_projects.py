@@ -80,6 +80,7 @@ def test_a_published_package_that_pins_jax_runs_on_another_release_and_one_that_
         installed(nothing, extras=["jaxperfbounds"])
 
 
+@pytest.mark.thorough
 def test_the_python_can_be_chosen(workspace):
     assert installed(workspace.write("none.txt", ""), "0.4.31", python="3.12").python == "3.12"
 

@@ -44,6 +44,7 @@ def stored(workspace, version, name):
     return json.loads(path.read_text())["results"][name][0]
 
 
+@pytest.mark.thorough
 def test_each_release_is_really_the_one_measured_also_with_j2(asv, workspace):
     asv("run", "-j2", "0.4.8..v0.4.10")
     assert [stored(workspace, f"0.4.{patch}", "b.track_patch") for patch in (8, 9, 10)] == [[8], [9], [10]]

@@ -119,7 +119,7 @@ def test_without_a_source_nothing_is_installed(project: Path) -> None:
         (
             "# jax==0.1\nmy-jax==2.0\njax[cpu] == 0.5.3  # pinned\n",
             "diffrax\n",
-            ["0.5.3", catalogue().releases[-1].version],
+            ["0.5.3", "latest"],
         ),
     ],
 )
@@ -137,7 +137,8 @@ def test_the_gate_compares_the_pins_of_a_pull_request(
         "--accept",
         "jaxperf-accept.txt",
     ]
-    assert words == ["compare", *versions, *options]
+    head = catalogue().find("latest").version if versions[1] == "latest" else versions[1]
+    assert words == ["compare", versions[0], head, *options]
 
 
 @pytest.mark.parametrize(
