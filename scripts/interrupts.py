@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import json5
 import psutil
 
 HERE = Path(__file__).parents[1]
@@ -52,8 +53,10 @@ def strays(mark: str) -> list[psutil.Process]:
 
 def damage(folder: Path) -> Iterator[str]:
     for path in (*folder.rglob("*.json"), *folder.rglob("*.json.gz")):
+        # asv's configuration may hold comments.
+        parse = json5.loads if path.name == "asv.conf.json" else json.loads
         try:
-            json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+            parse(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
         except (OSError, EOFError, ValueError):
             yield f"{path} is damaged"
     listed = json.loads((folder / "site/.jaxperf-site").read_bytes())
