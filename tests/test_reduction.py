@@ -133,7 +133,6 @@ SCATTER = """
 """
 
 
-@pytest.mark.thorough
 def test_a_real_regression_is_reduced_to_a_file_that_runs_by_itself(workspace, in_release):
     workspace.write("p.py", SCATTER)
     found = workspace.json("reduce", "0.4.31", "0.4.33", "--suite", "p.py", "-b", "steady", "--watch", 0)

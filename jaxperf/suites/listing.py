@@ -26,8 +26,8 @@ _IMPORT_TIMEOUT = 120.0
 
 
 class _CaseMaker:
-    def __init__(self, suite: Suite, entry: Entry, installed: Collection[str], device: str) -> None:
-        self._device = device
+    def __init__(self, suite: Suite, entry: Entry, installed: Collection[str], on_gpu: bool) -> None:
+        self._on_gpu = on_gpu
         self._suite, self._entry, self._installed = suite, entry, installed
 
     @cached_property
@@ -60,7 +60,7 @@ class _CaseMaker:
         entry = self._entry
         version = row.get("version") or self._file_version
         description = row.get("description", "")
-        if self._device == "gpu" and row["function"].endswith("peak_memory"):
+        if self._on_gpu and row["function"].endswith("peak_memory"):
             # Older records hold the host's memory under this name, and must not share its curve.
             version, description = digest([version, "device"]), description.replace("resident", "GPU")
         info = BenchmarkInfo(
@@ -141,7 +141,7 @@ def list_cases(suite: Suite, sides: Sequence[Side]) -> Listing:
             )
             if not any("rows" in reply for reply in replies) and (failed := replies[-1].get("failed")):
                 broken[stem_of(entry.address)] = public(f"it cannot be imported: {failed}")
-            maker = _CaseMaker(suite, entry, installed, sides[0].info.device)
+            maker = _CaseMaker(suite, entry, installed, any(side.info.device == "gpu" for side in sides))
             for row in (row for reply in replies for row in reply.get("rows", [])):
                 key = json.dumps([row["function"], row.get("match", row.get("params"))])
                 cases[key] = cases.get(key) or maker.case(row)
