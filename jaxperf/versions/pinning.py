@@ -72,8 +72,11 @@ def pythons_after(known: Iterable[Release]) -> list[str]:
 def generate_catalogue(pythons: Sequence[str], yanked: Iterable[Version]) -> str:
     """The text of catalogue.json: one release a line, so that a change reads well in a diff."""
     listed = list(other_releases([]))[::-1]
-    if not all(jax.date for jax in listed):
-        raise BuildError("This package index gives no upload dates. Use one that does, such as PyPI.")
+    if undated := [jax.version for jax in listed if not jax.date]:
+        raise BuildError(
+            f"The package index gives no upload date for jax {undated[-1]}. Use only indexes that do, such as "
+            "PyPI: an extra index counts too."
+        )
     with ThreadPoolExecutor(4) as pool:
         releases = pool.map(lambda jax: pin_release(jax, pythons), listed)
         lines = ",\n".join(json.dumps(asdict(release)) for release in releases)
