@@ -151,3 +151,12 @@ def test_a_sweep_under_a_setting_gets_its_own_curves(workspace):
     for extra in ([], ["--env", "A=1"]):
         workspace.run("run", "0.4.8", "--suite", "b.py", "--rounds", 1, "--machine", "m", *extra)
     assert [series.machine.name for series in load_history(workspace.path)] == ["m", "m A=1"]
+
+
+def test_records_are_read_from_a_linked_folder(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/records").symlink_to(tmp_path / "elsewhere")
+    store.save(record({"0.5.0": 1, "0.4.9": 2}), tmp_path / "results")
+    (series,) = load_history(tmp_path / "results")
+    assert values(series) == {"0.4.9": 2, "0.5.0": 1}

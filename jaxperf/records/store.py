@@ -72,7 +72,9 @@ def load(path: Path) -> Record:
 
 def paths(results: Path, kind: str = "*") -> list[Path]:
     """Record files at any depth, oldest first, each once however often it was copied."""
-    by_name = {path.name: path for path in results.rglob(f"*-{kind}-*{SUFFIX}")}
+    # A search does not follow links, and the folder that we write to may be one.
+    folders = (results, results / "records")
+    by_name = {path.name: path for folder in folders for path in folder.rglob(f"*-{kind}-*{SUFFIX}")}
     return [by_name[name] for name in sorted(by_name)]
 
 
