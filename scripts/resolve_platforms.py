@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jaxperf.environments import recipes
 from jaxperf.errors import JaxperfError
-from jaxperf.versions.catalogue import Catalogue, catalogue
+from jaxperf.versions.catalogue import catalogue
 from jaxperf.versions.release import Release
 from jaxperf.versions.resolver import requirement_lines, resolve
 
@@ -24,9 +24,9 @@ PLATFORMS = {
 }
 
 
-def problem_with(release: Release, device: str, known: Catalogue) -> str:
+def problem_with(release: Release, device: str) -> str:
     try:
-        known.require(release, device, release.pythons[0])
+        recipes.require(release, device, release.pythons[0])
         recipe = recipes.release_recipe(release, release.pythons[0])
         if device == "gpu":
             pins = recipes.with_cuda(recipe, release).pins
@@ -46,7 +46,7 @@ def check(platform: str, device: str) -> bool:
         Path(cache, "uv.toml").write_text(f'[pip]\npython-platform = "{platform}"\n')
         os.environ |= {"JAXPERF_CACHE": cache, "MACOSX_DEPLOYMENT_TARGET": "14.0"}
         catalogue.cache_clear()
-        problems = {r.version: problem_with(r, device, catalogue()) for r in catalogue().releases}
+        problems = {r.version: problem_with(r, device) for r in catalogue().releases}
     working = [version for version, problem in problems.items() if not problem]
     by_advice = defaultdict(list)
     for version, problem in problems.items():

@@ -1,7 +1,6 @@
 """Decides which packages make up a JAX installation."""
 
 import math
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache as once
@@ -120,12 +119,18 @@ def _cuda_pins(recipe: Recipe, release: Release | None) -> Pins:
     return remembered([wanted, recipe.python], ask, math.inf)
 
 
-def _first_with_cuda(releases: Iterable[Release]) -> list[str]:
-    for release in (release for release in releases if is_available(release, "gpu")):
-        with suppress(NoSolutionError):
+def _has_cuda(release: Release) -> bool:
+    """A plugin can have wheels here while NVIDIA's libraries for it have none."""
+    with suppress(NoSolutionError):
+        return is_available(release, "gpu") and bool(
             _cuda_pins(release_recipe(release, release.pythons[0]), release)
-            return [release.version]
-    return []
+        )
+    return False
+
+
+def require(release: Release, device: str, python: str | None = None) -> None:
+    """Raises an error that names a release which works on this device, unless this one has wheels here."""
+    catalogue().require(release, device, python, _has_cuda if device == "gpu" else None)
 
 
 def with_cuda(recipe: Recipe, release: Release | None) -> Recipe:
@@ -135,9 +140,7 @@ def with_cuda(recipe: Recipe, release: Release | None) -> Recipe:
     except NoSolutionError:
         if not release:
             raise
-        releases, version = catalogue().releases, Version(release.version)
-        nearest = _first_with_cuda(r for r in reversed(releases) if Version(r.version) < version)
-        nearest += _first_with_cuda(r for r in releases if Version(r.version) > version)
+        nearest = [other.version for other in catalogue().nearest(Version(release.version), _has_cuda)]
         advice = (
             f"nearest that has: {' and '.join(nearest)}" if nearest else "measure your own as python:PATH"
         )

@@ -88,7 +88,7 @@ def _choose_pythons(specs: Sequence[Spec], others: Sequence[str]) -> list[str]:
         return [shared] * len(specs)
     for spec in (spec for spec in specs if isinstance(spec.jax, Released) and not spec.jax.jaxlib):
         if not any(map(installed_python, _fitting_pythons(spec))) and (release := _release_of(spec)):
-            catalogue().require(release, spec.device)  # Before a Python is downloaded for nothing.
+            recipes.require(release, spec.device)  # Before a Python is downloaded for nothing.
     if common:
         return [choose_python(common, " with ".join(spec.label for spec in specs))] * len(specs)
     return [choose_python(pythons, spec.label) for spec, pythons in zip(specs, fitting, strict=True)]
@@ -108,7 +108,7 @@ def _recipe(spec: Spec, python: str, leases: ExitStack) -> Recipe:
             assert release
             recipe = recipes.release_recipe(release, python)
             if not cache.contains(recipe.key):
-                catalogue().require(release, spec.device, python)
+                recipes.require(release, spec.device, python)
     recipe = replace(recipe, pins={**recipe.pins, **spec.repinned})
     return recipes.with_cuda(recipe, release) if spec.device == "gpu" else recipe
 

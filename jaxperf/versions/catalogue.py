@@ -3,8 +3,9 @@
 import json
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -65,24 +66,29 @@ class Catalogue:
                 self._later_file, json.dumps([asdict(release) for release in self._later.values()])
             )
 
-    def _nearest(self, version: Version, device: str = "cpu") -> list[Release]:
-        """The available releases on either side of a version."""
+    def nearest(self, version: Version, works: Callable[[Release], bool] = is_available) -> list[Release]:
+        """The first release that works on either side of a version."""
         older = [release for release in reversed(self.releases) if Version(release.version) < version]
         newer = [release for release in self.releases if Version(release.version) > version]
-        return [
-            found
-            for side in (older, newer)
-            for found in islice((r for r in side if is_available(r, device)), 1)
-        ]
+        return [found for side in (older, newer) for found in islice(filter(works, side), 1)]
 
-    def require(self, release: Release, device: str = "cpu", python: str | None = None) -> None:
-        """Raises an error that names a release which works, unless this one has wheels here."""
+    def require(
+        self,
+        release: Release,
+        device: str = "cpu",
+        python: str | None = None,
+        works: Callable[[Release], bool] | None = None,
+    ) -> None:
+        """Raises an error that names a release which works, unless this one has wheels here.
+
+        `works` is a stricter test of the releases to name than that they have wheels.
+        """
         if is_available(release, device, python):
             return
         problem = f"jax {release.version} has no {'CUDA ' * (device == 'gpu')}wheels for {index.platform()}"
         if others := [other for other in release.pythons if is_available(release, device, other)]:
             raise NoSolutionError(f"{problem} and Python {python}. Choose --python {' or '.join(others)}.")
-        if nearest := self._nearest(Version(release.version), device):
+        if nearest := self.nearest(Version(release.version), works or partial(is_available, device=device)):
             raise NoSolutionError(f"{problem}; nearest that has: {' and '.join(r.version for r in nearest)}.")
         raise NoSolutionError(
             f"{problem} on this package index, and nor has any other release. Check the index, or measure an "
@@ -123,7 +129,7 @@ class Catalogue:
             self.refresh()
         if release := self._shipped.get(wanted) or self._later.get(wanted):
             return release
-        nearest = " and ".join(release.version for release in self._nearest(wanted)) or "none on this index"
+        nearest = " and ".join(release.version for release in self.nearest(wanted)) or "none on this index"
         problem = "was yanked" if wanted in self.yanked else "is not a release that jaxperf can build"
         raise JaxperfError(f"jax {wanted} {problem}; nearest: {nearest}.")
 
