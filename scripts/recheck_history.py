@@ -32,18 +32,21 @@ def main() -> None:
     else:
         spans = ((curve, *ends) for curve in curves for ends in combinations(enumerate(curve.measured), 2))
         pool = [(curve, a[1], b[1]) for curve, a, b in spans if b[0] - a[0] >= DISTANT]
-    close = 0
+    close = {"published": 0, "unpooled": 0}
     for curve, before, after in random.Random(args.seed).sample(pool, args.draws):
-        name, published = curve.benchmark.name, curve.worsening(before, after)
+        name = curve.benchmark.name
         fresh = next(
             r for r in compare(before, after, Options(bench=name, watch=0)).results if r.name == name
         )
-        close += published == fresh.worsening or abs(published - fresh.worsening) <= math.log(WITHIN)
-        ratios = (
-            f"{format_ratio(curve.as_ratio(published))}, now {format_ratio(fresh.ratio)} ({fresh.verdict})"
-        )
-        print(f"{name}, {before} to {after}: {ratios}", flush=True)
-    print(f"{close} of {args.draws} lie within {WITHIN}x of a fresh comparison")
+        shown = []
+        for kind, drawn in zip(close, (curve, curve.unpooled()), strict=True):
+            stored = drawn.worsening(before, after)
+            close[kind] += stored == fresh.worsening or abs(stored - fresh.worsening) <= math.log(WITHIN)
+            shown.append(f"{kind} {format_ratio(curve.as_ratio(stored))}")
+        shown.append(f"now {format_ratio(fresh.ratio)} ({fresh.verdict})")
+        print(f"{name}, {before} to {after}: {', '.join(shown)}", flush=True)
+    for kind, count in close.items():
+        print(f"{count} of {args.draws} {kind} ratios lie within {WITHIN}x of a fresh comparison")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def test_json_has_its_documented_keys(series: Path) -> None:
         "checks",
         "creep",
     ]
-    assert list(rows["points"][0]) == ["release", "status", "value", "interval", "joined", "note"]
+    assert list(rows["points"][0]) == ["release", "status", "value", "interval", "joined", "note", "unpooled"]
     low, high = rows["steps"][0].pop("interval")
     assert 1.8 < low < 2 < high < 2.2
     assert rows["steps"][0] == {

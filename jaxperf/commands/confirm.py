@@ -52,9 +52,13 @@ def shifts(curve: Curve) -> Iterator[tuple[Ends, float]]:
 
 def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
     """The comparisons that the curve calls for, each with the log of the size at stake."""
-    jumps = ((ends, abs(curve.worsening(*ends))) for ends in pairwise(curve.measured))
-    yield from ((ends, size) for ends, size in jumps if size >= math.log(min(ALWAYS, threshold**2)))
-    yield from ((ends, size) for ends, size in shifts(curve) if size > math.log(threshold))
+    unpooled = curve.unpooled()
+    for ends in pairwise(curve.measured):
+        seen, likely = abs(unpooled.worsening(*ends)), abs(curve.worsening(*ends))
+        # Pooling hides no jump from a check. It only puts those last that noise explains.
+        if max(seen, likely) >= math.log(min(ALWAYS, threshold**2)):
+            yield ends, seen if seen >= math.log(ALWAYS) else likely
+    yield from ((ends, size) for ends, size in shifts(unpooled) if size > math.log(threshold))
     # What became of a regression is a comparison with the point before it. Counts need none.
     for step in (step for step in curve.steps if step.slower and curve.levels):
         fixes = (fix for fix in possible_fixes(curve, step) if (step.before, fix) not in curve.checks)

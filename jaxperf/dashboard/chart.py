@@ -69,7 +69,7 @@ def line(values: Mapping[str, float], x: Mapping[str, float], scale: Scale) -> s
 
 def scales_of(curve: Curve) -> dict[str, Scale]:
     """The scales on offer, by name, the one to show at first in front."""
-    values = list(values_of(curve).values())
+    values = [*values_of(curve).values(), *values_of(curve.unpooled()).values()]
     # An interval gets room, but one wild interval must not flatten the curve.
     highs = [min(p.interval[1], p.value * 1.3) for p in curve.points.values() if p.interval and p.value]
     linear = {"linear": linear_scale([*values, *highs])}

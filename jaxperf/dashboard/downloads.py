@@ -61,6 +61,7 @@ def _benchmark(curve: Curve) -> dict[str, Any]:
                 "interval": _interval(point.interval),
                 "joined": point.joined,
                 "note": point.reason,
+                "unpooled": _number(point.unpooled or point.value),
             }
             for point in curve.points.values()
         ],
@@ -74,6 +75,7 @@ def _benchmark(curve: Curve) -> dict[str, Any]:
                 "interval": _interval(check.result.interval),
                 "pairs": check.result.pairs,
                 "measured": check.created,
+                "cpu": check.cpu,
             }
             for check in curve.comparisons
         ],

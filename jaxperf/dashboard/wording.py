@@ -4,10 +4,10 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from jaxperf.records.curve import Curve, Point, Step
+from jaxperf.records.curve import Check, Curve, Point, Step
 from jaxperf.records.diagnoses import Diagnosis, Workaround
 from jaxperf.records.history import Series
-from jaxperf.records.model import BenchmarkInfo, TargetInfo
+from jaxperf.records.model import BenchmarkInfo, Machine, TargetInfo
 from jaxperf.units import format_ratio, format_value
 
 BRIDGED_MARK = "\N{DAGGER}"
@@ -52,6 +52,10 @@ def point_words(point: Point | None, unit: str) -> str:
 
 def doubt_words(point: Point | None) -> str:
     return " (uncertain)" if point and point.is_uncertain else ""
+
+
+def hardware_words(check: Check | None, usual: Machine) -> str:
+    return f", on other hardware ({check.cpu})" if check and check.cpu != usual.cpu else ""
 
 
 def _quoted(word: str) -> str:

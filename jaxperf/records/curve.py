@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
@@ -31,6 +31,8 @@ class Point:
     reason: str = ""
     joined: bool = True
     """False where no other point was measured beside it, so that it carries the machine's drift."""
+    unpooled: float | None = None
+    """The value before its neighbours corrected it. None where they did not."""
 
     @property
     def is_uncertain(self) -> bool:
@@ -74,6 +76,7 @@ class Check:
     after: str
     result: Result
     created: str
+    cpu: str = ""
 
 
 @dataclass
@@ -106,6 +109,11 @@ class Curve:
     @property
     def measured(self) -> list[str]:
         return [name for name, point in self.points.items() if point.value is not None]
+
+    def unpooled(self) -> "Curve":
+        """The same curve, with each point as its own rounds put it."""
+        points = {name: replace(p, value=p.unpooled or p.value) for name, p in self.points.items()}
+        return replace(self, points=points)
 
     def worsening(self, before: str, after: str) -> float:
         """The log ratio of two measured points, positive where the later is worse."""

@@ -9,6 +9,7 @@ from statistics import fmean, median
 from jaxperf.records.curve import Check, Curve, Point, Step
 from jaxperf.records.model import BenchmarkInfo, Reading, Record
 from jaxperf.stats.levels import Round, fit_levels
+from jaxperf.stats.pooling import pooled
 
 
 def _rows(name: str, records: Sequence[Record]) -> Iterator[tuple[str, dict[str, Reading]]]:
@@ -44,6 +45,10 @@ def _round(kind: str, row: dict[str, Reading]) -> Round:
     )
 
 
+def rounds_of(name: str, records: Sequence[Record]) -> list[Round]:
+    return [found for kind, row in _rows(name, records) if (found := _round(kind, row)).logs]
+
+
 def _as_measured(name: str, sweeps: Sequence[Record]) -> dict[str, Point]:
     """Each point on its own, as its first complete sweep gave it."""
     points: dict[str, Point] = {}
@@ -62,28 +67,34 @@ def _as_measured(name: str, sweeps: Sequence[Record]) -> dict[str, Point]:
 
 def _fit(curve: Curve, records: Sequence[Record], first_to_last: Iterable[str]) -> None:
     """The curve is drawn at the level of the first point that was measured."""
-    rows = list(_rows(curve.benchmark.name, records))
+    rows = _rows(curve.benchmark.name, records)
     values: dict[str, set[float]] = defaultdict(set)
     for name, reading in (item for _, row in rows for item in row.items()):
         values[name].update(reading.samples)
     is_exact = curve.benchmark.unit != "seconds" and all(len(seen) <= 1 for seen in values.values())
-    rounds = [] if is_exact else [found for kind, row in rows if (found := _round(kind, row)).logs]
-    curve.levels = levels = fit_levels(rounds) if rounds else None
+    rounds = [] if is_exact else rounds_of(curve.benchmark.name, records)
+    own = fit_levels(rounds) if rounds else None
+    checks = curve.checks
+    alike = [pair for pair in pairwise(curve.measured) if not (pair in checks and checks[pair].changed)]
+    curve.levels = levels = own and pooled(own, alike)
     anchors: list[Point] = []
     for point in [curve.points[name] for name in first_to_last]:
         name, value = point.release, point.value
         if value is None:
             continue
-        if not levels or value <= 0 or name not in levels.place:
+        if not own or not levels or value <= 0 or name not in levels.place:
             curve.points[name] = Point(name, value, point.interval, joined=len(values[name]) == 1)
             continue
         anchor = next((other for other in anchors if levels.are_joined(other.release, name)), point)
         anchors += [point] * (anchor is point)
-        level = float(f"{(anchor.value or 0) * math.exp(levels.difference(anchor.release, name)):.12g}")
+        origin = math.log(anchor.value or 0) - own.level(anchor.release)
+        level, unpooled = (float(f"{math.exp(origin + fit.level(name)):.12g}") for fit in (levels, own))
         factor = math.exp(levels.reach([anchor.release], [name]))
         is_joined = anchor is anchors[0]
         interval = (level / factor, level * factor) if is_joined else point.interval
-        curve.points[name] = Point(name, level, interval, joined=is_joined)
+        curve.points[name] = Point(
+            name, level, interval, joined=is_joined, unpooled=None if levels is own else unpooled
+        )
 
 
 def _steps(curve: Curve) -> Iterator[Step]:
@@ -108,7 +119,13 @@ def fitted_curve(benchmark: BenchmarkInfo, records: Sequence[Record], order: Ite
     curve = Curve(benchmark, {name: points[name] for name in order if name in points})
     curve.arguments, curve.started = records[-1].arguments, records[0].created
     curve.comparisons = [
-        Check(record.targets[0].release or "", record.targets[-1].release or "", result, record.created)
+        Check(
+            record.targets[0].release or "",
+            record.targets[-1].release or "",
+            result,
+            record.created,
+            record.machine.cpu,
+        )
         for record in records
         for result in record.results
         if result.name == benchmark.name

@@ -32,14 +32,20 @@ class Levels:
     logs: Any
     covariance: Any
     component: Any
+    is_noisy: bool = True
+    """False where no two rounds disagree, so that there is no measure of the noise."""
 
     def are_joined(self, first: str, second: str) -> bool:
         """Whether a chain of rounds leads from one to the other."""
         known = first in self.place and second in self.place
         return known and bool(self.component[self.place[first]] == self.component[self.place[second]])
 
+    def level(self, name: str) -> float:
+        """Known only up to a constant, which joined points share."""
+        return float(self.logs[self.place[name]])
+
     def difference(self, first: str, second: str) -> float:
-        return float(self.logs[self.place[second]] - self.logs[self.place[first]])
+        return self.level(second) - self.level(first)
 
     def reach(self, first: Sequence[str], second: Sequence[str]) -> float:
         """Half the width of the 90% interval for the difference between the means of two sets of points."""
@@ -69,7 +75,7 @@ def fit_levels(rounds: Sequence[Round]) -> Levels:
         logs = covariance @ (weights * (values - (shares * values).sum(1, keepdims=True))).sum(0)
         residuals = (values - logs - (shares * (values - logs)).sum(1, keepdims=True)) * present
         if np.abs(residuals).max() < 1e-9:
-            break
+            return Levels(place, logs, covariance, component, is_noisy=False)
         projected = shares @ covariance
         own = np.diag(covariance) - 2 * projected + (projected * shares).sum(1, keepdims=True)
         freedom = np.clip(1 - shares - weights * own, 0, 1) * present
