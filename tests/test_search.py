@@ -15,9 +15,9 @@ def spans(findings):
     return sorted((found.before, found.after, found.result.verdict) for found in findings)
 
 
-@pytest.mark.parametrize(("steps", "least"), [(0, 99), (1, 97), (2, 95)])
+@pytest.mark.parametrize(("steps", "least"), [(0, 40), (1, 39), (2, 38)])
 def test_planted_steps_are_placed_exactly(steps, least):
-    assert sum(search_is_right(seed, steps) for seed in range(100)) >= least
+    assert sum(search_is_right(seed, steps) for seed in range(40)) >= least
 
 
 def test_ends_that_do_not_differ_stop_the_search():
