@@ -12,7 +12,7 @@ from jaxperf.commands.confirm import shifts
 from jaxperf.commands.run import run
 from jaxperf.commands.sweep import Plan
 from jaxperf.options import Options
-from jaxperf.records import diagnoses
+from jaxperf.records import diagnoses, store
 from jaxperf.records.curve import bare_jumps
 from jaxperf.records.history import load_history
 from jaxperf.stats.levels import Round, fit_levels
@@ -91,6 +91,19 @@ def test_a_noisy_run_ends_with_the_true_steps_and_compares_with_the_release_befo
     assert found == [(3, "fixed"), (6, None), (8, "unfixed")]
     assert {(VERSIONS[2], VERSIONS[6]), (VERSIONS[7], VERSIONS[11])} <= curve.checks.keys()
     assert not bare_jumps(curve)
+
+
+@pytest.mark.parametrize(("budget", "rows_by_trial"), [(0, [1]), (900, [2])])
+def test_smaller_jumps_share_the_workers_of_large_ones_only_within_the_budget(
+    tmp_path, budget, rows_by_trial
+):
+    def truth(spec, row):
+        return 0.01 * ((3, 1.35)[row] if spec.label == VERSIONS[1] else 1)
+
+    machine = Machine(0, process_spread=0.01, odd_processes=0)
+    executor = SimulatedExecutor(machine, truth, Options(results=tmp_path), rows=2)
+    run(executor, f"{VERSIONS[0]}..{VERSIONS[1]}", Plan(confirm_budget=budget))
+    assert [len(record.rounds) for record in store.load_all(tmp_path, "confirmation")] == rows_by_trial
 
 
 def test_run_explains_each_regression_once(tmp_path):

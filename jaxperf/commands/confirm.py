@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 
 from jaxperf.commands.sweep import Sweep
 from jaxperf.deadline import OutOfTime
@@ -17,8 +17,6 @@ from jaxperf.records.status import possible_fixes
 from jaxperf.suites.case import Case
 
 ALWAYS = 1.5
-# Questions about the same two points share their workers, so smaller ones are taken in bands.
-_BANDS = (ALWAYS, JUMP, 1.0)
 # Unless --max-pairs asks for more, a question that is still unsure after this many is left as it is.
 _PAIRS_FOR_A_JUMP = 16
 _FURTHER_ROUNDS = FixedRounds(3)
@@ -31,6 +29,12 @@ class Question:
     case: Case
     points: Ends
     size: float
+    is_jump: bool
+    """Whether its points are neighbours."""
+
+    @property
+    def key(self) -> tuple[str, Ends]:
+        return self.case.name, self.points
 
 
 def shifts(curve: Curve) -> Iterator[tuple[Ends, float]]:
@@ -70,25 +74,26 @@ def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
 
 def open_questions(curves: dict[str, Curve], cases: list[Case], stop: UntilVerdict) -> Iterator[Question]:
     for case, curve in ((case, curves[case.name]) for case in cases if case.name in curves):
-        checks = curve.checks
+        checks, jumps = curve.checks, set(pairwise(curve.measured))
         for points, size in dict(sorted(_doubts(curve, stop.threshold), key=lambda doubt: doubt[1])).items():
             # More pairs than an earlier run allowed may settle what it left unsure.
             check = checks.get(points)
             if not check or (
                 check.verdict == "unsure" and check.pairs < (stop.max_pairs or _PAIRS_FOR_A_JUMP)
             ):
-                yield Question(case, points, size)
+                yield Question(case, points, size, points in jumps)
 
 
-def _batches(questions: list[Question]) -> tuple[float, dict[Ends, list[Case]]]:
-    """The highest band that has questions, and its cases by their two points. Those with most at stake come first."""
-    ranked = sorted(questions, key=lambda question: -question.size)
-    band = next(band for band in _BANDS if ranked[0].size >= math.log(band))
+def _batches(questions: list[Question]) -> dict[Ends, list[Case]]:
+    """The most urgent questions, by their two points, as those share their workers. Most at stake comes first."""
+    large = [question for question in questions if question.size >= math.log(JUMP)]
+    # A new step can change what is to be asked about a regression's fate.
+    urgent = [question for question in large if question.is_jump] or large or questions
     batches = defaultdict(list)
-    for question in (question for question in ranked if question.size >= math.log(band)):
+    for question in urgent:
         batches[question.points].append(question)
     by_stake = sorted(batches.items(), key=lambda batch: -sum(question.size for question in batch[1]))
-    return band, {points: [question.case for question in asked] for points, asked in by_stake}
+    return {points: [question.case for question in asked] for points, asked in by_stake}
 
 
 @dataclass
@@ -101,14 +106,22 @@ class _Confirmer:
         series = self.sweep.series()
         return self.sweep.curves(series) if series else {}
 
+    @property
+    def _has_budget(self) -> bool:
+        return self.spent < self.sweep.plan.confirm_budget
+
     def _run(
-        self, batches: dict[Ends, list[Case]], stop: FixedRounds | UntilVerdict, is_free: bool
+        self,
+        batches: dict[Ends, list[Case]],
+        stop: FixedRounds | UntilVerdict,
+        free: Container[tuple[str, Ends]] = (),
     ) -> list[Ends]:
         """Measure the batches in order, and return the pairs of points that the budget allowed."""
         sweep, executor = self.sweep, self.sweep.executor
         work = [(points, sorted(cases, key=sweep.cases.index)) for points, cases in batches.items()]
         for index, (points, cases) in enumerate(work):
-            if not is_free and self.spent >= sweep.plan.confirm_budget:
+            charged = fmean((case.name, points) not in free for case in cases)
+            if charged and not self._has_budget:
                 return list(batches)[:index]
             log.info(f"Comparing {' and '.join(points)} on {len(cases)} benchmark{'s' * (len(cases) > 1)}")
             executor.anticipate(
@@ -120,7 +133,7 @@ class _Confirmer:
             except BuildError as error:
                 log.warning(f"Cannot confirm the jumps from {' to '.join(points)}. {error}")
                 sweep.problems.append(str(error))
-            self.spent += 0 if is_free else executor.clock() - started
+            self.spent += charged * (executor.clock() - started)
         return list(batches)
 
     def ask(self, asked: set[tuple[str, Ends]]) -> int:
@@ -130,19 +143,18 @@ class _Confirmer:
         while questions := [
             question
             for question in open_questions(self._curves, self.sweep.cases, stop)
-            if (question.case.name, question.points) not in asked
-            and set(question.points) & set(self.sweep.axis.names)
+            if question.key not in asked and set(question.points) & set(self.sweep.axis.names)
         ]:
-            band, batches = _batches(questions)
+            free = [question for question in questions if question.size >= math.log(ALWAYS)]
+            if not (batches := _batches(questions if self._has_budget else free)):
+                return len(questions)
             try:
-                done = self._run(batches, stop, is_free=band >= ALWAYS)
+                done = self._run(batches, stop, {question.key for question in free})
             except OutOfTime:
                 self.sweep.open.append(
                     f"the confirmation of {len(questions)} jump{'s' * (len(questions) > 1)}"
                 )
                 return 0
-            if not done:
-                return len(questions)
             asked.update((case.name, points) for points in done for case in batches[points])
         return 0
 
@@ -162,7 +174,7 @@ class _Confirmer:
         }
         ranked = sorted(uncertain.items(), key=lambda item: -len(item[1]))
         try:
-            self._run({points: cases for points, cases in ranked if cases}, _FURTHER_ROUNDS, is_free=False)
+            self._run({points: cases for points, cases in ranked if cases}, _FURTHER_ROUNDS)
         except OutOfTime:
             self.sweep.open.append("further rounds for the uncertain points")
 
