@@ -52,6 +52,18 @@ def test_only_a_confirmed_jump_is_a_step():
         assert len(series.curves["b"].steps) == count
 
 
+@pytest.mark.parametrize(
+    ("inputs", "edited", "steps"), [("", None, 1), ("hash", "2000-01-01", 1), ("hash", "9000-01-01", 0)]
+)
+def test_a_new_confirmation_joins_a_format_1_sweep_unless_its_imports_were_edited(inputs, edited, steps):
+    sweep = record({"0.5.0": 1, "0.6.0": 2})
+    assert sweep.benchmarks[0].inputs is None
+    check = record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict="slower")
+    check = replace(check, benchmarks=(replace(check.benchmarks[0], inputs=inputs, edited=edited),))
+    (series,) = build_history([sweep, check])
+    assert len(series.curves["b"].steps) == steps
+
+
 def test_a_verdict_that_goes_against_the_points_is_no_step():
     check = record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict="slower")
     (series,) = build_history([record({"0.5.0": 2, "0.6.0": 1}), check])

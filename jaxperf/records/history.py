@@ -100,14 +100,15 @@ def _series(key: SeriesKey, name: str, records: Sequence[Record], found: Sequenc
     sweeps = [record for record in records if record.kind == "sweep"]
     # Only a benchmark's latest version is drawn: old and new numbers never share a curve.
     latest = _latest_versions(sweeps)
+    swept = {benchmark.name: record.created for record in sweeps for benchmark in record.benchmarks}
     holding: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         for benchmark in record.benchmarks:
-            current = latest.get(benchmark.name)
-            if (
-                current
-                and same_code(benchmark, record.created, current)
-                and record.rounds.get(benchmark.name)
+            if not (current := latest.get(benchmark.name)) or not record.rounds.get(benchmark.name):
+                continue
+            # Either may be of format 1: a confirmation can be newer than every sweep.
+            if same_code(benchmark, record.created, current) or same_code(
+                current, swept[benchmark.name], benchmark
             ):
                 holding[benchmark.name].append(record)
     releases = in_order({t.release: t for record in sweeps for t in record.targets if t.release})
