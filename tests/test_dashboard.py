@@ -281,6 +281,7 @@ def test_show_all_survives_back_and_a_picked_release_is_kept(page: Page, shipped
     page.reload()
     expect(page.locator("#unfixed .more").last).to_be_visible()
     expect(page.locator("#picked")).to_have_value("0.4.33")
+    page.locator("#creep [data-more]").click()
     assert "eager.Operation('add')" in names(page, "#creep")
 
 
