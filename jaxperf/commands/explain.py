@@ -101,6 +101,8 @@ class _Explainer:
     specs: tuple[Spec, Spec]
     out: Path | None
     """For the report's files. Without it, what only a report would show is left out."""
+    _undone: dict[str, Result] = field(default_factory=dict)
+    """For each setting that helps: base against head with it."""
 
     def split_into_phases(self) -> None:
         found, case = self.found, self.inquiry.case
@@ -127,7 +129,16 @@ class _Explainer:
 
     def check_dependencies(self) -> None:
         log.info("Checking the dependencies")
-        self.found.dependencies = check_dependencies(self.inquiry, *self.specs, self.found.result)
+        self.found.dependencies = check_dependencies(
+            self.inquiry, *self.specs, self.found.result, self._undone
+        )
+
+    def _may_gain(self, head: Spec, undone: Spec, needed: float) -> bool:
+        """A pair that is twofold short of the needed gain, or two that exclude it, spare a full comparison."""
+        needed = min(needed, -math.log(self.inquiry.stop.threshold))
+        if self.inquiry.glimpse(head, undone, 1).worsening_range[0] > needed + math.log(2):
+            return False
+        return self.inquiry.glimpse(head, undone, _PAIRS_TO_SCREEN).worsening_range[0] <= needed
 
     def try_flipped_defaults(self) -> None:
         found, (base, head) = self.found, self.specs
@@ -135,13 +146,11 @@ class _Explainer:
             log.info(f"Trying {flip.setting}")
             undone = replace(head, variables=merged(head.variables, flip.variables))
             needed = -found.result.worsening / 4
-            gain = self.inquiry.glimpse(head, undone, _PAIRS_TO_SCREEN)
-            if gain.worsening_range[0] <= min(needed, -math.log(self.inquiry.stop.threshold)):
-                gain = self.inquiry.compare(head, undone)
-            if gain.verdict == "faster" and gain.worsening <= needed:
-                ratio = self.inquiry.glimpse(base, undone, _PAIRS_FOR_A_RATIO).ratio
+            gain = self.inquiry.compare(head, undone) if self._may_gain(head, undone, needed) else None
+            if gain and gain.verdict == "faster" and gain.worsening <= needed:
+                left = self._undone[flip.setting] = self.inquiry.glimpse(base, undone, _PAIRS_FOR_A_RATIO)
                 found.workarounds.append(
-                    Workaround(flip.setting, flip.variable, flip.change, ratio, gain.ratio, flip.value)
+                    Workaround(flip.setting, flip.variable, flip.change, left.ratio, gain.ratio, flip.value)
                 )
             found.tried.append(flip.setting)
 
@@ -171,8 +180,8 @@ class _Explainer:
                 ("the phases", self.split_into_phases),
                 ("your lines", self.find_lines),
                 ("the profiles and the compiled code", self.read_evidence),
-                ("the dependencies", self.check_dependencies),
                 ("the settings that may help", self.try_flipped_defaults),
+                ("the dependencies", self.check_dependencies),
                 ("the commit", self.find_culprit),
             ):
                 try:
