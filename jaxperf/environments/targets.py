@@ -16,7 +16,7 @@ from jaxperf.environments.local_packages import cached_wheel
 from jaxperf.environments.mixtures import mixed
 from jaxperf.environments.pythons import choose_python, installed_python
 from jaxperf.environments.tools import tools_folder
-from jaxperf.environments.variables import able_to_load, process_variables
+from jaxperf.environments.variables import able_to_load, compile_inside_code, process_variables
 from jaxperf.errors import BuildError
 from jaxperf.files import digest
 from jaxperf.privacy import HIDDEN, shown_settings
@@ -185,6 +185,7 @@ def _described(spec: Spec, first: Spec, info: TargetInfo) -> TargetInfo:
 
 def _target(spec: Spec, first: Spec, found: _Environment, tools: Sequence[str], leases: ExitStack) -> Target:
     variables = process_variables(found.python, spec.device, spec.size, spec.variables, found.jax_folder)
+    compile_inside_code(found.python, found.info.python)
     variables = able_to_load(found.info.jaxlib, variables)
     variables[EXPECTED] = json.dumps({**found.expected, "device": spec.device})
     variables["JAXPERF_SCRATCH"] = leases.enter_context(

@@ -3,13 +3,16 @@
 import importlib.util
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from jaxperf.files import cache_dir, digest, locked
+from jaxperf import processes
+from jaxperf.files import cache_dir, digest, locked, write_atomically
 from jaxperf.probe.identity import INSTALLED, TOOLS
 from jaxperf.probe.protocol import CHECKS, OPTIONS, PROGRAMS
 from jaxperf.progress import log
+from jaxperf.versions.resolver import answer_file
 
 _SKEWING = (OPTIONS, "JAX_", "XLA_", "PJRT_", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE")
 _DEFAULTS = {
@@ -33,6 +36,17 @@ def inside_code() -> Path:
             if not (folder / package.name).is_symlink():
                 (folder / package.name).symlink_to(package)
     return folder
+
+
+@cache
+def compile_inside_code(python: Path, version: str) -> None:
+    """Workers write no bytecode, so each would compile this code again. Does nothing if it is unchanged."""
+    packages = [link.resolve() for link in inside_code().iterdir()]
+    sources = sorted((str(file), file.stat().st_mtime_ns) for one in packages for file in one.rglob("*.py"))
+    if not (mark := answer_file(["compiled", version, sources])).exists():
+        processes.run([python, "-I", "-m", "compileall", "-qq", *packages])
+        with suppress(OSError):
+            write_atomically(mark, "true")
 
 
 @cache
