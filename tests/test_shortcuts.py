@@ -1,8 +1,10 @@
 """Forks and reused programs save time, and must change no answer."""
 
 import json
+import os
 from contextlib import closing
 
+import psutil
 import pytest
 
 from jaxperf.measure.local_workers import WORKER, ProcessSide
@@ -58,6 +60,19 @@ def test_forks_of_one_round_share_a_parent_and_other_rounds_do_not(workspace, sa
         sample("run", "first_call", lineage)
     seeds = [line["seed"] for line in logged(workspace) if line["forked"]]
     assert len(seeds) == 4 and seeds[0] == seeds[1] and len(set(seeds)) == 3
+
+
+def test_idle_cores_start_the_next_rounds_parent(workspace, sample, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1})
+    grandparent = "open(f'/proc/{os.getppid()}/stat').read().split()[3]"
+    workspace.write("p.py", f"{LOG}import jax\ndef run():\n    log(parent=int({grandparent}))")
+    sample("run", "first_call", Lineage("", 0))
+    waiting = {child.pid for child in psutil.Process().children()}
+    for number in (1, 2):
+        sample("run", "first_call", Lineage("", number))
+    parents = [line["parent"] for line in logged(workspace)]
+    assert [parent in waiting for parent in parents] == [True, True, False]
+    assert len(set(parents)) == 3
 
 
 def test_a_variable_that_is_set_before_the_import_takes_effect(workspace, sample):

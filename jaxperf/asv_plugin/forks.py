@@ -1,6 +1,5 @@
 """Runs asv's benchmark processes as forks, so that a round imports JAX once, not once for each benchmark."""
 
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ from jaxperf.measure.worker import Lineage
 from jaxperf.probe.protocol import CHECKS, NEEDS_OWN_PROCESS
 
 LAUNCHER = "jaxperf.probe.under_asv"
-# Both sides of `asv continuous`, each with the parent of its next round too.
+# Two for each side of `asv continuous`, as benchmarks differ in their number of rounds.
 _PARENTS_KEPT = 4
 
 
@@ -32,9 +31,7 @@ class Forks:
             return None
         number = self._rounds[python, name]
         self._rounds[python, name] += 1
-        if number % 2 == 0 and len(os.sched_getaffinity(0)) > 1:
-            # Two start in the time of one. Neither may still be starting when the timing begins.
-            self._parents.start(python, variables, [Lineage("", number), Lineage("", number + 1)])
+        self._parents.start(python, variables, Lineage("", number))
         variables = {**variables, CHECKS: str(number)}
         with tempfile.TemporaryFile("w+", errors="replace") as output:
             fork = self._parents.fork(

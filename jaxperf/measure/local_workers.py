@@ -134,7 +134,9 @@ class _ForkedLink:
         self._link.send(request)
 
     def receive(self, timeout: float) -> Reply:
-        assert self._link
+        assert self._link and self._side.parents
+        if self._first:
+            self._side.parents.settle()
         reply, first, self._first = self._link.receive(timeout), self._first, None
         if not first or self._link.exit_status != NEEDS_OWN_PROCESS:
             return reply

@@ -11,16 +11,20 @@ import select
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
+from jaxperf import deadline
 from jaxperf.files import digest
 from jaxperf.measure.worker import Lineage
 from jaxperf.probe.protocol import LATE_VARIABLES, NEEDS_OWN_PROCESS, ForkRequest
 from jaxperf.processes import Guard, ProcessGroup
 
 _IMPORT_SECONDS = 120.0
+_MOST_STARTED_AT_ONCE = 4
 
 
 def can_fork(variables: Mapping[str, str]) -> bool:
@@ -55,6 +59,8 @@ class Fork:
 
 class _Parent:
     def __init__(self, python: Path, variables: Mapping[str, str], module: str) -> None:
+        self.python, self.variables = python, variables
+        self.is_starting, self.is_used = True, False
         self.line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._group = ProcessGroup(
@@ -64,6 +70,13 @@ class _Parent:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
+
+    def await_start(self) -> None:
+        give_up = time.monotonic() + _IMPORT_SECONDS
+        while self.is_starting and time.monotonic() < give_up:
+            deadline.remaining()
+            self.is_starting = not select.select([self.line], [], [], 0.25)[0]
+        self.is_starting = False
 
     def close(self) -> None:
         self.line.close()
@@ -83,11 +96,26 @@ class Parents:
         self._parents[key] = self._parents.pop(key) if is_known else _Parent(python, early, self._module)
         return self._parents[key]
 
-    def start(self, python: Path, variables: Mapping[str, str], lineages: Sequence[Lineage]) -> None:
-        """Start these parents side by side, and wait until they are idle."""
-        lines = [self._parent(python, variables, lineage).line for lineage in lineages]
-        for line in lines:
-            select.select([line], [], [], _IMPORT_SECONDS)
+    def start(self, python: Path, variables: Mapping[str, str], lineage: Lineage) -> None:
+        """Start this parent, and wait until all are idle."""
+        self._parent(python, variables, lineage).is_used = True
+        self.settle()
+
+    def settle(self) -> None:
+        """Wait until no parent is starting, as none may be when timing begins.
+
+        Meanwhile, cores that would be idle start the parents of the next rounds.
+        """
+        if not (starting := [(key[1], one) for key, one in self._parents.items() if one.is_starting]):
+            return
+        self._end(
+            [key for key, parent in self._parents.items() if not parent.is_used][:-_MOST_STARTED_AT_ONCE]
+        )
+        rounds = min(len(os.sched_getaffinity(0)), _MOST_STARTED_AT_ONCE) // len(starting)
+        for ahead, (lineage, parent) in product(range(1, rounds), starting):
+            self._parent(parent.python, parent.variables, lineage._replace(round=lineage.round + ahead))
+        for parent in self._parents.values():
+            parent.await_start()
 
     def fork(
         self,
@@ -108,17 +136,22 @@ class Parents:
             "cwd": cwd or os.getcwd(),
             "group": guard.group,
         }
-        return Fork(self._parent(python, variables, lineage).line, request, guard, output, passed)
+        parent = self._parent(python, variables, lineage)
+        parent.is_used = True
+        return Fork(parent.line, request, guard, output, passed)
+
+    def _end(self, keys: Sequence[tuple[str, Lineage]]) -> None:
+        for key in keys:
+            self._parents.pop(key).close()
 
     def rest(self, rounds: float = math.inf) -> None:
         """Once no fork is running, end the parents that are least likely to be needed again.
 
-        Only the first `rounds` of a trial are likely to come again.
+        Only the first `rounds` of a trial are likely to come again. Those that were started ahead stay.
         """
-        for key in [key for key in self._parents if key[1].round >= rounds]:
-            self._parents.pop(key).close()
-        while len(self._parents) > self.kept:
-            self._parents.pop(next(iter(self._parents))).close()
+        used = [key for key, parent in self._parents.items() if parent.is_used]
+        wanted = [key for key in reversed(used) if key[1].round < rounds][: self.kept]
+        self._end([key for key in used if key not in wanted])
 
     def close(self) -> None:
         while self._parents:
