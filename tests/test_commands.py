@@ -202,7 +202,10 @@ def test_the_whole_json_and_record_of_a_comparison():
     stored = rounded(json.loads(gzip.decompress(found.record.read_bytes())))
     described = {"function": "simulated", "unit": "seconds", "type": "time", "inputs": ""}
     described |= {"param_names": [], "params": [], "description": "", "source": ""}
-    pair = [{"samples": [seconds] * 6, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
+    first, later = (
+        [{"samples": [seconds] * turns, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
+        for turns in (6, 2)
+    )
     assert stored == {
         "format": 2,
         "kind": "comparison",
@@ -214,7 +217,7 @@ def test_the_whole_json_and_record_of_a_comparison():
             | dict.fromkeys(["study", "better", "floor", "edited"])
             | {"version": stored["benchmarks"][0]["version"]}
         ],
-        "rounds": {"simulated": [pair] * 5},
+        "rounds": {"simulated": [first, *[later] * 4]},
         "results": [SLOWER],
         "size": "default",
         "threshold": 1.1,
@@ -246,6 +249,40 @@ def test_the_whole_json_of_a_bisection():
         "undecided": [],
         "open": [],
     }
+
+
+class WithItsOwnNumpy(SimulatedExecutor):
+    def _side(self, spec):
+        side = super()._side(spec)
+        side.info = replace(side.info, packages={"numpy": numpy_of(spec)})
+        return side
+
+
+def numpy_of(spec):
+    return spec.repinned.get("numpy", "2" if spec.jax.version == "0.4.33" else "1")
+
+
+def has_old_runtime(spec):
+    return spec.jax.version == "0.4.31" or "thunk" in spec.variables.get("XLA_FLAGS", "")
+
+
+def test_a_setting_that_takes_the_added_time_away_clears_the_dependencies(tmp_path):
+    def cost(spec, row):
+        assert not spec.repinned, "no further environment is needed"
+        return 0.01 if has_old_runtime(spec) else 0.1
+
+    found = explain(WithItsOwnNumpy(Machine(0), cost, Options(watch=0)), "0.4.31", "0.4.33", out=tmp_path)
+    assert found.dependencies.finding == "cleared"
+    assert "thunk_runtime=false" in found.dependencies.detail
+
+
+def test_a_setting_that_speeds_up_something_else_does_not_clear_a_guilty_dependency(tmp_path):
+    def cost(spec, row):
+        return (0.002 if spec.variables.get("XLA_FLAGS") else 0.01) + 0.008 * (numpy_of(spec) == "2")
+
+    found = explain(WithItsOwnNumpy(Exact(0), cost, Options(watch=0)), "0.4.31", "0.4.33", out=tmp_path)
+    assert [way.ratio for way in found.workarounds] == [pytest.approx(1)]
+    assert found.dependencies.finding == "cause"
 
 
 def test_the_whole_json_of_an_explanation(tmp_path):

@@ -5,11 +5,22 @@ from dataclasses import replace
 
 import pytest
 
-from jaxperf.measure.efforts import Glance
+from jaxperf.measure.efforts import Glance, Progress
 from jaxperf.measure.rounds import Rounds
 from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.trial import Trial
 from jaxperf.records.model import TargetInfo
-from scripts.simulation import CASE, Machine, Program, SimulatedSide, compare, compare_suite
+from jaxperf.specs.spec import Released, Spec
+from scripts.simulation import (
+    CASE,
+    Machine,
+    Program,
+    SimulatedExecutor,
+    SimulatedLink,
+    SimulatedSide,
+    compare,
+    compare_suite,
+)
 
 
 def verdicts(base, head, runs, **noise):
@@ -131,3 +142,48 @@ def test_a_time_limit_that_base_nearly_hit_too_proves_nothing():
 def test_a_call_of_seconds_that_is_ten_times_slower_needs_only_two_pairs():
     found = [compare(Machine(0), 0.1, head) for head in (20, 0.9)]
     assert [(result.verdict, result.pairs) for result in found] == [("slower", 2), ("slower", 5)]
+
+
+def turns_of_each_pair(base, head):
+    executor = SimulatedExecutor(Machine(0), lambda spec, row: base if spec.label == "base" else head)
+    specs = tuple(Spec(label, Released("0")) for label in ("base", "head"))
+    rounds = executor.run(Trial(specs, (CASE,), UntilVerdict(watch=0))).record.rounds[CASE.name]
+    return [len(readings[0].samples) for readings in rounds]
+
+
+def test_a_plain_change_gets_short_pairs_once_a_full_one_has_shown_it():
+    first, *later = turns_of_each_pair(0.001, 0.08)
+    assert first == 6 and set(later) == {2}
+
+
+def test_slow_first_calls_on_one_side_are_no_change():
+    class SlowToStart(Program):
+        def cost(self, made, calls):
+            return calls * (0.06 if made < 2 else self.seconds), 0.0
+
+    found = [compare(Machine(seed), 0.005, SlowToStart(0.005), UntilVerdict(watch=0)) for seed in range(20)]
+    assert {result.verdict for result in found} == {"same"}
+
+
+@pytest.mark.parametrize(("set_up", "is_enough"), [(0.02, True), (2.0, False)])
+def test_noisy_turns_go_on_only_where_a_new_pair_would_cost_more(set_up, is_enough):
+    base, head = (
+        Progress([{"value": value} for value in values], seconds=0.05, set_up=set_up)
+        for values in ([1.0] * 6, [0.9, 1.1, 0.93, 1.07, 0.95, 1.05])
+    )
+    assert Glance().is_enough([base, head]) == is_enough
+
+
+def test_benchmarks_that_share_workers_share_the_cost_of_their_start(monkeypatch):
+    load = SimulatedLink._load
+
+    def slow_only_at_first(link):
+        seconds = 0.0 if link.program else 2.0
+        return load(link) | {"seconds": seconds}
+
+    monkeypatch.setattr(SimulatedLink, "_load", slow_only_at_first)
+    machine = Machine(0, stalls_per_second=0)
+    sides = [SimulatedSide(machine, lambda row: 1e-4, TargetInfo(name, "", "", "")) for name in "AB"]
+    cases = [replace(CASE, info=replace(CASE.info, function=name)) for name in "wxyz"]
+    outcomes = Rounds(sides, needs_all=True).run([(case, Glance(slow_seconds=0)) for case in cases], 0)
+    assert [outcome.seconds for _, outcome in outcomes] == pytest.approx([0.5] * 4, abs=0.02)

@@ -11,6 +11,8 @@ from jaxperf.stats.intervals import log_ratio
 # A leak must not take the machine down before it is reported.
 _MOST_GROWTH_BYTES = 500_000_000
 _SHARP = 0.02
+_USUAL_SPREAD = 0.04
+_PLAIN = math.log(2)
 
 
 @dataclass
@@ -21,19 +23,26 @@ class Progress:
     seconds: float = 0.0
     calls: int = 0
     """Counted only during a watch."""
+    set_up: float = math.inf
+    """The seconds that it took to get ready, which a new pair would cost again."""
 
     @property
     def typical(self) -> float:
         return median(turn["value"] for turn in self.turns[-9:])
 
 
+def _log_ratios(base: Progress, head: Progress) -> list[float]:
+    return [log_ratio(a["value"], b["value"]) for a, b in zip(base.turns, head.turns, strict=False)]
+
+
 def _is_sharp(base: Progress, head: Progress) -> bool:
-    """Whether the turns so far pin the pair's ratio down better than two processes are likely to agree."""
-    ratios = [log_ratio(a["value"], b["value"]) for a, b in zip(base.turns, head.turns, strict=False)]
-    middle = median(ratios)
+    """Whether the turns so far pin the pair's ratio down so well that time is better spent on a new pair."""
+    middle = median(ratios := _log_ratios(base, head))
     # The standard error of a median, from the median deviation.
     error = 1.86 * median(abs(ratio - middle) for ratio in ratios) / math.sqrt(len(ratios))
-    return not error > max(_SHARP, abs(middle) / 10)
+    # At this error, a second of turns and a second of new pairs take the same variance off the estimate.
+    balanced = _USUAL_SPREAD * math.sqrt((base.seconds + head.seconds) / max(base.set_up, head.set_up, 1e-3))
+    return not error > max(_SHARP, balanced, abs(middle) / 10)
 
 
 @dataclass(frozen=True)
@@ -45,15 +54,25 @@ class Glance:
     slow_seconds: float = 0.4
     """Slow calls stop here, even short of `min_turns`."""
     noisy_seconds: float = 0.2
-    """A pair whose turns disagree goes on for up to this long, as a turn costs much less than a new pair."""
+    """A pair whose turns disagree goes on for up to this long."""
+    expected: float = 0.0
+    """The log ratio that earlier pairs have shown."""
 
     def next_calls(self, sides: Sequence[Progress]) -> int | None:
         return None
 
+    def _repeats_a_plain_change(self, sides: Sequence[Progress]) -> bool:
+        """Earlier pairs must have shown it too, as a side's first calls alone may be slow."""
+        if len(sides) != 2 or abs(self.expected) < _PLAIN:
+            return False
+        return all(ratio * math.copysign(1, self.expected) >= _PLAIN for ratio in _log_ratios(*sides))
+
     def is_enough(self, sides: Sequence[Progress]) -> bool:
         turns, seconds = len(sides[0].turns), sum(side.seconds for side in sides) / len(sides)
-        if turns % 2 or turns < self.min_turns or seconds < self.seconds:
+        if turns % 2 or seconds < self.seconds:
             return seconds >= self.slow_seconds
+        if turns < self.min_turns:
+            return seconds >= self.slow_seconds or self._repeats_a_plain_change(sides)
         return len(sides) != 2 or seconds >= self.noisy_seconds or _is_sharp(*sides)
 
 

@@ -14,6 +14,9 @@ from jaxperf.redact import public
 from jaxperf.stats.watch import watch_of
 from jaxperf.suites.case import Case
 
+# A first set-up that lasts longer than this is more than the start of its workers.
+_MOST_START_SECONDS = 3.0
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -77,6 +80,8 @@ class _Sitting:
         address: Address = {**self._case.address, "checks": checks}
         replies = self._ask_together(self._able, {"do": "load", "address": address})
         self._once = {index for index, reply in replies.items() if reply.get("once")}
+        for index, reply in replies.items():
+            self._progress[index].set_up = reply["seconds"]
 
     def sample(self, effort: Effort, round_number: int, needs_all: bool) -> None:
         """Even where a side is in trouble the others take one turn, which shows that they can."""
@@ -162,11 +167,14 @@ class Rounds:
             self._caches[case.cache_key] = troubles
         return dict(self._caches.get(case.cache_key or "", {}))
 
-    def _measure(self, crew: Crew, case: Case, effort: Effort, number: int, is_last: bool) -> Outcome:
-        everyone = range(len(self._sides))
-        sitting = _Sitting(crew, case, len(everyone), self._write_caches(case))
+    def _loaded(self, crew: Crew, case: Case) -> _Sitting:
+        sitting = _Sitting(crew, case, len(self._sides), self._write_caches(case))
         sitting.load(self._checks[case.name])
         self._checks[case.name] += not sitting.troubles
+        return sitting
+
+    def _measure(self, crew: Crew, sitting: _Sitting, effort: Effort, number: int, is_last: bool) -> Outcome:
+        everyone = range(len(self._sides))
         sitting.sample(effort, number, self._needs_all)
         sitting.finish()
         readings = tuple(map(sitting.reading, everyone))
@@ -188,9 +196,12 @@ class Rounds:
         lineage = Lineage(self._attempt, number) if self._revisited or len(groups) > 1 else None
         for group in groups.values():
             with Crew(self._sides, lineage) as crew:
-                for case, effort in group:
+                for place, (case, effort) in enumerate(group):
                     on_start(case)
-                    yield (
-                        case,
-                        self._measure(crew, case, effort, number, is_last=case is group[-1][0]),
-                    )
+                    sitting = self._loaded(crew, case)
+                    # All share the cost of the workers' start, or it would use up the first one's budget.
+                    if not place:
+                        start = min(sitting.seconds, _MOST_START_SECONDS)
+                        sitting.seconds -= start
+                    sitting.seconds += start / len(group)
+                    yield case, self._measure(crew, sitting, effort, number, is_last=place == len(group) - 1)

@@ -18,6 +18,8 @@ WATCHED_CALLS = 1000
 # Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
 _PAIRS_FOR_ALL = 16
 _HARNESSED_WATCH_SECONDS = 0.2
+# A workload on the harness is warm and keeps no state, so its first turns are as good as later ones.
+_HARNESSED = Glance(seconds=0.02, min_turns=4, slow_seconds=0.2)
 _BRIEF = Glance(seconds=0.02, min_turns=4, slow_seconds=0.1, noisy_seconds=0.1)
 
 
@@ -128,6 +130,11 @@ class PairedTally(Tally):
         calls = worst.calls * min(1.0, 6 / worst.stalls) if is_stalls else worst.calls
         return Vigil(calls, min(0.5, first.least_seconds), 1.5 * first.most_seconds)
 
+    def _glance(self) -> Glance:
+        result = self._judgement.result
+        expected = math.log(result.ratio) if result.ratio and result.basis == "typical" else 0.0
+        return replace(_HARNESSED if self.case.harnessed else Glance(), expected=expected)
+
     @cached_property
     def _is_affordable(self) -> bool:
         found, pairs = self._judgement, len(self.outcomes)
@@ -149,7 +156,7 @@ class PairedTally(Tally):
             return Vigil(self.case.growth_over, 0.2, 1.5 * self._first_vigil().most_seconds)
         if not self.outcomes and self._stop.watch != 0:
             return self._first_vigil()
-        return self._later_vigil() if self._judgement.needs_watch else Glance()
+        return self._later_vigil() if self._judgement.needs_watch else self._glance()
 
     def rounds_left(self) -> int:
         pairs = len(self.outcomes)

@@ -117,7 +117,8 @@ def _parameters(benchmark: Any) -> list[list[tuple[str, str]]]:
 
 def _is_cold(benchmark: Any) -> bool:
     """asv's idiom for a first call: one call a process, with no warm-up."""
-    return [getattr(benchmark, name, None) for name in ("warmup_time", "number", "repeat")] == [0, 1, 1]
+    warmup, number, repeat = (getattr(benchmark, name, None) for name in ("warmup_time", "number", "repeat"))
+    return (warmup, number, repeat[1] if isinstance(repeat, tuple) else repeat) == (0, 1, 1)
 
 
 def _needs_fresh_process(benchmark: Any) -> bool:
@@ -215,6 +216,7 @@ class AsvRunner(Runner):
             self._instance._checks = address.get("checks", 0)
         self._timeline = timeline
         self._calls: _TimedCalls | None = None
+        self._count: Turn | None = None
         self._set_up = False
         self.once = type(benchmark) is not TimeBenchmark or _needs_fresh_process(benchmark)
 
@@ -264,6 +266,11 @@ class AsvRunner(Runner):
         timed = self._instance and sys.modules["jaxperf.probe.harness"].Timed
         return bool(timed) and self._benchmark.func.__func__ is timed.time_call
 
+    def _is_untimed(self) -> bool:
+        harness = self._instance and sys.modules["jaxperf.probe.harness"]
+        counters = (harness.Counted.track_count, harness.PeakMemory.track_peak_memory) if harness else ()
+        return bool(counters) and self._benchmark.func.__func__ in counters
+
     def load(self) -> None:
         benchmark = self._benchmark
         if not _needs_fresh_process(benchmark):
@@ -282,9 +289,13 @@ class AsvRunner(Runner):
             self._calls.timer = benchmark.timer
             self._calls.load()
             self.result = self._calls.result
+        elif self._is_untimed():  # The sides load at once, and a count does not mind a busy machine.
+            self._count = self.sample(None)
 
     def sample(self, calls: int | None) -> Turn:
         benchmark = self._benchmark
+        if self._count:
+            return self._count
         if self._calls:
             return self._calls.sample(calls)
         if isinstance(benchmark, TimerawBenchmark):

@@ -19,6 +19,8 @@ from jaxperf.workloads import Workload
 T = TypeVar("T")
 
 FULL_SIZE = os.environ.get("JAXPERF_SIZE") == "full"
+# Taking JAX apart at exit is not timed, and lasts half as long as its import.
+_QUICK_EXIT = "import atexit, os, sys; atexit.register(lambda: (sys.stdout.flush(), os._exit(0)))"
 
 
 def sized(default: T, full: T) -> T:
@@ -64,9 +66,11 @@ class Timed(Benchmark):
     # A process can run steadily 10-20% off, so asv gets many processes and few samples from each.
     # With so few samples its significance test cannot be swayed by one odd process.
     rounds = 10
-    repeat = 1
     number = 1
-    warmup_time = 0.05
+    # `setup` has made the first call. If asv's warm-up call then overruns by 0.05 s, it serves as the sample.
+    warmup_time = 0.02
+    repeat = (1, 1, 0.05)
+    min_run_count = 1
 
     _checks = 0
     """Set by jaxperf's runner: how many earlier processes set it up on this target. A check may have to compile."""
@@ -170,6 +174,5 @@ class FreshProcess(Benchmark):
         # `build` vouches for this process's JAX. The new one must load the same, and is told in a form
         # that survives asv's quoting.
         source = self.build(*params)
-        return (
-            f"{source}\nassert jax.__file__.encode().hex() == '{jax.__file__.encode().hex()}', jax.__file__"
-        )
+        check = f"assert jax.__file__.encode().hex() == '{jax.__file__.encode().hex()}', jax.__file__"
+        return f"{source}\n{check}\n{_QUICK_EXIT}"

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _BACKENDS = "jax._src.xla_bridge"
@@ -27,6 +28,7 @@ def move_to_core(core: int | None) -> None:
         os.sched_setaffinity(0, allowed)
 
 
+@cache
 def settle_allocator() -> None:
     """glibc maps large blocks afresh until one has been freed, so what ran earlier would change timings."""
     bytes(31 << 20)
