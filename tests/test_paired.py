@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from statistics import median
 
 import pytest
 
@@ -153,7 +154,12 @@ def turns_of_each_pair(base, head):
 
 def test_a_plain_change_gets_short_pairs_once_a_full_one_has_shown_it():
     first, *later = turns_of_each_pair(0.001, 0.08)
-    assert first == 6 and set(later) == {2}
+    assert first == 6 and median(later) == 2
+
+
+def test_two_turns_that_disagree_are_not_enough_even_for_a_plain_change():
+    base, head = (Progress([{"value": value} for value in values], 0.1) for values in ([1, 2], [80, 80]))
+    assert not Glance(expected=4.4).is_enough([base, head])
 
 
 def test_slow_first_calls_on_one_side_are_no_change():

@@ -13,6 +13,7 @@ _MOST_GROWTH_BYTES = 500_000_000
 _SHARP = 0.02
 _USUAL_SPREAD = 0.04
 _PLAIN = math.log(2)
+_AGREEMENT = math.log(1.25)
 
 
 @dataclass
@@ -65,7 +66,9 @@ class Glance:
         """Earlier pairs must have shown it too, as a side's first calls alone may be slow."""
         if len(sides) != 2 or abs(self.expected) < _PLAIN:
             return False
-        return all(ratio * math.copysign(1, self.expected) >= _PLAIN for ratio in _log_ratios(*sides))
+        sizes = [ratio * math.copysign(1, self.expected) for ratio in _log_ratios(*sides)]
+        # The median of so few turns would not leave out one that a burst has hit.
+        return min(sizes) >= _PLAIN and max(sizes) - min(sizes) <= _AGREEMENT
 
     def is_enough(self, sides: Sequence[Progress]) -> bool:
         turns, seconds = len(sides[0].turns), sum(side.seconds for side in sides) / len(sides)
