@@ -4,9 +4,10 @@ import fcntl
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -20,6 +21,24 @@ def cache_dir() -> Path:
 def digest(value: object) -> str:
     """A short name for any JSON value, the same on every machine."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_state(path: str) -> str:
+    """Return a text that changes whenever the file is written or replaced, without reading it."""
+    with suppress(OSError):
+        found = os.stat(path)
+        return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+    return ""
+
+
+def remove_tree(path: str) -> None:
+    """Remove a folder of ours, even where a program or an overlay has closed parts of it."""
+    for parent, folders, _ in os.walk(path):
+        for folder in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(folder):
+                with suppress(OSError):
+                    os.chmod(folder, 0o700)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

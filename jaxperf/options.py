@@ -64,7 +64,10 @@ class Options:
     cluster: str | None = None
     """The address of a Dask scheduler, whose workers then run the trials."""
     public: Sequence[str] = ()
-    """The variables and script options whose values may be stored and shown, or `all`."""
+    """What may be stored and shown: variables, a script's options, its `output`, or `all`."""
+
+    in_place: bool = False
+    """Run the user's code in the real working folder, and not in a private view of it."""
 
     def __post_init__(self) -> None:
         if not 1 < self.threshold < math.inf:

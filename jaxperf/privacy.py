@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from jaxperf.redact import public
@@ -11,8 +11,10 @@ HIDDEN = "***"
 _SEAL = "-sealed"
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|KEY|AUTH", re.IGNORECASE)
 _HARMLESS_NAME = re.compile(
-    r"(XLA|JAX|TF_CPP|TF_XLA|OMP|KMP|MALLOC)_\w+|\w+_THREADS"
-    r"|JAXPERF_OPTIONS|NPROC|CUDA_VISIBLE_DEVICES|PYTHONHASHSEED|GLIBC_TUNABLES"
+    r"(TF_)?XLA_FLAGS|XLA_PYTHON_CLIENT_(ALLOCATOR|MEM_FRACTION)|\w+_NUM_THREADS|MALLOC_\w+_|KMP_AFFINITY"
+    r"|OMP_(PLACES|PROC_BIND|SCHEDULE|WAIT_POLICY)|JAXPERF_OPTIONS|CUDA_VISIBLE_DEVICES|PYTHON(HASHSEED|MALLOC)"
+    r"|GLIBC_TUNABLES|JAX_(PLATFORMS|PLATFORM_NAME|DEFAULT_(MATMUL_PRECISION|PRNG_IMPL)|TRANSFER_GUARD"
+    r"|NUMPY_(RANK|DTYPE)_PROMOTION|TRACEBACK_FILTERING|(OPTIMIZATION|MEMORY_FITTING|LOGGING)_LEVEL)"
 )
 _SWITCHES = ("", "true", "false", "yes", "no", "on", "off")
 _NUMBER = re.compile(r"-?([\d.]{1,12})(e[-+]?\d{1,2})?")
@@ -87,8 +89,12 @@ class Scrubber:
             re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, sought))})(?![^\W_])") if sought else None
         )
 
-    def __call__(self, text: str) -> str:
-        return self._pattern.sub(HIDDEN, text) if self._pattern else text
+    def __call__(self, text: str, is_kept: Callable[[re.Match[str]], bool] = lambda found: False) -> str:
+        return (
+            self._pattern.sub(lambda found: found[0] if is_kept(found) else HIDDEN, text)
+            if self._pattern
+            else text
+        )
 
 
 @cache

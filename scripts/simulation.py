@@ -14,7 +14,7 @@ from typing import Any
 
 from jaxperf.diagnose.inquiry import Inquiry
 from jaxperf.diagnose.search import Search
-from jaxperf.measure.base_executor import Executor
+from jaxperf.measure.base_executor import Executor, Survey
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.measure.worker import Lineage
@@ -94,7 +94,6 @@ class SimulatedSide:
     truth: Callable[[Any], Truth]
     """From a row of the suite to its cost."""
     info: TargetInfo
-    installed: tuple[str, ...] = ()
     start_mark: Path | None = None
 
     def start(self, lineage: Lineage | None) -> "SimulatedLink":
@@ -166,8 +165,11 @@ class SimulatedExecutor(Executor):
         suite = Suite(
             Path("simulated"), (Entry({"form": "script", "file": "", "module": "simulated"}, None, listed),)
         )
-        super().__init__(options or Options(), suite)
+        super().__init__(options or Options(), suite, shell={})
         self.simulated, self._truth = machine, truth
+
+    def survey(self, specs: Sequence[Spec], for_history: bool = False, rehearse: bool = True) -> Survey:
+        return super().survey(specs, for_history, rehearse=False)  # A simulated program reads nothing.
 
     def clock(self) -> float:
         return self.simulated.now

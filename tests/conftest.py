@@ -1,11 +1,13 @@
 """Fixtures that run the real commands against real, cached JAX environments."""
 
+import gzip
 import json
 import os
 import signal
 import subprocess
 import sys
 import textwrap
+import time
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from jaxperf.environments.shell import is_setting
 from jaxperf.environments.targets import prepare
 from jaxperf.specs.spec import Released, Spec
 
@@ -21,6 +24,10 @@ BIN = Path(sys.executable).parent
 
 # For a suite that depends on the release, and would spend most of its time importing JAX.
 PATCH = "import importlib.metadata\nPATCH = int(importlib.metadata.version('jax').split('.')[2])\n"
+
+# Settings of the shell that runs the tests would reach the measured programs.
+for name in list(filter(is_setting, os.environ)):
+    del os.environ[name]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -106,6 +113,13 @@ class Workspace:
     def results(self, *words, **options):
         return {result["name"]: result for result in self.json("compare", *words, **options)["results"]}
 
+    def contents(self):
+        """Every path in the folder, with its bytes and its permissions."""
+        return {
+            path.relative_to(self.path): (path.is_file() and path.read_bytes(), path.lstat().st_mode)
+            for path in self.path.rglob("*")
+        }
+
     def git(self, *words):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         done = subprocess.run(
@@ -117,3 +131,33 @@ class Workspace:
 @pytest.fixture
 def workspace(tmp_path):
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def elsewhere(tmp_path_factory):
+    """A folder that no private view covers, through which a program can tell a test what it did."""
+    return tmp_path_factory.mktemp("elsewhere")
+
+
+def leaks(folder, *printed):
+    """The files, and the commands' outputs, that hold one of the markers which tests plant as secrets."""
+
+    def texts():
+        yield from (("printed", done.stdout + done.stderr) for done in printed)
+        for path in folder.rglob("*"):
+            content = path.read_bytes() if path.is_file() else b""
+            content = gzip.decompress(content) if path.suffix == ".gz" else content
+            yield path, f"{path.relative_to(folder)} {content.decode(errors='replace')}"
+
+    return [
+        place
+        for place, text in texts()
+        if any(marker in text for marker in ("hunter2", "FAKE123", "s3cret9"))
+    ]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -20,7 +20,8 @@ from helper import FACTOR
 class Cost:
     params = list(range(13))
     def track_cost(self, row):
-        if (victim := os.environ.get("VICTIM")) and row == 3 and not os.path.exists(victim):
+        victim = os.environ["VICTIM"]
+        if row == 3 and "JAXPERF_REHEARSAL" not in os.environ and not os.path.exists(victim):
             pathlib.Path(victim).write_text(str(os.getpid()))
             time.sleep(60)
         step = FACTOR if row % 2 and PATCH > 8 else 1
@@ -45,7 +46,13 @@ def cluster(tmp_path_factory, python_of):
             return process
 
         def worker(host):
-            options = {"JAXPERF_MACHINE": host, "VICTIM": str(folder / "victim")}
+            # What Dask's nanny would set, and a variable that only the hosts have.
+            options = {
+                "JAXPERF_MACHINE": host,
+                "MALLOC_TRIM_THRESHOLD_": "65536",
+                "OMP_NUM_THREADS": "1",
+                "ONLY_THERE": "1",
+            }
             return start(
                 "worker", "--no-nanny", "--host", host, "--dashboard-address", f"{host}:0", **options
             )
@@ -61,7 +68,8 @@ def cluster(tmp_path_factory, python_of):
 
 
 @pytest.fixture
-def suite(workspace):
+def suite(workspace, cluster, monkeypatch):
+    monkeypatch.setenv("VICTIM", str(cluster[2]))
     workspace.write("b.py", SUITE)
     workspace.write("helper.py", "FACTOR = 20")
     workspace.write("data/size.txt", "7")
@@ -74,6 +82,24 @@ def test_run_and_bisect_find_the_step_on_a_cluster(cluster, workspace, suite):
     for command in (("run", "0.4.8..0.4.10", "--rounds", 1), ("bisect", "0.4.8", "0.4.10")):
         (step,) = workspace.json(*command, *options)["steps"]
         assert (step["name"], step["after"], round(step["ratio"])) == ("b.Cost.track_cost(1)", "0.4.9", 20)
+
+
+def test_a_host_gets_the_variables_and_files_that_the_program_reads_and_none_of_dasks(cluster, workspace):
+    source = """
+        import os, subprocess
+        def track_batch(): return int(os.environ["BAT" + "CH"])
+        STRAYS = ("MALLOC_TRIM_THRESHOLD_", "OMP_NUM_THREADS", "ONLY_THERE")
+        def track_strays(): return sum(name in os.environ for name in STRAYS)
+        def track_data(): return int(subprocess.check_output(["cat", os.path.dirname(__file__) + "/" + "n" * 2]))
+    """
+    workspace.write("b.py", source)
+    workspace.write("nn", "5")
+    rows = workspace.results("0.4.8", "0.4.8", "--suite", "b.py", "--cluster", cluster[0], env={"BATCH": "8"})
+    assert {name: row["head"] for name, row in rows.items()} == {
+        "b.track_batch": 8,
+        "b.track_strays": 0,
+        "b.track_data": 5,
+    }
 
 
 def test_records_name_the_hosts_that_measured_them(cluster, workspace, suite):

@@ -173,6 +173,7 @@ SLOWER = {
     "higher_is_better": False,
     "calls": 0,
     "lost": False,
+    "outputs_differ": None,
 }
 
 
@@ -188,7 +189,7 @@ def rounded(document):
 
 def test_the_whole_json_and_record_of_a_comparison():
     found = compare("0.4.31", "0.4.33", executor=executor(Exact(0), rows=1, watch=0))
-    assert rounded(documents.comparison(found, [])) == {
+    assert rounded(documents.comparison(found, [], shows_output=False)) == {
         "base": target("0.4.31"),
         "head": target("0.4.33"),
         "results": [SLOWER],
@@ -207,14 +208,14 @@ def test_the_whole_json_and_record_of_a_comparison():
         for turns in (6, 2)
     )
     assert stored == {
-        "format": 2,
+        "format": 3,
         "kind": "comparison",
         "created": stored["created"],
         "machine": MACHINE,
         "targets": [target(version) | {"rank": None} for version in ("0.4.31", "0.4.33")],
         "benchmarks": [
             described
-            | dict.fromkeys(["study", "better", "floor", "edited"])
+            | dict.fromkeys(["study", "better", "floor", "edited", "data"])
             | {"version": stored["benchmarks"][0]["version"]}
         ],
         "rounds": {"simulated": [first, *[later] * 4]},
@@ -306,7 +307,7 @@ def test_the_whole_json_of_an_explanation(tmp_path):
             "python_calls": [],
             "counts": {},
             "changed_lines": {},
-            "files": ["base.trace.json.gz", "head.trace.json.gz"],
+            "files": [],
             "problems": [],
             "functions": [],
         },

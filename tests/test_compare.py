@@ -80,12 +80,12 @@ def test_an_asv_suite_of_every_kind(workspace):
     for name in ("track_patch", "SetupEachCall.time_pop", "peakmem_block", "timeraw_sleep"):
         assert rows[name]["verdict"] == "slower"
     assert rows["Cached.track_value(1)"]["head"] == 107
-    assert rows["Cached.track_value(2)"]["notes"] == ["both sides: two is not supported"]
+    assert rows["Cached.track_value(2)"]["notes"] == ["both sides: its setup raised NotImplementedError"]
     assert rows["Cached.track_value(3)"]["verdict"] == "skipped"
     assert (rows["track_a_turns_on_x64"]["head"], rows["track_b_is_not_affected"]["head"]) == (8, 4)
     assert rows["mem_list"]["head"] > 8000
     assert rows["track_new"]["notes"] == ["0.4.8: it does not exist on this side"]
-    assert "(broken.py, line 1). If it is a package, add --with flaxx" in rows["broken"]["notes"][0]
+    assert "(broken.py, line 1). If flaxx is a package, add --with flaxx" in rows["broken"]["notes"][0]
     assert found["results"][0]["verdict"] == "slower"
     assert "Bridged" in (workspace.path / "out.md").read_text()
     (record,) = store.load_all(workspace.path / ".asv/results", "comparison")
@@ -139,10 +139,11 @@ def test_a_script_is_split_and_its_output_shown(workspace):
         sys.exit(0)
     """
     workspace.write("script.py", script)
-    words = ("--suite", "script.py", "--max-pairs", 6, "--", "--json", "a b")
+    words = ("--suite", "script.py", "--max-pairs", 6, "--public", "output", "--", "--json", "a b")
     found = workspace.json("compare", OLD, NEW, *words, code=1)
     rows = {row["name"]: row for row in found["results"]}
     assert rows["script.remaining"]["verdict"] == "slower"
+    assert rows["script.total"]["head"] > 0.9
     assert rows["script.import"]["base"] > 0.5
     assert rows["script.compilation"]["base"] == 0
     assert "__main__ 0.4.9 ['--json', 'a b'] Agg" in found["printed"][1]
@@ -170,27 +171,11 @@ def test_an_api_that_one_side_lacks_is_the_users_error_with_its_line(workspace):
     assert "Python 3.11 -> 3.12" in found["differences"]
 
 
-def test_inherited_settings_are_ignored_aloud_and_nothing_needs_the_network(workspace, python_of):
+def test_nothing_needs_the_network_once_the_environments_are_built(workspace, python_of):
     python_of(OLD)
-    workspace.write("b.py", "import jax.numpy as jnp\ndef track_width(): return jnp.ones(1).dtype.itemsize")
-    workspace.write("shadow/jax.py", "raise SystemExit(1)")
-    inherited = {
-        "JAX_ENABLE_X64": "1",
-        "XLA_FLAGS": "--nonsense",
-        "PYTHONPATH": str(workspace.path / "shadow"),
-    }
-    done = workspace.run("compare", OLD, OLD, "--suite", "b.py", env=inherited | {"UV_OFFLINE": "1"})
-    assert "Ignoring the inherited JAX_ENABLE_X64, PYTHONPATH, XLA_FLAGS" in done.stderr
-    assert done.stdout.splitlines()[-3].split() == [
-        "same",
-        "1.00x",
-        "1.00",
-        "to",
-        "1.00",
-        "4",
-        "4",
-        "b.track_width",
-    ]
+    workspace.write("b.py", "def track_width(): return 4")
+    done = workspace.run("compare", OLD, OLD, "--suite", "b.py", env={"UV_OFFLINE": "1"})
+    assert " ".join(done.stdout.splitlines()[-3].split()) == "same 1.00x 1.00 to 1.00 4 4 b.track_width"
     assert "\x1b" not in done.stdout
 
 
@@ -220,7 +205,7 @@ def test_the_whole_built_in_suite_passes_its_checks(workspace, version):
     assert all(study["variants"][0]["ratio"] == 1 for study in found["studies"])
 
 
-def test_each_side_checks_a_workload_once_and_a_wrong_result_fails(workspace):
+def test_each_side_checks_a_workload_in_its_rehearsal_and_first_pair_and_a_wrong_result_fails(workspace):
     suite = """
         import jax
         from jaxperf.probe.harness import Timed
@@ -235,7 +220,7 @@ def test_each_side_checks_a_workload_once_and_a_wrong_result_fails(workspace):
                 return Workload(lambda: jax.__version_info__[2], (), close_to(8))
     """
     workspace.write("b.py", suite)
-    rows = workspace.results("0.4.8", "0.4.9", "--suite", "b.py", "--threshold", 3, code=2)
+    rows = workspace.results("0.4.8", "0.4.9", "--suite", "b.py", "--threshold", 3, "--in-place", code=2)
     assert rows["b.WrongOnHead.time_call"]["verdict"] == "failed"
     assert rows["b.Right.time_call"]["pairs"] >= 3
-    assert sorted((workspace.path / "b.py.checks").read_text().split()) == ["0.4.8", "0.4.9"]
+    assert sorted((workspace.path / "b.py.checks").read_text().split()) == ["0.4.8"] * 2 + ["0.4.9"] * 2

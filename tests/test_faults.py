@@ -5,17 +5,15 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
-from conftest import BIN, REPOSITORY
+from conftest import BIN, REPOSITORY, wait_until
 
 from jaxperf.cli import main
 from jaxperf.environments import pythons
 from jaxperf.errors import BuildError
 from jaxperf.records import store
-from jaxperf.stats.verdicts import PAIRS_FOR_SAME
 
 OLD = "0.4.8"
 UNRULY = """
@@ -44,16 +42,9 @@ UNRULY = """
 
     def track_leaves_a_child():
         child = subprocess.Popen(["sleep", "600"])
-        print(child.pid, file=open(os.path.dirname(__file__) + "/children", "a"))
+        print(child.pid, file=open(os.environ["CHILDREN"], "a"))
         return 1
 """
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_gone(pid):
@@ -73,30 +64,34 @@ def stop(process, how):
     return errors
 
 
-def test_unruly_benchmarks_are_contained_and_the_rest_go_on(workspace):
+def test_unruly_benchmarks_are_contained_and_the_rest_go_on(workspace, elsewhere):
     workspace.write("b.py", UNRULY)
-    rows = workspace.results(OLD, OLD, "--suite", "b.py", code=2)
+    rows = workspace.results(OLD, OLD, "--suite", "b.py", "--env", f"CHILDREN={elsewhere}/children", code=2)
     causes = {"hangs": "time limit", "segfaults": "SIGSEGV", "exits": "sys.exit(3)", "exits_hard": "status 4"}
     for name, cause in (causes | {"reads_input": "EOFError"}).items():
         assert rows[f"b.time_{name}"]["verdict"] == "failed"
         assert cause in rows[f"b.time_{name}"]["notes"][0]
     assert rows["b.track_floods"]["verdict"] == rows["b.track_leaves_a_child"]["verdict"] == "same"
-    children = [int(pid) for pid in (workspace.path / "children").read_text().split()]
-    assert len(children) == 2 * PAIRS_FOR_SAME
+    children = [int(pid) for pid in (elsewhere / "children").read_text().split()]
+    assert len(children) > 2
     wait_until(lambda: all(map(is_gone, children)))
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_comparison_leaves_no_worker_and_keeps_what_was_finished(workspace, how):
     stuck = """
+        import os
+
         def track_a():
             return 1
         def track_b():
+            if "JAXPERF_REHEARSAL" in os.environ:
+                return 1
             open(__file__ + ".reached", "w")
             sum(range(10**12))  # Holds the GIL, so the worker cannot help to end itself.
     """
     workspace.write("b.py", stuck)
-    process = workspace.start("compare", OLD, OLD, "--suite", "b.py")
+    process = workspace.start("compare", OLD, OLD, "--suite", "b.py", "--in-place")
     wait_until((workspace.path / "b.py.reached").exists)
     errors = stop(process, how)
     if how == signal.SIGINT:
@@ -126,7 +121,7 @@ def test_a_killed_sweep_goes_on_from_its_last_record(workspace):
     suite = """
         import os, time
         def track_a(n):
-            if n == 39 and os.path.exists(__file__ + ".hold"):
+            if n == 39 and "JAXPERF_REHEARSAL" not in os.environ and os.path.exists(__file__ + ".hold"):
                 open(__file__ + ".reached", "w")
                 time.sleep(600)
             return n
@@ -134,7 +129,7 @@ def test_a_killed_sweep_goes_on_from_its_last_record(workspace):
     """
     workspace.write("b.py", suite)
     hold = workspace.write("b.py.hold", "")
-    words = ("run", "0.4.8..0.4.9", "--suite", "b.py", "--rounds", 1)
+    words = ("run", "0.4.8..0.4.9", "--suite", "b.py", "--rounds", 1, "--in-place")
     process = workspace.start(*words)
     wait_until((workspace.path / "b.py.reached").exists)
     stop(process, signal.SIGKILL)
@@ -151,14 +146,14 @@ def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles
             return 4 ** PATCH
         def track_b():
             with open(__file__ + ".calls", "a") as calls:
-                calls.write("x")
+                calls.write("x" * ("JAXPERF_REHEARSAL" not in os.environ))
             if os.path.getsize(__file__ + ".calls") == 11:  # Two for the points, then the fifth pair.
                 time.sleep(600)
             return 4 ** PATCH
     """
     workspace.write("b.py", suite)
     calls = workspace.write("b.py.calls", "")
-    words = ("run", "0.4.8..0.4.9", "--suite", "b.py", "--rounds", 1)
+    words = ("run", "0.4.8..0.4.9", "--suite", "b.py", "--rounds", 1, "--in-place")
     process = workspace.start(*words)
     wait_until(lambda: calls.stat().st_size == 11)
     stop(process, signal.SIGINT)

@@ -62,27 +62,82 @@ def test_pytest_benchmarks_with_fixtures_classes_and_skips(workspace):
         "TestResults::test_wrong": "failed",
         "test_pedantic": "slower",
         "test_marked": "slower",
+        "test_marked.first_call": "slower",
         "test_skipped": "skipped",
     }
     assert "AssertionError" in rows["TestResults::test_wrong"]["notes"][0]
-    assert rows["test_skipped"]["notes"] == ["both sides: not today"]
+    assert rows["test_skipped"]["notes"] == ["both sides: it asked to be skipped"]
     listed = workspace.run("compare", JAX, JAX, "--list", "--suite", "test_a.py::test_call[steady]").stdout
     assert listed == "test_a.py::test_call[steady]\n"
 
 
-def test_plain_tests_are_timed_whole_even_if_they_cannot_be_repeated(workspace):
+def test_the_real_plugin_serves_its_attributes_options_and_hooks_under_strict_pytest(workspace):
+    workspace.write("pytest.ini", "[pytest]\nstrict = true\nfilterwarnings = error")
+    conftest = """
+    def pytest_configure(config): config.getoption("benchmark_min_rounds")
+    def pytest_benchmark_update_json(config, benchmarks, output_json): pass
+    """
+    workspace.write("conftest.py", conftest)
     tests = """
-    import unittest
+    import jax, pytest
+    @pytest.mark.parametrize("n", [3])
+    def test_attributes(benchmark, n):
+        benchmark(steady)
+        assert (benchmark.params, benchmark.param) == ({"n": 3}, "3")
+        assert benchmark.stats.stats.ops > 0 and benchmark.stats["total"] > 0
+
+    class Model:
+        def step(self): planted()
+    def test_weave(benchmark_weave):
+        benchmark_weave(Model.step, lazy=True)
+        Model().step()
+
+    def test_pedantic_is_warm(benchmark):
+        traces = []
+        call = jax.jit(lambda: traces.append(1) or time.sleep(0.001))
+        call()
+        benchmark.pedantic(lambda: (call(), planted()))
+        assert len(traces) == 1
+    """
+    workspace.write("test_a.py", PRELUDE + tests)
+    assert verdicts(rows_of(workspace, "test_a.py")) == {
+        "test_a.py::test_attributes[3]": "same",
+        "test_a.py::test_weave": "slower",
+        "test_a.py::test_pedantic_is_warm": "slower",
+    }
+
+
+def test_plain_tests_are_timed_on_their_first_call_and_on_later_ones(workspace):
+    tests = """
+    import functools, unittest
     def test_once(tmp_path):
         (tmp_path / "folder").mkdir()
         planted()
+    compiled = functools.cache(planted)
+    def test_compiles():
+        compiled()
+        steady()
+    def test_once_on_base(tmp_path):
+        (tmp_path / "folder").mkdir(exist_ok="SLOW" in os.environ)
     class Case(unittest.TestCase):
-        def setUp(self): self.call = steady
-        def test_steady(self): self.call()
+        def setUp(self): planted()
+        def test_steady(self): steady()
+        def test_wrong(self): self.assertEqual(1, 2)
     """
     workspace.write("test_a.py", PRELUDE + tests)
-    rows = rows_of(workspace, "test_a.py")
-    assert verdicts(rows) == {"test_a.py::test_once": "slower", "test_a.py::Case::test_steady": "same"}
+    rows = {name.removeprefix("test_a.py::"): row for name, row in rows_of(workspace, "test_a.py").items()}
+    assert verdicts(rows) == {
+        "test_once": "slower",
+        "test_once.first_call": "slower",
+        "test_compiles": "same",
+        "test_compiles.first_call": "slower",
+        "test_once_on_base": "skipped",
+        "test_once_on_base.first_call": "same",
+        "Case::test_steady": "same",
+        "Case::test_steady.first_call": "same",
+        "Case::test_wrong": "failed",
+        "Case::test_wrong.first_call": "failed",
+    }
 
 
 def test_google_benchmarks_with_arguments_pauses_and_skips(workspace):
@@ -113,6 +168,15 @@ def test_google_benchmarks_with_arguments_pauses_and_skips(workspace):
             state.set_iteration_time(8 if "SLOW" in os.environ else 1)
 
     @benchmark.register
+    @benchmark.option.arg_names(["iterations", "threads"])
+    @benchmark.option.args([1, 0])
+    @benchmark.option.iterations(3)
+    def named(state):
+        assert (state.range(0), state.range(1)) == (1, 0)
+        while state:
+            steady()
+
+    @benchmark.register
     def skipped(state):
         state.skip_with_error("needs 8 devices")
 
@@ -126,6 +190,7 @@ def test_google_benchmarks_with_arguments_pauses_and_skips(workspace):
         "b.call/1": "same",
         "b.paused (twice)": "same",
         "b.manual/manual_time": "slower",
+        "b.named/iterations:1/threads:0/iterations:3": "same",
         "b.skipped": "skipped",
     }
     assert rows["b.manual/manual_time"]["head"] == 8
@@ -138,20 +203,27 @@ def test_a_notebook_is_timed_in_the_state_that_its_cells_left(workspace):
         "call = planted\n%timeit call()\ncall = steady\nresult = %timeit -o -n 3 call()\nassert result.best > 0",
         "%%timeit -n 1 items = [planted]\n# one a call\nitems.pop()()",
         "%time made = planted() or 5\nassert made == 5",
+        "uv = set()\nuv.add(1)\nuv = uv.update([2]) or uv\nassert len(uv) == 2",
+        "time.sleep(0.5 * ('SLOW' in os.environ))",
+        "1 / 0",
     ]
     code = [
         {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": 1, "source": c} for c in cells
     ]
+    code[-1]["metadata"]["tags"] = ["raises-exception"]
     file = workspace.write(
         "n.ipynb", json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": code})
     )
     before = file.read_bytes()
-    done = workspace.run("compare", JAX, JAX, "--suite", file, *PLANTED, "--json", "-", code=1)
+    done = workspace.run(
+        "compare", JAX, JAX, "--suite", file, *PLANTED, "-b", "time|remaining", "--json", "-", code=1
+    )
     assert {row["name"]: row["verdict"] for row in json.loads(done.stdout)["results"]} == {
         "n.timeit(call())": "slower",
         "n.timeit(call() #2)": "same",
         "n.timeit(items.pop()())": "slower",
         "n.time(made = planted() or 5)": "slower",
+        "n.remaining": "slower",
     }
     assert "Left out `%pip install jax==0.5.0 flax`" in done.stderr
     assert "add --with flax\n" in done.stderr
@@ -182,7 +254,9 @@ def test_a_module_runs_as_under_python_dash_m(workspace):
         "pkg/train.py",
         "from . import model\nfor _ in range(20): model.planted()\nprint(__name__, __package__)",
     )
-    found = workspace.json("compare", JAX, JAX, "--suite", "pkg.train", *PLANTED, "-b", "remaining", code=1)
+    found = workspace.json(
+        "compare", JAX, JAX, "--suite", "pkg.train", *PLANTED, "-b", "remaining", "--public", "output", code=1
+    )
     assert found["printed"][1].startswith("__main__ pkg\n")
     same = workspace.results(JAX, JAX, "--suite", "pkg/train.py", "--threshold", 2, "-b", "remaining")
     assert verdicts(same) == {"train.remaining": "same"}
@@ -198,6 +272,31 @@ def test_a_module_runs_as_under_python_dash_m(workspace):
 def test_a_suite_without_rows_fails_and_says_what_was_looked_for(workspace, name, source, sought):
     workspace.write(name, source)
     assert f"looked for: {sought}" in workspace.run("compare", JAX, JAX, "--suite", name, code=2).stderr
+
+
+def test_a_program_that_times_too_many_statements_is_refused_even_if_it_catches_errors(workspace):
+    source = """
+        import contextlib, timeit
+        for _ in range(1001):
+            with contextlib.suppress(Exception):
+                timeit.timeit("pass", number=2)
+    """
+    workspace.write("s.py", source)
+    assert "over 1,000 statements" in workspace.run("compare", JAX, JAX, "--suite", "s.py", code=2).stdout
+
+
+@pytest.mark.parametrize(("name", "suite"), [("track_sum", "my suite"), ("run", "my suite/b.py")])
+def test_a_spawned_child_can_import_the_benchmarks_functions(workspace, name, suite):
+    source = f"""
+        import multiprocessing
+        def square(x): return x * x
+        def {name}():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return sum(pool.map_async(square, [1, 2]).get(30))
+    """
+    workspace.write("my suite/b.py", source)
+    points = workspace.json("run", JAX, "--suite", suite, "--rounds", 1, "-b", "sum|first")["points"]
+    assert [point["status"] for point in points] == ["measured"]
 
 
 def test_a_suite_may_ask_for_several_devices_as_it_is_imported(workspace):

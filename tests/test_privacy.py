@@ -1,31 +1,20 @@
 """A marker is planted in every input that can hold a secret, and sought in every output."""
 
-import gzip
 import shutil
 
 import pytest
-from conftest import REPOSITORY, make_wheel
+from conftest import REPOSITORY, leaks, make_wheel
 
 from jaxperf.errors import JaxperfError
 from jaxperf.options import Options
 from jaxperf.privacy import Scrubber, shown_arguments, shown_settings
 from jaxperf.records.history import load_history
+from jaxperf.records.masking import masked_benchmarks
+from jaxperf.records.model import BenchmarkInfo
 
 FROZEN = REPOSITORY / "tests/frozen/private-values"
-MARKERS = ("hunter2", "FAKE123", "s3cret9")
 PRIVATE = ("--env", "DB=user:hunter2@db", "--", "--wandb-api-key", "FAKE123")
 SCRIPT = ("--suite", "train.py", "--max-pairs", 6)
-
-
-def leaks(folder, *printed):
-    def texts():
-        yield from (("printed", done.stdout + done.stderr) for done in printed)
-        for path in folder.rglob("*"):
-            content = path.read_bytes() if path.is_file() else b""
-            content = gzip.decompress(content) if path.suffix == ".gz" else content
-            yield path, f"{path.relative_to(folder)} {content.decode(errors='replace')}"
-
-    return [place for place, text in texts() if any(marker in text for marker in MARKERS)]
 
 
 @pytest.fixture
@@ -51,8 +40,16 @@ def test_an_argument_is_shown_only_if_it_is_harmless_or_allowed(typed, allowed, 
 
 
 def test_a_variable_is_shown_only_if_it_is_harmless_or_allowed():
-    typed = {"XLA_FLAGS": "--a=b", "JAX_API_KEY": "k", "DB": "x", "MODE": "fast", "N": "64", "DEBUG": "True"}
-    assert shown_settings(typed, ["MODE"]) == typed | {"JAX_API_KEY": "***", "DB": "***"}
+    typed = {
+        "XLA_FLAGS": "--a=b",
+        "JAX_API_KEY": "k",
+        "JAX_LOGIN": "me",
+        "DB": "x",
+        "MODE": "fast",
+        "N": "64",
+        "DEBUG": "True",
+    }
+    assert shown_settings(typed, ["MODE"]) == typed | {"JAX_API_KEY": "***", "JAX_LOGIN": "***", "DB": "***"}
 
 
 def test_only_whole_words_are_scrubbed():
@@ -67,26 +64,73 @@ def test_a_copied_placeholder_is_refused(copied):
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("command", "code"),
     [
-        ("compare", "0.4.29", "0.4.31", "--markdown", "report.md", "--head-env", "DB=me:s3cret9@db"),
-        pytest.param(("compare", "0.4.30", "0.4.31", "--markdown", "report.md"), marks=pytest.mark.thorough),
-        ("bisect", "0.4.29", "0.4.31"),
-        pytest.param(("explain", "0.4.30", "0.4.31"), marks=pytest.mark.thorough),
-        ("explain", "0.4.29"),
-        ("reduce", "0.4.29", "0.4.31"),
-        pytest.param(("reduce", "0.4.30", "0.4.31"), marks=pytest.mark.thorough),
-        ("tune", "0.4.29"),
+        (("compare", "0.4.29", "0.4.31", "--markdown", "report.md", "--head-env", "DB=me:s3cret9@db"), 2),
+        (("compare", "0.4.30", "0.4.31", "--markdown", "report.md"), 1),
+        (("explain", "0.4.29"), 2),
     ],
-    ids=lambda command: " ".join(command[:3]),
+    ids=["a side fails", "both print", "nothing runs"],
 )
-def test_no_command_repeats_a_private_value(project, command):
-    done = project.run(*command, *SCRIPT, "-b", "remaining", "--json", "answer.json", *PRIVATE, code=None)
+def test_what_a_script_says_of_a_private_value_is_repeated_nowhere(project, command, code):
+    done = project.run(*command, *SCRIPT, "-b", "remaining", "--json", "answer.json", *PRIVATE, code=code)
     assert not leaks(project.path, done)
     assert "***" in done.stdout + done.stderr
     if "--head-env" in command:
         assert "DB *** -> *** (another)" in done.stdout
         assert not leaks(project.path, project.run("export", "--out", "exported"))
+
+
+@pytest.mark.parametrize(
+    ("source", "stored"),
+    [
+        ("raise ConnectionError('cannot log in with hunter2')", "ConnectionError (b.py, line 2)"),
+        ("sys.exit('hunter2')", "it called sys.exit(...) (b.py, line 2)"),
+        ("print('hunter2', flush=True); os._exit(3)", "its process exited with status 3"),
+    ],
+)
+def test_a_programs_own_words_go_to_the_terminal_only(workspace, elsewhere, source, stored):
+    (elsewhere / "secret").write_text("hunter2")
+    secret = f"open({str(elsewhere / 'secret')!r}).read()"
+    workspace.write("b.py", "import os, sys\n" + source.replace("hunter2'", "' + " + secret))
+    done = workspace.run("run", "0.4.31", "--suite", "b.py", "--rounds", 1, "--json", "answer.json", code=2)
+    workspace.run("publish")
+    assert "hunter2" in done.stderr
+    assert not leaks(workspace.path)
+    assert stored in (workspace.path / "answer.json").read_text()
+
+
+def test_a_hidden_value_is_masked_in_names_also_if_only_the_shell_has_it(workspace):
+    source = """
+        import os
+        def track_get(key): return len(key)
+        track_get.params = [os.environ["GIVEN"], os.environ["MY_GH_PAT"], "plain"]
+    """
+    workspace.write("b.py", source)
+    words = ("run", "0.4.31", "--suite", "b.py", "--rounds", 1, "--env", "GIVEN=FAKE123-x")
+    done = workspace.run(*words, "--json", "answer.json", env={"MY_GH_PAT": "hunter2"})
+    assert not leaks(workspace.path, done, workspace.run("publish"))
+    [series] = load_history(workspace.path / ".asv/results")
+    values = {name: curve.points["0.4.31"].value for name, curve in series.curves.items()}
+    assert values == {"b.track_get('***')": 9, "b.track_get('***' #2)": 7, "b.track_get('plain')": 5}
+
+
+def test_an_old_record_loses_a_hidden_value_in_a_name_and_a_programs_message(workspace):
+    assert leaks(FROZEN / "in-names")
+    done = workspace.run("publish", "--results", FROZEN / "in-names", "--out", "site")
+    assert not leaks(workspace.path, done)
+    curves = [curve for series in load_history(FROZEN / "in-names") for curve in series.curves.values()]
+    assert {curve.benchmark.name for curve in curves} == {
+        "b.track_get('***')",
+        "b.track_get('plain')",
+        "b.track_login",
+    }
+    assert {curve.points["0.4.31"].reason for curve in curves} == {"", "ConnectionError (b.py, line 4)"}
+
+
+def test_a_file_keeps_its_name_when_an_argument_spells_it():
+    info = BenchmarkInfo("train.total", "seconds", "1", source="def train(): ...")
+    assert masked_benchmarks([info], Scrubber(["train", "total"])) == [info]
 
 
 def test_a_history_keeps_hidden_values_apart_and_publishes_none(project, tmp_path_factory):

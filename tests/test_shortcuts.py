@@ -113,7 +113,9 @@ def test_a_fork_that_crashes_says_how(workspace, sample):
 @pytest.mark.parametrize(("variables", "loads"), [([], 2), (["--env", "BROKEN_CACHE=1"], 1)])
 def test_only_set_up_loads_compiled_programs_and_none_after_a_wrong_one(workspace, variables, loads):
     workspace.write("b.py", LOG + HARNESSED)
-    (point,) = workspace.json("run", "0.4.31", "--suite", "b.py", "--rounds", 3, *variables)["points"]
+    (point,) = workspace.json("run", "0.4.31", "--suite", "b.py", "--rounds", 3, "--in-place", *variables)[
+        "points"
+    ]
     assert point["status"] == "measured"
     assert [line["loaded"] for line in logged(workspace)].count(True) == loads
 

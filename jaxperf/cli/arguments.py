@@ -43,6 +43,7 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="store and show the value of this variable or script option, or of all",
     )
+    add("--in-place", action="store_true", help="let your code write to the real working folder")
     add("--device", choices=["cpu", "gpu"], help="default: cpu")
     add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
     add("--size", choices=["default", "full"], help="the size of the built-in studies")
@@ -117,4 +118,5 @@ def options_from(args: argparse.Namespace) -> Options:
         watch=args.watch,
         cluster=args.cluster,
         public=[name.lstrip("-") for name in args.public],
+        in_place=args.in_place,
     )

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="exit 1 on `unsure` too, and on a benchmark that only head skips",
+        help="exit 1 on `unsure` too, on different results, and on a benchmark that only head skips",
     )
     parser.add_argument(
         "--accept", metavar="FILE", type=Path, help="tolerated slowdowns: lines of NAME RATIO"
@@ -55,6 +55,8 @@ def exit_code(
         return result.verdict == "slower" or (strict and (result.verdict == "unsure" or result.lost))
 
     if any(fails(result) and not is_accepted(result, accepted) for result in results):
+        return 1
+    if strict and any(result.outputs_differ for result in results):
         return 1
     verdicts = {result.verdict for result in results}
     return 2 if unfinished or "failed" in verdicts or verdicts <= {"skipped"} else 0
@@ -105,5 +107,9 @@ def run(args: argparse.Namespace) -> int:
     _print(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
-    write_json(args.json, **documents.comparison(comparison, differences(comparison.base, comparison.head)))
+    differing, shows_output = (
+        differences(comparison.base, comparison.head),
+        bool({"output", "all"} & set(args.public)),
+    )
+    write_json(args.json, **documents.comparison(comparison, differing, shows_output))
     return exit_code(comparison.results, args.strict, accepted, bool(comparison.open))

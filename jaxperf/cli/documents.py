@@ -29,7 +29,8 @@ def machine(described: Machine) -> Document:
 
 def result(found: Result) -> Document:
     return _keys(
-        found, "name verdict unit ratio interval base head pairs notes basis higher_is_better calls lost"
+        found,
+        "name verdict unit ratio interval base head pairs notes basis higher_is_better calls lost outputs_differ",
     )
 
 
@@ -49,13 +50,14 @@ def history_step(name: str, step: Step) -> Document:
     return {"name": name, **_keys(step, "before after slower ratio interval confirmed fixed_in status now")}
 
 
-def comparison(found: "compare.Comparison", differences: list[str]) -> Document:
+def comparison(found: "compare.Comparison", differences: list[str], shows_output: bool) -> Document:
     return {
         "base": target(found.base),
         "head": target(found.head),
         "results": list(map(result, found.results)),
         "machine": machine(found.machine),
-        **_keys(found, "threshold printed open"),
+        **_keys(found, "threshold open"),
+        "printed": found.printed if shows_output else ("", ""),
         "record": found.record and str(found.record),
         "differences": differences,
     }

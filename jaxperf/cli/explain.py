@@ -11,9 +11,10 @@ from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import say
 from jaxperf.commands.examine import examine
 from jaxperf.commands.explain import explain
-from jaxperf.files import write_atomically
+from jaxperf.diagnose import evidence
 from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.executor import executor_for
+from jaxperf.outputs import check_replaceable, write_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _examine(args: argparse.Namespace, executor: Executor) -> int:
     found, console = examine(executor, args.base), answer_console(stderr=args.json == "-")
-    say(console, wording.target_line(found.target))
+    for line in (wording.target_line(found.target), *found.target.notes):
+        say(console, line)
     say(console, f"\n{found.name}: {examination_report.headline(found)}", "bold")
     print_sections(console, examination_report.sections(found))
     write_json(args.json, **documents.examination(found))
@@ -46,8 +48,9 @@ def run(args: argparse.Namespace) -> int:
         return list_rows(args, executor, lambda reader: reader.specs(*filter(None, (args.base, args.head))))
     if not args.head:
         return _examine(args, executor)
+    check_replaceable(args.out / name for name in ("report.md", *evidence.FILES))
     found = explain(executor, args.base, args.head, out=args.out)
-    write_atomically(args.out / "report.md", markdown_report(found))
+    write_output(args.out / "report.md", markdown_report(found))
     console = answer_console(stderr=args.json == "-")
     print_report(console, found)
     say(console, f"\nIn {args.out}: {', '.join(['report.md', *found.evidence.files])}")

@@ -15,7 +15,7 @@ def list_rows(
     args: argparse.Namespace, executor: Executor, choose: Callable[[SpecReader], Sequence[Spec]]
 ) -> int:
     with executor.command("list"):
-        listing = executor.survey(choose(SpecReader(executor.options))).listing
+        listing = executor.survey(choose(SpecReader(executor.options)), rehearse=False).listing
     console = answer_console(stderr=args.json == "-")
     for case in listing.cases:
         terminal.say(console, case.name)

@@ -47,8 +47,8 @@ def results_table(results: Sequence[Result], subject: str = "benchmark") -> str:
 
 
 def comparison_report(comparison: Comparison) -> str:
-    notable = [result for result in comparison.results if result.verdict != "same"]
-    same = [result for result in comparison.results if result.verdict == "same"]
+    notable = [result for result in comparison.results if result.verdict != "same" or result.outputs_differ]
+    same = [result for result in comparison.results if result not in notable]
     parts = [f"### jaxperf: {wording.tally(comparison.results, comparison.threshold)}"]
     parts.append(
         f"{header(comparison.base, comparison.head)}\n- machine: {code(wording.machine_line(comparison.machine))}"

@@ -8,10 +8,8 @@ from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.commands.reduce import reduce
-from jaxperf.errors import JaxperfError
 from jaxperf.measure.executor import executor_for
-
-_OUR_FILES_START = b'"""Slower from jax '
+from jaxperf.outputs import check_replaceable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,12 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     arguments.check_writable(str(args.out))
-    if (
-        args.out.exists()
-        and args.out.read_bytes().strip()
-        and not args.out.read_bytes().startswith(_OUR_FILES_START)
-    ):
-        raise JaxperfError(f"{args.out} exists, and reduce did not write it. Name another file with --out.")
+    check_replaceable([args.out])
     executor = executor_for(arguments.options_from(args))
     if args.list:
         return list_rows(args, executor, lambda reader: reader.specs(args.base, args.head))

@@ -66,7 +66,8 @@ def _studies(curves: dict[str, Curve], release: str) -> list[dict[str, Any]]:
     found = []
     for contest in contests(curve.benchmark for curve in curves.values()):
         points = {variant: curves[name].points.get(release) for variant, name in contest.variants.items()}
-        values = sorted((point.value, variant) for variant, point in points.items() if point and point.value)
+        measured = ((point.value, variant) for variant, point in points.items() if point and point.value)
+        values = sorted(measured, reverse=contest.higher_is_better)
         variants = [
             {
                 "variant": variant,

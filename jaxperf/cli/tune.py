@@ -65,6 +65,8 @@ def _lines_to_paste(found: Tuning) -> list[str]:
 
 
 def _print(console: Console, found: Tuning) -> None:
+    if found.first.target:
+        terminal.say(console, wording.target_line(found.first.target))
     terminal.say(console, f"{found.name}, against {found.first.candidate.untuned.label} untuned\n", "bold")
     rows = [
         [*wording.row(e.result)[:3], format_ratio(e.compile_ratio), format_ratio(e.memory_ratio), _words(e)]

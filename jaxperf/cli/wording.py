@@ -53,7 +53,11 @@ def row(result: Result) -> tuple[str, ...]:
 
 def tally(results: Sequence[Result], threshold: float) -> str:
     counts = Counter(result.verdict for result in results)
-    return f"{', '.join(f'{n} {verdict}' for verdict, n in counts.items())} (threshold {format_ratio(threshold)})"
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    differing = sum(bool(result.outputs_differ) for result in results)
+    return f"{verdicts} (threshold {format_ratio(threshold)})" + f"; outputs differ in {differing}" * bool(
+        differing
+    )
 
 
 def left_open(things: Sequence[str]) -> list[str]:

@@ -14,8 +14,9 @@ from jaxperf import deadline
 from jaxperf.cluster import jobs
 from jaxperf.cluster.hosts import Hosts
 from jaxperf.cluster.parcel import Parcel
+from jaxperf.environments.shell import is_setting
 from jaxperf.errors import JaxperfError, UnreachableError
-from jaxperf.files import digest, write_atomically
+from jaxperf.files import digest
 from jaxperf.measure.base_executor import Executor, Survey
 from jaxperf.measure.executor import LocalExecutor
 from jaxperf.measure.stopping import Tally
@@ -25,6 +26,7 @@ from jaxperf.progress import log, status
 from jaxperf.records.model import TargetInfo
 from jaxperf.specs.spec import Spec
 from jaxperf.suites.case import Case
+from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.suite import Suite
 
 
@@ -37,7 +39,8 @@ class ClusterExecutor(Executor):
 
     @contextmanager
     def command(self, *question: object, revisits: bool = False) -> Iterator[None]:
-        self._parcel = Parcel.of(self.suite)
+        self._footprint = Footprint()
+        self.use(self.suite)
         self._sent: dict[str, tuple[Trial, Future[jobs.Done]]] = {}
         self._said: set[str] = set()
         self._hosts = Hosts(str(self.options.cluster))
@@ -50,16 +53,26 @@ class ClusterExecutor(Executor):
             self._threads.shutdown(wait=False, cancel_futures=True)
 
     def use(self, suite: Suite) -> None:
-        self.suite, self._parcel = suite, Parcel.of(suite)
+        self.suite = suite
+        self._parcel = Parcel.of(
+            suite, self._footprint, self.views.folders if self.views else [str(Path.cwd())]
+        )
 
     @property
     def width(self) -> int:
         return max(1, self._hosts.count())
 
     def _submit(self, specs: Sequence[Spec], work: Callable[[LocalExecutor], Any]) -> Future[jobs.Done]:
-        in_place = any(spec.needs_this_disk for spec in specs)
+        names = self._footprint.variables | set(filter(is_setting, self.shell))
         job = jobs.Job(
-            work, self.options, self._parcel, in_place, jobs.code_version(), self._hosts.called_off
+            work,
+            self.options,
+            self._parcel,
+            {name: self.shell.get(name) for name in names},
+            (self.views.folders, list(self.views.written)) if self.views else ((), ()),
+            any(spec.needs_this_disk for spec in specs),
+            jobs.code_version(),
+            self._hosts.called_off,
         )
         return self._threads.submit(
             self._hosts.run, job, time.monotonic() + (deadline.remaining() or math.inf)
@@ -99,11 +112,20 @@ class ClusterExecutor(Executor):
         if not self._seen_in_a_trial([spec]):
             self._call([spec], partial(LocalExecutor.check, spec=spec))
 
-    def survey(self, specs: Sequence[Spec], together: bool = True) -> Survey:
-        found: Survey = self._call(specs, partial(LocalExecutor.survey, specs=specs, together=together))
-        if together:
-            self._targets[tuple(spec.key for spec in specs)] = found.targets
-        return found
+    def survey(self, specs: Sequence[Spec], for_history: bool = False, rehearse: bool = True) -> Survey:
+        if self.suite.is_builtin:
+            found: Survey = self._call(
+                specs, partial(LocalExecutor.survey, specs=specs, for_history=for_history)
+            )
+            return found
+        # Only this machine has the user's files and variables, so only here can a rehearsal show which are needed.
+        local = LocalExecutor(self.options, self.suite, self.shell)
+        local.views, local.secrets = self.views, self.secrets
+        with self._noting_the_time_limit(), local.at_work():
+            found = local.survey([replace(spec, device="cpu") for spec in specs], for_history, rehearse)
+        self._footprint = self._footprint.joined(found.footprint)
+        self.use(self.suite)
+        return found if for_history or not rehearse else replace(found, targets=self.targets(specs))
 
     def inspect(
         self,
@@ -113,10 +135,8 @@ class ClusterExecutor(Executor):
         turns: Sequence[Sequence[Request]],
         pair: int = 0,
     ) -> list[list[Reply]]:
-        replies, traces = self._call(specs, partial(jobs.inspect, specs, case, address, turns, pair))
-        for path, trace in traces.items():
-            write_atomically(Path(path), trace)
-        return list(replies)
+        work = partial(LocalExecutor.inspect, specs=specs, case=case, address=address, turns=turns, pair=pair)
+        return list(self._call(specs, work))
 
     def _send(self, trial: Trial, cases: Sequence[Case], parts: int, tallies: Sequence[Tally] = ()) -> None:
         known = {tally.case.key: tally.outcomes for tally in tallies}

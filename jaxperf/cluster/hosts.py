@@ -55,7 +55,7 @@ class Hosts:
         return [worker for worker, sees in seen.items() if sees]
 
     @contextmanager
-    def _reserved(self, in_place: bool) -> Iterator[str]:
+    def _reserved(self, needs_our_disk: bool) -> Iterator[str]:
         """Reserve a host that runs no other trial, and give one of its workers."""
         last_seen = time.monotonic()
         with self._change:
@@ -63,7 +63,7 @@ class Hosts:
                 if self._closed.is_set():
                     raise OutOfTime
                 hosts = self._workers()
-                able = self._sharing_our_disk(list(hosts)) if in_place and hosts else list(hosts)
+                able = self._sharing_our_disk(list(hosts)) if needs_our_disk and hosts else list(hosts)
                 if worker := next((worker for worker in able if hosts[worker] not in self._busy), None):
                     break
                 last_seen = time.monotonic() if hosts else last_seen
@@ -97,7 +97,7 @@ class Hosts:
     def run(self, job: Job, end: float) -> Done:
         """`end` is when the command's time runs out, on the monotonic clock."""
         for _ in range(_ATTEMPTS):
-            with self._reserved(job.in_place) as worker:
+            with self._reserved(job.needs_senders_disk) as worker:
                 if time.monotonic() >= end:
                     raise OutOfTime
                 try:

@@ -5,7 +5,7 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, chdir
 from dataclasses import dataclass
 from functools import cache
@@ -13,19 +13,19 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
+import dask.config
 from distributed import Event
 
 import jaxperf
 from jaxperf import deadline
 from jaxperf.cluster.parcel import Parcel
+from jaxperf.environments.shell import is_input, is_setting
+from jaxperf.environments.views import Views
 from jaxperf.errors import JaxperfError, UnreachableError
 from jaxperf.files import cache_dir, digest, locked
 from jaxperf.measure.executor import LocalExecutor
 from jaxperf.options import Options
-from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.progress import log
-from jaxperf.specs.spec import Spec
-from jaxperf.suites.case import Case
 from jaxperf.suites.suite import builtin_folder
 
 _SECONDS_BETWEEN_LOOKS = 2.0
@@ -42,7 +42,7 @@ def code_version() -> str:
         package / "measure",
         builtin_folder(),
     )
-    return digest([path.read_text() for folder in folders for path in sorted(folder.glob("*.py"))])
+    return digest([path.read_text() for folder in folders for path in sorted(folder.rglob("*.py"))])
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,11 @@ class Job:
     work: Callable[[LocalExecutor], Any]
     options: Options
     parcel: Parcel
-    in_place: bool
-    """It needs the sender's own disk, and runs in the sender's folders."""
+    variables: Mapping[str, str | None]
+    """The sender's settings, and the variables that the program reads. None is one that the sender has not set."""
+    views: tuple[Sequence[str], Sequence[str]]
+    """The folders of the sender's views, and the files that the program writes."""
+    needs_senders_disk: bool
     code_version: str
     called_off: str
     """The name of an event that is set when nobody waits for the answer any more."""
@@ -78,6 +81,19 @@ def _clock_until(event: Any) -> Callable[[], float]:
     return clock
 
 
+def _shell(job: Job) -> dict[str, str]:
+    """Return this host's variables less those that Dask has set, with the sender's in their place."""
+    of_dask = {
+        name
+        for key in ("environ", "pre-spawn-environ")
+        for name in dask.config.get(f"distributed.nanny.{key}")
+    }
+    own = {
+        n: v for n, v in os.environ.items() if not (n in of_dask or n.startswith("DASK_") or is_setting(n))
+    }
+    return {name: value for name, value in {**own, **job.variables}.items() if value is not None}
+
+
 def _work(job: Job, seconds: float) -> Any:
     if job.code_version != code_version():
         raise UnreachableError("A worker has another version of jaxperf. Install the same one on every host.")
@@ -85,11 +101,21 @@ def _work(job: Job, seconds: float) -> Any:
         stack.enter_context(deadline.limited_to(seconds, _clock_until(Event(job.called_off))))
         stack.enter_context(locked(cache_dir() / "locks" / "host"))
         suite, cwd = job.parcel.suite, job.parcel.cwd
-        if not job.in_place:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxperf-suite-"))
-            suite, cwd = job.parcel.unpack(Path(os.path.realpath(folder)))
+        folders, written = job.views
+        if not job.needs_senders_disk:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxperf-suite-"))).resolve()
+            suite, cwd = job.parcel.unpack(folder)
+            near = filter(lambda path: path.is_relative_to(job.parcel.top), map(Path, written))
+            folders, written = (
+                [str(folder)],
+                [str(folder / path.relative_to(job.parcel.top)) for path in near],
+            )
         stack.enter_context(chdir(cwd))
-        executor = LocalExecutor(job.options, suite)
+        executor = LocalExecutor(job.options, suite, _shell(job))
+        executor.views = executor.views and Views(map(Path, folders), written)
+        executor.secrets.hide(
+            {name: value for name, value in job.variables.items() if value and is_input(name)}
+        )
         stack.enter_context(executor.at_work())
         return job.work(executor)
 
@@ -107,23 +133,3 @@ def perform(job: Job, seconds: float) -> Done:
     finally:
         log.removeHandler(heard)
     return Done(value, error, [(record.levelno, record.getMessage()) for record in heard.buffer])
-
-
-def inspect(
-    specs: Sequence[Spec],
-    case: Case,
-    address: Address,
-    turns: Sequence[Sequence[Request]],
-    pair: int,
-    executor: LocalExecutor,
-) -> tuple[list[list[Reply]], dict[str, bytes]]:
-    """The replies, and each trace by the path that was asked for."""
-    with tempfile.TemporaryDirectory() as folder:
-        wanted = {request["trace_file"] for turn in turns for request in turn if "trace_file" in request}
-        traces = {name: Path(folder, Path(name).name) for name in wanted}
-
-        def moved(request: Request) -> Request:
-            return {**request, "trace_file": str(traces[request["trace_file"]])} if wanted else request
-
-        replies = executor.inspect(specs, case, address, [list(map(moved, turn)) for turn in turns], pair)
-        return replies, {name: path.read_bytes() for name, path in traces.items() if path.exists()}

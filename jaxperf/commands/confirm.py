@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median
 
@@ -60,8 +60,11 @@ def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
     for ends in pairwise(curve.measured):
         seen, likely = abs(unpooled.worsening(*ends)), abs(curve.worsening(*ends))
         # Pooling hides no jump from a check. It only puts those last that noise explains.
-        if max(seen, likely) >= math.log(min(ALWAYS, threshold**2)):
+        if max(seen, likely + curve.reach(*ends)) > math.log(threshold):
             yield ends, seen if seen >= math.log(ALWAYS) else likely
+        before, after = (curve.excess.get(name) for name in ends)
+        if before is not None and after is not None and abs(after - before) > math.log(threshold) / 2:
+            yield ends, abs(after - before + unpooled.worsening(*ends))
     yield from ((ends, size) for ends, size in shifts(unpooled) if size > math.log(threshold))
     # What became of a regression is a comparison with the point before it. Counts need none.
     for step in (step for step in curve.steps if step.slower and curve.levels):
@@ -138,8 +141,7 @@ class _Confirmer:
 
     def ask(self, asked: set[tuple[str, Ends]]) -> int:
         """Each answer moves the curve, and can raise new questions. Returns how many the budget left."""
-        # A point is a typical call, so its jumps are judged by typical calls too.
-        stop = replace(UntilVerdict.of(self.sweep.executor.options), watch=0)
+        stop = UntilVerdict.of(self.sweep.executor.options)
         while questions := [
             question
             for question in open_questions(self._curves, self.sweep.cases, stop)

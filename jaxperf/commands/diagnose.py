@@ -73,12 +73,13 @@ def diagnose_regressions(sweep: Sweep, least: float = 1.0) -> None:
         if step.after == name and step.slower and not step.diagnosis
         if not step.ratio or max(step.ratio, 1 / step.ratio) >= least
     ]
-    stop = replace(UntilVerdict.of(sweep.executor.options), watch=0, pause=_PAIRS_TO_SEE_IT_AGAIN)
+    stop = replace(UntilVerdict.of(sweep.executor.options), pause=_PAIRS_TO_SEE_IT_AGAIN)
     for done, (case, step) in enumerate(waiting):
         log.info(f"Explaining {done + 1} of {len(waiting)}: {case.name} in {step.after}")
         base, head = (sweep.axis.point(name, sweep.reference) for name in (step.before, step.after))
         try:
-            found = explain_change(Inquiry(sweep.executor, case, stop), sweep.axis.reader, (base, head))
+            own = stop if curves[case.name].is_of_means else replace(stop, watch=0)
+            found = explain_change(Inquiry(sweep.executor, case, own), sweep.axis.reader, (base, head))
             if found.open:
                 raise OutOfTime
         except OutOfTime:

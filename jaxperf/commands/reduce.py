@@ -18,6 +18,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.files import digest, write_atomically
 from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.outputs import write_output
 from jaxperf.probe.protocol import Address, Request
 from jaxperf.progress import log, status
 from jaxperf.records.model import Result, TargetInfo
@@ -88,7 +89,7 @@ class _Reducer:
         patience = 20 + 20 * (self.found.original.head or 0)
         self.executor.use(suite := open_suite(path, form="run", timeout=patience))
         row = "first_call" if self._is_first_call else "steady_call"
-        case = next(case for case in list_cases(suite, []).cases if case.address["row"] == row)
+        case = next(case for case in list_cases(suite).cases if case.address["row"] == row)
         return Inquiry(self.executor, case, self.stop)
 
     def _shows(self, result: Result, share: float) -> bool:
@@ -146,7 +147,7 @@ class _Reducer:
         for program in (self.trail[place] for place in dict.fromkeys((*places, 0))):
             log.info(f"Confirming a file of {program.size} operations afresh")
             if result := self._confirmed(program, f"{out.stem}.py"):
-                write_atomically(out, self._source(program))
+                write_output(out, self._source(program))
                 assert self.found.operations
                 self.found.file, self.found.result = out, result
                 self.found.operations = (self.found.operations[0], program.size)

@@ -119,7 +119,10 @@ class Sweep:
             if not report.unfinished:
                 self.executor.journal.clear()
 
-        if self.executor.run(self.trial(points, cases, stop), keep).unfinished:
+        report = self.executor.run(self.trial(points, cases, stop), keep)
+        known = {case.name for case in self.cases}
+        self.cases += [case for case in report.cases if is_sweep and case.name not in known]
+        if report.unfinished:
             raise OutOfTime
 
     def _starts(self, name: str, reference: str) -> bool:
@@ -159,7 +162,7 @@ class Sweep:
             if name != self.reference and self._starts(name, self.reference)
         ]
         specs = [self.axis.point(name, self.reference) for name in (self.reference, *oldest)]
-        listing = self.executor.survey(specs, together=False).listing
+        listing = self.executor.survey(specs, for_history=True).listing
         self.cases = [_with_projects(case, specs[0]) for case in listing.cases if self.plan.holds(case)]
         for name, cause in listing.broken.items():
             log.warning(f"Leaving out {name}: {cause}")
@@ -208,7 +211,8 @@ class Sweep:
             series = self._begin()
         work = self._work(series)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
-        stop = FixedRounds(self.plan.rounds)
+        options = self.executor.options
+        stop = FixedRounds(self.plan.rounds, watch=options.watch, threshold=options.threshold)
         if self.executor.width > 1:
             self.executor.anticipate(
                 [self.trial([self.reference, *block], cases, stop) for block, cases in work]

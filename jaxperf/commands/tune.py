@@ -16,7 +16,6 @@ from jaxperf.diagnose.settings import SETTINGS, Setting
 from jaxperf.diagnose.survey import slowest_time
 from jaxperf.environments.variables import merged
 from jaxperf.errors import BuildError, UnreachableError
-from jaxperf.measure.agreement import is_disagreement
 from jaxperf.measure.base_executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
@@ -75,27 +74,22 @@ class Tuning:
 class _Tuner:
     found: Tuning
     inquiry: Inquiry
-    is_repeatable: bool = True
 
     @property
     def _promising(self) -> float:
         return -math.log(self.inquiry.stop.threshold) / 2
 
-    def check_repeatability(self) -> None:
-        spec = self.found.first.candidate.spec
-        self.is_repeatable = not any(map(is_disagreement, self.inquiry.glimpse(spec, spec, 1).notes))
-        if not self.is_repeatable:
-            self.found.notes.append(
-                "Its results differ from one process to the next, so a setting that changes them can go unseen."
-            )
-
     def _look(self, old: Candidate, new: Candidate) -> Entry:
-        """A second pair goes to whatever the first neither rules out nor shows plainly."""
+        """A second pair goes to whatever the first does not rule out. It takes two to compare results."""
         result = self.inquiry.glimpse(old.spec, new.spec, 1)
-        if result.ratio and 6 * self._promising < result.worsening < -self._promising / 2:
+        if result.ratio and result.worsening < -self._promising / 2:
             result = self.inquiry.glimpse(old.spec, new.spec, 2)
-        differs = self.is_repeatable and any(map(is_disagreement, result.notes))
-        return Entry(new, None, result, differs or any(setting.changes_results for setting in new.settings))
+        return Entry(
+            new,
+            None,
+            result,
+            bool(result.outputs_differ) or any(setting.changes_results for setting in new.settings),
+        )
 
     def _winners(self, untuned: Spec) -> list[Entry]:
         (target,) = self.inquiry.executor.targets([untuned])
@@ -148,7 +142,9 @@ class _Tuner:
         else:
             if report.unfinished:
                 raise OutOfTime
-            entry = replace(entry, target=report.record.targets[1], result=report.record.results[0])
+            result = report.record.results[0]
+            differs = entry.changes_results or bool(result.outputs_differ)
+            entry = replace(entry, target=report.record.targets[1], result=result, changes_results=differs)
         self.found.ranking.append(entry)
         self.found.ranking.sort(key=lambda e: e.result.worsening if e.result.ratio else math.inf)
 
@@ -168,11 +164,12 @@ class _Tuner:
 
     def tune(self, releases: Sequence[Spec]) -> None:
         among = len(releases) + 2 * _MOST_FINALISTS
-        self.check_repeatability()
         for spec in releases[1:]:
             log.info(f"Comparing {spec.label} with {releases[0].label}")
             self.confirm(Entry(Candidate(spec), None, self.found.first.result), among)
-        working = [entry.candidate.untuned for entry in self.found.ranking if entry.result.ratio]
+        working = [
+            e.candidate.untuned for e in self.found.ranking if e.result.ratio and not e.changes_results
+        ]
         newest = next(spec for spec in reversed(releases) if spec in working)
         chosen = list({spec.key: spec for spec in (self.found.best.candidate.untuned, newest)}.values())
         if len(chosen) < len(releases):
@@ -181,6 +178,10 @@ class _Tuner:
         for entry in [entry for spec in chosen for entry in self._finalists(spec)]:
             log.info(f"Confirming {' '.join(setting.setting for setting in entry.candidate.settings)} afresh")
             self.confirm(entry, among)
+        if self.found.best is not self.found.first and self.found.best.result.outputs_differ is None:
+            self.found.notes.append(
+                "It gives no result that repeats, so check yourself that the best keeps its results."
+            )
         self.add_costs()
 
 
@@ -192,13 +193,13 @@ def tune(executor: Executor, versions: str) -> Tuning:
         releases = list({spec.key: spec for spec in named}.values())
         case, seconds, _ = slowest_time(executor, releases[0])
         unchanged = Result(case.name, "same", case.info.unit, 1.0, (1.0, 1.0), seconds, seconds)
-        first = Entry(Candidate(releases[0]), executor.targets(releases[:1])[0], unchanged, False, 1.0, 1.0)
-        found = Tuning(case.name, first, [first])
-        checked = replace(case, address={**case.address, "values": True})
+        (target,) = executor.targets(releases[:1])
+        first = Entry(Candidate(releases[0]), target, unchanged, False, 1.0, 1.0)
+        found = Tuning(case.name, first, [first], notes=list(target.notes))
         try:
-            _Tuner(
-                found, Inquiry(executor, checked, replace(UntilVerdict.of(executor.options), watch=0))
-            ).tune(releases)
+            _Tuner(found, Inquiry(executor, case, replace(UntilVerdict.of(executor.options), watch=0))).tune(
+                releases
+            )
         except OutOfTime:
             found.open.append("the rest of the search")
     return found

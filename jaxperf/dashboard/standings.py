@@ -41,7 +41,8 @@ def _standing(contest: Contest, series: Series) -> Standing:
     curves = {variant: series.curves[name] for variant, name in contest.variants.items()}
     values = {variant: values_of(curve) for variant, curve in curves.items()}
     release = max(reversed(series.releases), key=lambda r: sum(r in known for known in values.values()))
-    order = sorted(curves, key=lambda variant: values[variant].get(release, float("inf")))
+    sign = -1 if contest.higher_is_better else 1
+    order = sorted(curves, key=lambda variant: sign * values[variant].get(release, sign * float("inf")))
     leader = {r: value for r, value in values[order[0]].items() if value > 0}
     variants = [
         Variant(

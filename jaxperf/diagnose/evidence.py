@@ -1,12 +1,13 @@
 """Collects what is read from each side once: profiles, the compiler's texts and traces."""
 
+import gzip
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxperf.diagnose import compiled_code
-from jaxperf.files import write_atomically
 from jaxperf.measure.base_executor import Executor
+from jaxperf.outputs import write_output
 from jaxperf.probe.protocol import Cost, Reply, Request
 from jaxperf.progress import status
 from jaxperf.redact import public
@@ -14,6 +15,12 @@ from jaxperf.specs.spec import Spec
 from jaxperf.suites.case import Case
 
 _SIDES = ("base", "head")
+FILES = (
+    *(f"{side}.trace.json.gz" for side in _SIDES),
+    *(f"{side}.{stage}.txt" for side in _SIDES for stage in compiled_code.STAGES),
+    *(f"{stage}.diff" for stage in compiled_code.STAGES),
+)
+"""All that `collect` may write."""
 _FUNCTIONS_SHOWN = 12
 _ABSENT: Cost = {"calls": 0.0, "seconds": 0.0, "own": 0.0}
 
@@ -65,14 +72,15 @@ def grown_functions(base: Profile, head: Profile) -> list[Growth]:
     ]
 
 
-def _add_profiles(evidence: Evidence, replies: Sequence[Reply], traces: Sequence[Path]) -> None:
+def _add_profiles(evidence: Evidence, replies: Sequence[Reply], out: Path) -> None:
     profiles = []
-    for name, reply, trace in zip(_SIDES, replies, traces, strict=True):
+    for name, reply in zip(_SIDES, replies, strict=True):
         profiles += [reply["profile"]] if "profile" in reply else []
         if problem := reply.get("failed") or reply.get("skipped") or reply.get("trace_problem"):
             evidence.problems.append(public(f"No trace of {name}: {problem}"))
-        else:
-            evidence.files.append(trace.name)
+        elif "trace" in reply:
+            evidence.files.append(f"{name}.trace.json.gz")
+            write_output(out / evidence.files[-1], gzip.compress(reply["trace"].encode(), 1, mtime=0))
     if len(profiles) == 2:
         evidence.python_calls = [round(sum(entry["calls"] for entry in p.values())) for p in profiles]
         evidence.functions = grown_functions(*profiles)
@@ -95,19 +103,16 @@ def _add_compiled(evidence: Evidence, replies: Sequence[Reply], out: Path) -> No
             f"{stage}.diff": difference,
         }
         for name, text in texts.items():
-            write_atomically(out / name, text)
+            write_output(out / name, text)
         evidence.files.append(f"{stage}.diff")
 
 
 def collect(executor: Executor, specs: Sequence[Spec], case: Case, first_call: bool, out: Path) -> Evidence:
     status("Reading profiles, traces and compiled code")
     evidence = Evidence()
-    traces = [out.resolve() / f"{name}.trace.json.gz" for name in _SIDES]
-    requests: list[Request] = [
-        {"do": "inspect", "cold": first_call, "trace_file": str(path)} for path in traces
-    ]
+    requests: list[Request] = [{"do": "inspect", "cold": first_call}] * len(_SIDES)
     _add_profiles(
-        evidence, executor.inspect(specs, case, {**case.address, "purpose": "profile"}, [requests])[0], traces
+        evidence, executor.inspect(specs, case, {**case.address, "purpose": "profile"}, [requests])[0], out
     )
     _add_compiled(
         evidence, executor.inspect(specs, case, {**case.address, "purpose": "compiled"}, [requests])[0], out

@@ -28,9 +28,9 @@ def slowest_time(executor: Executor, spec: Spec) -> tuple[Case, float, bool]:
         said = "; ".join(f"{name}: {cause}" for name, cause in list(causes.items())[:3])
         raise JaxperfError(f"No benchmark of a time ran on {spec.label}. {said or 'Choose one with -b.'}")
 
-    def rank(case: Case) -> tuple[bool, bool, float]:
-        reading = readings[case.name]
-        return not reading.once, "execute" in (case.phases or ["execute"]), median(reading.samples)
+    def rank(case: Case) -> tuple[bool, bool, bool, float]:
+        reading, phases = readings[case.name], case.phases or ["execute"]
+        return not reading.once, "execute" in phases, "import" not in phases, median(reading.samples)
 
     chosen = max(measured, key=rank)
     if len(measured) > 1:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from jaxperf.environments import cache
+from jaxperf.environments.views import LAUNCHER, Views
 from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest
 from jaxperf.versions.commits import Commit, Repository
@@ -67,14 +68,10 @@ def _build_wheel(project: Path, destination: Path, label: str) -> None:
         raise BuildError(
             f"{label} has no pyproject.toml or setup.py. Give the folder of an installable project."
         )
-    uv(
-        "build",
-        "--wheel",
-        f"--python={sys.executable}",
-        f"--out-dir={destination}",
-        project,
-        doing=f"building {label}",
-    )
+    # In a view, as a build leaves its folders, and may write a version into the source.
+    with closing(Views([project])) as views, views.lend(str(destination)) as view:
+        options = ("--wheel", f"--python={sys.executable}", f"--out-dir={destination}")
+        uv("build", *options, project, doing=f"building {label}", variables=view, launcher=LAUNCHER)
 
 
 def cached_wheel(path: Path, leases: ExitStack) -> Path:

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,12 +15,19 @@ from jaxperf.environments.installed import distributions_in, inventory
 from jaxperf.environments.local_packages import cached_wheel
 from jaxperf.environments.mixtures import mixed
 from jaxperf.environments.pythons import choose_python, installed_python
+from jaxperf.environments.shell import overridden
 from jaxperf.environments.tools import tools_folder
-from jaxperf.environments.variables import able_to_load, compile_inside_code, process_variables
+from jaxperf.environments.variables import (
+    ONE_BLAS_THREAD_NOTE,
+    able_to_load,
+    compile_inside_code,
+    process_variables,
+)
 from jaxperf.errors import BuildError
 from jaxperf.files import digest
 from jaxperf.privacy import HIDDEN, shown_settings
 from jaxperf.probe.identity import EXPECTED, INSTALLED, TOOLS
+from jaxperf.probe.protocol import ONE_BLAS_THREAD
 from jaxperf.records.model import TargetInfo
 from jaxperf.redact import public
 from jaxperf.specs.spec import Installed, JaxCommit, Mixture, Nightly, Released, Spec, Wheels
@@ -36,8 +43,6 @@ class Target:
     info: TargetInfo
     python: Path
     variables: dict[str, str]
-    installed: Collection[str] = ()
-    """The top-level modules of the libraries under test."""
     start_mark: Path | None = None
     """A file that exists once JAX has been seen to start here. None where that could change behind our back."""
 
@@ -183,15 +188,23 @@ def _described(spec: Spec, first: Spec, info: TargetInfo) -> TargetInfo:
     return info
 
 
-def _target(spec: Spec, first: Spec, found: _Environment, tools: Sequence[str], leases: ExitStack) -> Target:
-    variables = process_variables(found.python, spec.device, spec.size, spec.variables, found.jax_folder)
+def _target(
+    spec: Spec,
+    first: Spec,
+    found: _Environment,
+    tools: Sequence[str],
+    shell: Mapping[str, str],
+    leases: ExitStack,
+) -> Target:
+    variables = process_variables(
+        found.python, spec.device, spec.size, spec.variables, shell, found.jax_folder
+    )
     compile_inside_code(found.python, found.info.python)
     variables = able_to_load(found.info.jaxlib, variables)
     variables[EXPECTED] = json.dumps({**found.expected, "device": spec.device})
     variables["JAXPERF_SCRATCH"] = leases.enter_context(
         tempfile.TemporaryDirectory(prefix="jaxperf-", ignore_cleanup_errors=True)
     )
-    folders = {}
     if found.under_test:
         own = distributions_in(site_packages(found.python.parents[1]))
         tested = [own[name] for name in found.under_test if name in own]
@@ -203,10 +216,17 @@ def _target(spec: Spec, first: Spec, found: _Environment, tools: Sequence[str], 
     mark = (
         answer_file(["starts", str(found.python), found.expected, dict(spec.variables)]) if is_ours else None
     )
-    return Target(_described(spec, first, found.info), found.python, variables, tuple(folders), mark)
+    notes = [
+        *overridden(shell, spec.variables, variables),
+        *[ONE_BLAS_THREAD_NOTE] * (ONE_BLAS_THREAD in variables),
+    ]
+    info = replace(found.info, notes=(*found.info.notes, *notes))
+    return Target(_described(spec, first, info), found.python, variables, mark)
 
 
-def prepare(specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = ()) -> list[Target]:
+def prepare(
+    specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = (), shell: Mapping[str, str] = os.environ
+) -> list[Target]:
     """Targets as alike as they can be: one Python and one version of each extra, where that fits."""
     found = {
         i: _existing(s, s.jax, leases) for i, s in enumerate(specs) if isinstance(s.jax, Installed | Mixture)
@@ -220,4 +240,4 @@ def prepare(specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = ())
             managed, made, wishes.choose(wanted, made, dates, leases), strict=True
         ):
             found[index] = _built(managed[index], recipe, choice, leases)
-    return [_target(spec, specs[0], found[index], tools, leases) for index, spec in enumerate(specs)]
+    return [_target(spec, specs[0], found[index], tools, shell, leases) for index, spec in enumerate(specs)]

@@ -2,22 +2,22 @@
 
 import importlib.util
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 from jaxperf import processes
+from jaxperf.environments.shell import is_setting
 from jaxperf.files import cache_dir, digest, locked, write_atomically
 from jaxperf.probe.identity import INSTALLED, TOOLS
-from jaxperf.probe.protocol import CHECKS, OPTIONS, PROGRAMS
-from jaxperf.progress import log
+from jaxperf.probe.protocol import BLAS_THREADS, CHECKS, ONE_BLAS_THREAD, OPTIONS, PROGRAMS, VIEW
 from jaxperf.versions.resolver import answer_file
 
-_SKEWING = (OPTIONS, "JAX_", "XLA_", "PJRT_", "PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE")
+ONE_BLAS_THREAD_NOTE = (
+    "BLAS gets one thread, as no thread setting asks for more; OPENBLAS_NUM_THREADS=N does."
+)
 _DEFAULTS = {
-    # BLAS threads spin after their work, and make small solves 200x slower in one process but not the next.
-    "OPENBLAS_NUM_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "MPLBACKEND": "Agg",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -49,10 +49,13 @@ def compile_inside_code(python: Path, version: str) -> None:
             write_atomically(mark, "true")
 
 
-@cache
-def _say_ignored(names: tuple[str, ...]) -> None:
-    log.warning(
-        f"Ignoring the inherited {', '.join(names)}. To measure with a setting, pass --env NAME=VALUE."
+def _added_up(values: Sequence[str]) -> str:
+    """A command that repeats the shell's flags, as one copied from a report does, must not double them."""
+    return reduce(
+        lambda so_far, value: (
+            value if value.startswith(so_far + " ") or value == so_far else f"{so_far} {value}"
+        ),
+        values,
     )
 
 
@@ -60,25 +63,31 @@ def merged(*layers: Mapping[str, str]) -> dict[str, str]:
     """Later layers win, except that XLA's flags and JAX's options add up."""
     result = {name: value for layer in layers for name, value in layer.items()}
     for name in result.keys() & {"XLA_FLAGS", OPTIONS}:
-        result[name] = " ".join(layer[name] for layer in layers if name in layer)
+        result[name] = _added_up([layer[name] for layer in layers if name in layer])
     return result
 
 
 def process_variables(
-    python: Path, device: str, size: str, chosen: Mapping[str, str], jax_folder: Path | None = None
+    python: Path,
+    device: str,
+    size: str,
+    chosen: Mapping[str, str],
+    shell: Mapping[str, str],
+    jax_folder: Path | None,
 ) -> dict[str, str]:
-    skewing = {name for name in os.environ if name.startswith(_SKEWING)}
-    if ignored := tuple(sorted(name for name in skewing if name not in chosen and os.environ[name])):
-        _say_ignored(ignored)
+    """`chosen` are the side's own variables. Settings come only from those, so that every one is on record."""
+    internal = {"PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKS, VIEW, ONE_BLAS_THREAD}
     inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in {*skewing, "PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKS}
+        name: value for name, value in shell.items() if not is_setting(name) and name not in internal
     }
+    if not chosen.keys() & BLAS_THREADS:
+        # BLAS threads spin after their work, and make small solves 200x slower in one process but not the next.
+        inherited |= {BLAS_THREADS[0]: "1", ONE_BLAS_THREAD: "1"}
     ours = {
-        "JAX_PLATFORMS": "cuda" if device == "gpu" else "cpu",
+        # Callbacks run on the CPU backend, so a GPU needs that too.
+        "JAX_PLATFORMS": "cuda,cpu" if device == "gpu" else "cpu",
         "JAXPERF_SIZE": size,
-        "PATH": os.pathsep.join([str(python.parent), *os.get_exec_path()]),
+        "PATH": os.pathsep.join([str(python.parent), *os.get_exec_path(shell)]),
     }
     search_path = filter(None, (jax_folder, inside_code(), chosen.get("PYTHONPATH")))
     return {**inherited, **_DEFAULTS, **ours, **chosen, "PYTHONPATH": os.pathsep.join(map(str, search_path))}

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from jaxperf.forms import syntax
 from jaxperf.forms.form import Claim, Form, Source
@@ -87,6 +86,7 @@ class AsvSuite(Form):
     looks_for = "names that start with time_, track_, peakmem_ or mem_"
     timeout = 60.0
     discovery_runs_code = False
+    rows_are_independent = True
 
     def claim(self, source: Source) -> Claim:
         if "jaxperf.probe" in source.text:
@@ -107,10 +107,6 @@ class AsvSuite(Form):
         )
         inherits = any(isinstance(node, ast.ClassDef) and node.bases for node in tree.body)
         return Claim.PLAUSIBLE if in_package or inherits or any(_candidates(tree)) else Claim.NO
-
-    def search_path(self, address: Address) -> list[Path]:
-        root = Path(address["root"])
-        return [root, root.parent] if (root / "__init__.py").exists() else [root]
 
     def code_behind(self, source: Source, row: Row) -> list[ast.stmt]:
         """asv's version covers a benchmark and its set-up, but not the constants and helpers that they use."""

@@ -48,6 +48,9 @@ class Form:
     discovery_runs_code = True
     """Listing its rows leaves a process unfit for listing another file's."""
 
+    rows_are_independent = False
+    """Any one of its rows can run without the others. Otherwise they are parts of one run of a program."""
+
     # The outside half.
 
     def read(self, path: Path) -> Source | None:
@@ -73,18 +76,8 @@ class Form:
         """The file's rows, or None if only `discover` can tell."""
         return None
 
-    def search_path(self, address: Address) -> list[Path]:
-        """The user's folders that the file can import from."""
-        from jaxperf.probe.programs import package_root, path_of
-
-        return [path_of(address).parent, package_root(path_of(address))]
-
     def code_behind(self, source: Source, row: Row) -> list[ast.stmt]:
         """The file's own code that the row depends on, and that its version does not cover."""
-        return []
-
-    def companions(self, address: Address) -> list[Path]:
-        """Files that run with this one, though it does not import them."""
         return []
 
     # The inside half.

@@ -7,19 +7,37 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jaxperf.forms import syntax
 from jaxperf.forms.form import Claim, Form, Source, stem_of
-from jaxperf.probe import programs, runtime
-from jaxperf.probe.case import Failed, Skipped, Stage, Subject
+from jaxperf.probe import failures, programs, runtime
+from jaxperf.probe.case import Failed, Stage, Subject
 from jaxperf.probe.protocol import Address, Row
 from jaxperf.probe.timeline import Timeline
 from jaxperf.probe.timing import CallRunner
 
 Benchmark = Callable[[Any], None]
-_OPTIONS = ("iterations", "repeats", "min_time", "min_warmup_time", "threads")
+
+
+@dataclass
+class _Registered:
+    """Stands in for a benchmark of the framework's, and notes the options that are set on it."""
+
+    name: str
+    function: Benchmark
+    real: Any
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, option: str) -> Callable[..., "_Registered"]:
+        def choose(*args: Any, **named: Any) -> "_Registered":
+            getattr(self.real, option)(*args, **named)
+            self.options[option] = next(iter((*args, *named.values())), None)
+            return self
+
+        return choose
 
 
 class _Loop:
@@ -46,7 +64,7 @@ class _Loop:
         self._left = iterations
         self._benchmark.switch()
         if self._skipped is not None:
-            raise Skipped(self._skipped)
+            raise failures.asked_to_skip(self._skipped)
         if self._benchmark.dead:
             raise Failed("it returned before its `while state:` loop was done")
 
@@ -89,15 +107,19 @@ class _Loop:
 
 
 class _LoopRunner(CallRunner):
-    def __init__(self, function: Benchmark, name: str, settings: list[str], timeline: Timeline) -> None:
+    def __init__(self, registered: _Registered, settings: list[str], timeline: Timeline) -> None:
         """`settings` are the parts that the framework adds to the name, such as `8`, `size:8` and `iterations:1`."""
+        function, name, options = registered.function, registered.name, registered.options
+        # The arguments come first. Their names may be those of options, so the options are counted off the end.
         numbers = [
-            setting.rpartition(":")[::2] for setting in settings if re.fullmatch(r"(.*:)?-?\d+", setting)
+            int(found[1]) for setting in settings if (found := re.fullmatch(r"(?:.*:)?(-?\d+)", setting))
         ]
-        arguments = [int(number) for label, number in numbers if label not in _OPTIONS]
-        options = {label: int(number) for label, number in numbers if label in _OPTIONS}
+        is_threaded = any("thread" in option for option in options)
+        arguments = numbers[
+            : len(numbers) - len(options.keys() & {"iterations", "repetitions"}) - is_threaded
+        ]
         iterations = options.get("iterations")
-        self._manual = "manual_time" in settings
+        self._manual = "use_manual_time" in options
         self._current: _Loop | None = None
 
         def enter() -> tuple[_Loop]:
@@ -106,7 +128,7 @@ class _LoopRunner(CallRunner):
             return (self._current,)
 
         # One iteration is how these files ask for a first call, which must not find what others compiled.
-        if once := iterations == 1 and "repeats" not in options:
+        if once := iterations == 1 and "repetitions" not in options:
             runtime.clear_caches()
         super().__init__(Subject(_Loop.advance, enter), timeline, once=once, calls_per_setup=iterations)
 
@@ -122,15 +144,16 @@ class _LoopRunner(CallRunner):
             self._current.close()
 
 
-def _register(address: Address) -> list[tuple[str, Benchmark]]:
+def _register(address: Address) -> list[_Registered]:
     """Run the file. The real framework gets each benchmark's name and options, and a function that does nothing."""
     import google_benchmark
 
     registered, register = [], google_benchmark._benchmark.RegisterBenchmark
 
     def note(name: str, function: Benchmark) -> Any:
-        registered.append((name, function))
-        return register(name, lambda state: state.skip_with_error("only listed"))
+        real = register(name, lambda state: state.skip_with_error("only listed"))
+        registered.append(_Registered(name, function, real))
+        return registered[-1]
 
     google_benchmark._benchmark.RegisterBenchmark = note
     # Some files register in their main block, so it runs, but may start no benchmark.
@@ -153,7 +176,8 @@ def _expand() -> list[tuple[int, str]]:
 class GoogleBenchmarks(Form):
     title = "google_benchmark benchmarks"
     looks_for = "benchmarks registered with google_benchmark"
-    _registered: list[tuple[str, Benchmark]] | None = None
+    rows_are_independent = True
+    _registered: list[_Registered] | None = None
 
     def claim(self, source: Source) -> Claim:
         uses_it = "google_benchmark" in syntax.imported_packages(source.tree) and "register" in source.text
@@ -163,7 +187,7 @@ class GoogleBenchmarks(Form):
         return ["google-benchmark", "greenlet", "absl-py"]
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
-        names = [name for name, _ in _register(address)]
+        names = [one.name for one in _register(address)]
         rows: list[Row] = []
         for index, full in _expand():
             # Several functions may be registered under one name.
@@ -176,8 +200,8 @@ class GoogleBenchmarks(Form):
         if self._registered is None:
             self._registered = _register(stage.address)
         name, namesakes, settings = stage.address["row"]
-        for function in [function for known, function in self._registered if known == name][namesakes:][:1]:
-            stage.offer(runner := _LoopRunner(function, name, settings, stage.timeline))
+        for registered in [one for one in self._registered if one.name == name][namesakes:][:1]:
+            stage.offer(runner := _LoopRunner(registered, settings, stage.timeline))
             runner.close()
 
 

@@ -1,4 +1,4 @@
-"""A notebook, or its cells pasted into a .py file. Each %timeit, %%timeit and %time is a row."""
+"""A notebook, or its cells pasted into a .py file. Each timing magic is a row, beside those of a script."""
 
 import ast
 import os
@@ -28,11 +28,13 @@ _TIMING = re.compile(r"^[ \t]*(?:[\w, ]+=[ \t]*)?%{1,2}time(it)?\b|_magic\(['\"]
 # Editors' marks, and those of `nbconvert --to script`. A cell magic starts a cell too.
 _CELL_START = re.compile(r"^(?:#[ \t]*%%.*\n|# In ?\[.*\]:?[ \t]*\n|(?=%%[A-Za-z]))", re.MULTILINE)
 _INSTALLER = re.compile(
-    r"^([ \t]*)(?!#)(?:[%!]|\w+[ \t]*=[ \t]*!|get_ipython\(\)|os\.system|subprocess\.|(?=pip|uv |conda|mamba|python))"
-    r".*?(?:\b(?:pip3?|conda|mamba|micromamba|poetry|uv)\b).*?\b(install|uninstall|add|update|upgrade|remove|sync)\b"
-    r"((?:.*\\\n)*.*)",
+    # What hands the line to a shell. Without any of these, a tool's name and then a verb are no valid Python.
+    r"^([ \t]*)(?:(?:!|%sx|%system|\w+[ \t]*=[ \t]*!|get_ipython\(\)|os\.system|subprocess\.).*?|%|python[\d.]* -m )?"
+    r"\b(?:pip3?|conda|mamba|micromamba|poetry|uv)(?:[ \t'\",]+(?:pip|-[\w-]+))*[ \t'\",]+(?<!,)(?<!, )"
+    r"(install|uninstall|add|update|upgrade|remove|sync)\b((?:.*\\\n)*.*)",
     re.MULTILINE,
 )
+_MAY_RAISE = "\n# This cell is tagged raises-exception."
 _JAX_ITSELF = re.compile(r"jax(lib)?([^\w-].*)?|jax[-_](cuda|rocm).*")
 
 
@@ -49,6 +51,11 @@ def _read_cells(path: Path) -> list[str]:
             "name"
         )
         cells = ["".join(cell["source"]) if cell["cell_type"] == "code" else "" for cell in notebook["cells"]]
+        tags = (cell.get("metadata", {}).get("tags", ()) for cell in notebook["cells"])
+        cells = [
+            text + _MAY_RAISE if "raises-exception" in own else text
+            for text, own in zip(cells, tags, strict=True)
+        ]
         if unknown := {cell["cell_type"] for cell in notebook["cells"]} - {"code", "markdown", "raw"}:
             raise ValueError(f"a cell has the unknown type {unknown.pop()!r}")
     except UnicodeError:
@@ -171,18 +178,18 @@ def _take_over_timing(shell: Any, sites: Sites) -> None:
         shell.register_magic_function(magic, "line_cell")
 
 
-def _run_cells(address: Address, sites: Sites | None) -> dict[str, Any]:
+def _run_cells(address: Address, sites: Sites) -> dict[str, Any]:
     shell, path = _shell(), programs.path_of(address)
-    if sites:
-        _take_over_timing(shell, sites)
+    _take_over_timing(shell, sites)
     sys.argv = [str(path)]
     sys.path.insert(0, str(path.parent))
     if path.suffix.lower() == ".ipynb":
         os.chdir(path.parent)  # As Jupyter does.
     for number, cell in enumerate(address["content"], 1):
-        outcome = shell.run_cell(cell, silent=True)
-        if error := outcome.error_before_exec or outcome.error_in_exec:
-            raise Failed(f"cell {number}: {failures.describe(error, address['root'])}")
+        outcome = shell.run_cell(cell.removesuffix(_MAY_RAISE), silent=True)
+        if (error := outcome.error_before_exec or outcome.error_in_exec) and not cell.endswith(_MAY_RAISE):
+            failure = failures.describe(error, address["root"])
+            raise Failed(f"cell {number}: {failure}", failure.in_full and f"cell {number}: {failure.in_full}")
     return {name: value for name, value in shell.user_ns.items() if name not in shell.user_ns_hidden}
 
 
@@ -224,23 +231,15 @@ class Notebook(Form):
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
         sites = Sites(stem_of(address), timeline)
-        try:
-            _run_cells(address, sites)
-        except Failed:
-            if not sites.rows:
-                raise
-            # Timings after the failing cell are never reached, so a row must say that the notebook failed.
-            return [
-                *sites.rows,
-                {"function": f"{stem_of(address)}.later_cells", "row": [], "group": "statements"},
-            ]
-        return sites.rows
+        return [*sites.found_by(lambda: _run_cells(address, sites)), *whole_rows(address)]
 
     def play(self, stage: Stage) -> None:
         address = stage.address
         if isinstance(address["row"], str):
             _shell()  # IPython's own start is no part of the notebook's time.
-            stage.offer(WholeRunner(stage, lambda: _run_cells(address, None)))
+            stage.offer(
+                WholeRunner(stage, lambda: _run_cells(address, Sites(stem_of(address), stage.timeline)))
+            )
         else:
             _run_cells(address, Sites(stem_of(address), stage.timeline, stage))
 

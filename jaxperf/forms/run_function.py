@@ -9,9 +9,9 @@ from typing import Any
 from jaxperf.errors import JaxperfError
 from jaxperf.forms import syntax
 from jaxperf.forms.form import Claim, Form, Source, stem_of
-from jaxperf.probe import identity, programs, results, runtime, waiting
+from jaxperf.probe import identity, programs, runtime, waiting
 from jaxperf.probe.case import Runner, Stage, Subject
-from jaxperf.probe.protocol import Address, ArraySummary, Facts, Row, Turn
+from jaxperf.probe.protocol import Address, Facts, Row, Turn
 from jaxperf.probe.timeline import Timeline
 from jaxperf.probe.timing import CallRunner
 
@@ -44,8 +44,8 @@ class _Program:
         self.subject = Subject(run, self._arguments)
         self.timeline = timeline
         self.donates = False
-        self.finite = True
-        self.values: list[ArraySummary] = []
+        self.facts: Facts = {}
+        """What its first call showed."""
 
     def _new_arguments(self) -> tuple[Any, ...]:
         made = self._setup()
@@ -66,18 +66,17 @@ class _Program:
         runner = _BlockingRunner(self.subject, self.timeline, once=True)
         runner.load()
         seconds = runner.sample(None)["value"]
-        self.finite = runner.finish()["finite"]
+        first = runner.finish()
+        self.facts = {"finite": first["finite"], "values": first["values"]}
         return seconds
 
     @cached_property
     def peak_memory(self) -> int:
         """The peak memory over the first two calls, whichever rows were asked for."""
         _ = self.first_call
-        waiting.block(result := self.subject.run(*self._arguments()))
+        waiting.block(self.subject.run(*self._arguments()))
         waiting.wait_for_devices()
-        peak = runtime.peak_memory()
-        self.values = results.summarise(result)
-        return peak
+        return runtime.peak_memory()
 
 
 class _ProgramRunner(Runner):
@@ -99,8 +98,8 @@ class _ProgramRunner(Runner):
         return self._steady.sample(calls) if self._steady else {"value": getattr(self._program, self._row)}
 
     def finish(self) -> Facts:
-        facts: Facts = self._steady.finish() | {"values": self._program.values} if self._steady else {}
-        return facts | {"finite": self._program.finite}
+        facts: Facts = self._steady.finish() if self._steady else {}
+        return facts | self._program.facts
 
     def subject(self) -> Subject:
         return self._program.subject

@@ -12,7 +12,7 @@ from typing import Any
 from jaxperf.forms.form import Claim, Form, Source, stem_of
 from jaxperf.probe import programs, results, runtime, waiting
 from jaxperf.probe.case import Runner, Stage, Subject
-from jaxperf.probe.protocol import Address, Facts, Row, Turn
+from jaxperf.probe.protocol import Address, Facts, Row, Summary, Turn
 
 _LEAST_SECONDS = 0.01
 _PARTS = {
@@ -45,7 +45,14 @@ def whole_rows(address: Address) -> list[Row]:
         "unit": "bytes",
         "type": "peakmemory",
     }
-    return [*rows, memory | {"description": "The peak resident memory of the script's process."}]
+    total: Row = {
+        "function": f"{stem}.total",
+        "row": "total",
+        "description": "The script's whole run, from its first line to its exit.",
+        "phases": [phase for _, phases in _PARTS.values() for phase in phases],
+        "floor": _LEAST_SECONDS,
+    }
+    return [*rows, total, memory | {"description": "The peak resident memory of the script's process."}]
 
 
 class _WatchedOutput:
@@ -78,6 +85,7 @@ def _wait_for_the_rest() -> None:
 class _Outcome:
     values: dict[str, float]
     finite: bool
+    results: Summary
 
 
 class WholeRunner(Runner):
@@ -105,8 +113,13 @@ class WholeRunner(Runner):
         if waiting.wait_for_devices() > 0.002:
             seconds["rest"] += time.perf_counter() - ended
             peak = runtime.peak_memory()
-        own = (value for name, value in variables.items() if not name.startswith("_") and not callable(value))
-        finite = output.finite and all(map(results.is_finite, own))
+        own = {
+            name: value
+            for name, value in variables.items()
+            if not name.startswith("_") and not callable(value)
+        }
+        finite = output.finite and all(map(results.is_finite, own.values()))
+        left = results.summarise_variables(own)
         exiting = time.perf_counter()
         atexit._run_exitfuncs()
         values = {
@@ -114,15 +127,16 @@ class WholeRunner(Runner):
             "import": seconds["import"],
             "compilation": seconds["trace"] + seconds["lower"] + seconds["compile"],
         }
-        return _Outcome(values | {"whole": sum(values.values()), "peak_memory": peak}, finite)
+        return _Outcome(values | {"total": sum(values.values()), "peak_memory": peak}, finite, left)
 
     def sample(self, calls: int | None) -> Turn:
         outcome = WholeRunner._outcome = WholeRunner._outcome or self._measure()
         turn: Turn = {"value": outcome.values[self._part]}
-        return turn | {"whole": outcome.values["whole"]} if self._part in _PARTS else turn
+        return turn | {"whole": outcome.values["total"]} if self._part in _PARTS else turn
 
     def finish(self) -> Facts:
-        return {"finite": self._outcome.finite, "shows_output": True} if self._outcome else {}
+        outcome = self._outcome
+        return {"finite": outcome.finite, "values": outcome.results, "shows_output": True} if outcome else {}
 
     def subject(self) -> Subject:
         return Subject(lambda: self._run() and None)

@@ -124,13 +124,7 @@ class TimeitCalls(Form):
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
         sites = Sites(stem_of(address), timeline)
-        try:
-            _run(address, sites)
-        except Exception:
-            # What it reached can still be timed, and the rows of the whole script report the error.
-            if not sites.rows:
-                raise
-        return [*sites.rows, *whole_rows(address)]
+        return [*sites.found_by(lambda: _run(address, sites)), *whole_rows(address)]
 
     def play(self, stage: Stage) -> None:
         address = stage.address

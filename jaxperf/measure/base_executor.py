@@ -1,9 +1,8 @@
 """Runs trials. It owns the workers and the journal; a subclass says where the sides come from."""
 
-import ast
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -12,22 +11,27 @@ from statistics import fmean
 
 from jaxperf import deadline
 from jaxperf.environments.machine import this_machine
+from jaxperf.environments.shell import settings_of
+from jaxperf.environments.variables import merged
+from jaxperf.environments.views import Views, with_its_repository
 from jaxperf.files import digest
-from jaxperf.measure.discretion import discreet
+from jaxperf.measure.discretion import Secrets, discreet
 from jaxperf.measure.journal import Journal, journal_for
 from jaxperf.measure.rounds import Rounds, turn_order
 from jaxperf.measure.stopping import FixedRounds, FixedTally, PairedTally, Tally
+from jaxperf.measure.surveying import Surveyor
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.measure.worker import Crew, Lineage, Side
 from jaxperf.options import Options
+from jaxperf.probe.programs import package_root
 from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.progress import STATUS, log, status
 from jaxperf.records import store
 from jaxperf.records.model import Record, TargetInfo
 from jaxperf.specs.spec import Spec
 from jaxperf.suites.case import Case, Listing
-from jaxperf.suites.listing import check_sides, list_cases
-from jaxperf.suites.selection import NoMatch, select
+from jaxperf.suites.footprint import Footprint
+from jaxperf.suites.listing import identify
 from jaxperf.suites.suite import Suite, open_suite
 from jaxperf.units import format_duration
 
@@ -36,6 +40,8 @@ from jaxperf.units import format_duration
 class Survey:
     targets: tuple[TargetInfo, ...]
     listing: Listing
+    footprint: Footprint
+    """All that the rehearsal saw the chosen benchmarks use."""
 
 
 def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
@@ -50,10 +56,30 @@ def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
     status(f"{heading}: {case.name}")
 
 
+def _folders_of(suite: Suite) -> list[Path]:
+    """Return the folders in which a program looks for its own files, by a relative path or through `__file__`."""
+    homes = {
+        Path.cwd(),
+        suite.root,
+        *(package_root(entry.source.path) for entry in suite.entries if entry.source),
+    }
+    return [folder for home in homes for folder in with_its_repository(home)]
+
+
 class Executor:
-    def __init__(self, options: Options, suite: Suite | None = None) -> None:
-        self.options = options
+    def __init__(
+        self, options: Options, suite: Suite | None = None, shell: Mapping[str, str] = os.environ
+    ) -> None:
         self.suite = suite or open_suite(options.suite, options.script_args, options.form, options.timeout)
+        # The built-in benchmarks are no program of the user's, and their history must not depend on a shell.
+        self.options = (
+            options
+            if self.suite.is_builtin
+            else replace(options, env=merged(settings_of(shell), options.env))
+        )
+        self.shell = shell
+        self.secrets = Secrets(options, shell)
+        self.views = None if options.in_place or self.suite.is_builtin else Views(_folders_of(self.suite))
         self.machine = this_machine(options.machine)
         self.journal = Journal()
         self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
@@ -85,14 +111,6 @@ class Executor:
     def clock(self) -> float:
         return time.monotonic()
 
-    def _inherited(self) -> dict[str, str]:
-        """The variables of this shell that the suite names, as a changed one may change what it does."""
-        trees = (
-            entry.source.tree for entry in self.suite.entries if entry.source and not self.suite.is_builtin
-        )
-        words = {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-        return {name: value for name, value in os.environ.items() if name in words}
-
     @contextmanager
     def command(self, *question: object, revisits: bool = False) -> Iterator[None]:
         """The span of one command. Unless it ends by itself and in time, the next that asks the same goes on.
@@ -101,7 +119,7 @@ class Executor:
         """
         self._revisits = revisits
         options = repr(replace(self.options, time_limit=None, cluster=None))
-        key = digest([question, options, str(Path.cwd()), asdict(self.machine), self._inherited()])
+        key = digest([question, options, str(Path.cwd()), asdict(self.machine)])
         for remark in self.suite.remarks():
             log.info(remark)
         with deadline.limited_to(self.options.time_limit, self.clock), journal_for(key) as self.journal:
@@ -121,7 +139,10 @@ class Executor:
     def _opened(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
         with self._noting_the_time_limit(), self.sides(specs) as sides:
             self._targets[tuple(spec.key for spec in specs)] = tuple(side.info for side in sides)
-            yield [discreet(side, spec, self.options) for side, spec in zip(sides, specs, strict=True)]
+            yield [
+                discreet(side, spec, self.secrets, self.suite.is_builtin)
+                for side, spec in zip(sides, specs, strict=True)
+            ]
 
     def _prepare(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
         with self._opened(specs) as sides:
@@ -135,36 +156,37 @@ class Executor:
 
     def check(self, spec: Spec) -> None:
         """Raises BuildError unless it can be built and JAX starts in it."""
-        with self._opened([spec]) as sides:
-            check_sides(sides)
+        with self._opened([spec]) as sides, Crew(sides) as crew:
+            identify(crew, sides)
 
-    def survey(self, specs: Sequence[Spec], together: bool = True) -> Survey:
-        """The chosen benchmarks that any of the specs has. Unless `together`, each is prepared on its own."""
+    def survey(self, specs: Sequence[Spec], for_history: bool = False, rehearse: bool = True) -> Survey:
+        """Return the chosen benchmarks that any of the specs has. For a history, each spec is prepared on its own."""
+        views = self.views
+        overruled = set.intersection(*(set(spec.variables) for spec in specs))
+        variables = {name: value for name, value in self.shell.items() if name not in overruled}
         with ExitStack() as stack:
-            groups = [specs] if together else [[spec] for spec in specs]
+            groups = [[spec] for spec in specs] if for_history else [specs]
             sides = [side for group in groups for side in stack.enter_context(self._opened(group))]
-            try:
-                listing = select(list_cases(self.suite, sides), self.options.patterns)
-            except NoMatch:
-                if not (other := self._other_reading(sides)):
-                    raise
-                listing = other
+            while True:
+                folders = views and views.folders
+                surveyor = Surveyor(
+                    self.suite,
+                    sides,
+                    self.secrets,
+                    variables,
+                    views.covers if views else None,
+                    for_history,
+                    self.options.device == "gpu",
+                )
+                everything, listing = surveyor.listings(self.options.patterns)
+                if rehearse and not self.suite.is_builtin:
+                    listing = surveyor.rehearsed(everything, listing)
+                # A program that was stopped from writing beyond its view starts again in a wider one.
+                if folders == (views and views.folders):
+                    break
         if len(listing.cases) > 10:
             log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")
-        return Survey(tuple(side.info for side in sides), listing)
-
-    def _other_reading(self, sides: Sequence[Side]) -> Listing | None:
-        """Where a file can be read in several ways, the names after -b say which was meant."""
-        for entry in self.suite.others:
-            try:
-                listing = select(
-                    list_cases(replace(self.suite, entries=(entry,)), sides), self.options.patterns
-                )
-            except NoMatch:
-                continue
-            log.info(f"Reading it as {entry.form.title} after all, as that has the rows named by -b")
-            return listing
-        return None
+        return Survey(tuple(side.info for side in sides), listing, surveyor.footprint)
 
     def inspect(
         self,
@@ -201,7 +223,7 @@ class Executor:
             if case.name not in made:
                 stop = trial.stop
                 made[case.name] = (
-                    FixedTally(case, stop)
+                    FixedTally(case, stop, trial.rows)
                     if isinstance(stop, FixedRounds)
                     else PairedTally(case, stop, trial.rows, names)
                 )

@@ -106,7 +106,7 @@ class Vigil:
         if fastest >= self.most_seconds or slowest >= 3 * self.most_seconds:
             return True
         # Where every call of head is three times as slow, a rare cost would add little to the answer.
-        is_plain = sides[-1].typical > 3 * sides[0].typical
+        is_plain = len(sides) == 2 and sides[-1].typical > 3 * sides[0].typical
         return slowest >= self.least_seconds and (sides[0].calls >= self.calls or is_plain)
 
 

@@ -1,6 +1,7 @@
 """The executor that builds environments on this machine, and runs workers in them."""
 
 import importlib.util
+import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -39,8 +40,10 @@ def with_programs(target: Target, spec: Spec, folder: Path, twin: int = 0) -> Ta
 
 
 class LocalExecutor(Executor):
-    def __init__(self, options: Options, suite: Suite | None = None) -> None:
-        super().__init__(options, suite)
+    def __init__(
+        self, options: Options, suite: Suite | None = None, shell: Mapping[str, str] = os.environ
+    ) -> None:
+        super().__init__(options, suite, shell)
         self._parents = Parents(WORKER)
         self._unforkable: set[tuple[Path, str]] = set()
         self._programs: Path | None = None
@@ -50,7 +53,7 @@ class LocalExecutor(Executor):
     @contextmanager
     def sides(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
         with ExitStack() as leases:
-            targets = prepare(specs, leases, self.suite.tools)
+            targets = prepare(specs, leases, self.suite.tools, self.shell)
             if command := self._unannounced:
                 self._unannounced = None
                 command.enter_context(warning_of_other_runs())
@@ -59,7 +62,7 @@ class LocalExecutor(Executor):
             for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
                 twin = sum(other.key == spec.key for other in specs[:index])
                 ready = with_programs(target, spec, self._programs, twin) if self._programs else target
-                sides.append(ProcessSide(ready, self.suite.root, parents, self._unforkable, twin))
+                sides.append(ProcessSide(ready, self.suite.root, parents, self._unforkable, twin, self.views))
             yield sides
 
     def _after_round(self) -> None:
@@ -91,6 +94,8 @@ class LocalExecutor(Executor):
                 yield
             finally:
                 self._programs = None
+                if self.views:
+                    self.views.close()
 
     @contextmanager
     def command(self, *question: object, revisits: bool = False) -> Iterator[None]:

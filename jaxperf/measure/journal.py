@@ -4,16 +4,17 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from jaxperf.files import cache_dir, locked
 from jaxperf.measure.rounds import Outcome
 from jaxperf.progress import log
 
 _MAX_AGE = 7 * 24 * 3600
-_LINE = TypeAdapter(tuple[str, Outcome])
+_LINE = TypeAdapter(tuple[str, Outcome], config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 class Journal:
@@ -38,7 +39,7 @@ class Journal:
         if self._path:
             # A full disk costs only the chance to resume.
             with suppress(OSError), self._path.open("ab") as stream:
-                stream.write(b"\n" + _LINE.dump_json((key, outcome)))
+                stream.write(b"\n" + _LINE.dump_json((key, replace(outcome, printed=())), warnings=False))
 
     def clear(self) -> None:
         self._outcomes.clear()

@@ -174,7 +174,7 @@ def _with_mean(
 
 
 def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> Result:
-    """Adds what the sides had to say. A result that turns to inf or nan, in more than one process, fails."""
+    """Adds what the sides had to say. A result that turns to inf or nan in any of head's processes fails."""
     said = [dict.fromkeys(note for pair in pairs for note in pair[side].notes) for side in (0, 1)]
     notes = [
         line
@@ -182,11 +182,14 @@ def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> 
         for line in _on_sides(names, [note * (note in one) for one in said])
     ]
     for side, other in ((0, 1), (1, 0)):
-        if all(pair[other].finite and not pair[side].finite for pair in pairs):
+        broken = sum(not pair[side].finite for pair in pairs)
+        if broken and any(pair[other].finite for pair in pairs):
+            where = f" in {broken} of {len(pairs)} processes" * (broken < len(pairs))
             notes.insert(
-                0, f"{names[side]}: its result holds inf or nan, where that of {names[other]} is finite"
+                0,
+                f"{names[side]}: its result holds inf or nan{where}, where that of {names[other]} is finite",
             )
-            result = replace(result, verdict="failed") if side and len(pairs) > 1 else result
+            result = replace(result, verdict="failed") if side else result
     return replace(result, notes=(*result.notes, *notes))
 
 

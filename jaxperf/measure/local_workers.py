@@ -5,36 +5,45 @@ import os
 import select
 import signal
 import subprocess
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from jaxperf import deadline
 from jaxperf.environments.targets import Target
+from jaxperf.environments.views import Views
 from jaxperf.measure.parents import Fork, Parents, can_fork
 from jaxperf.measure.worker import Lineage, Link
-from jaxperf.probe.protocol import NEEDS_OWN_PROCESS, Reply, Request
+from jaxperf.probe.protocol import NEEDS_OWN_PROCESS, Reply, Request, Sighting
 from jaxperf.processes import ProcessGroup
 from jaxperf.records.model import TargetInfo
 
 WORKER = "jaxperf.probe.worker"
 _OUTPUT_KEPT = 4000
 
-Launch = Callable[[int, Sequence[int]], ProcessGroup | Fork]
-"""Starts a worker, given a descriptor for what it prints and those for its requests and replies."""
+Launch = Callable[[Mapping[str, str], int, Sequence[int]], ProcessGroup | Fork]
+"""Starts a worker, given its variables, a descriptor for what it prints, and those for its requests and replies."""
 
 
 class ProcessLink:
-    def __init__(self, launch: Launch, root: Path) -> None:
-        self._root = str(root)
+    def __init__(self, launch: Launch, side: "ProcessSide") -> None:
+        self._side, self._held = side, ExitStack()
+        self._sightings: IO[bytes] | None = None
+        self._seen: list[Sighting] = []
+        variables = side.target.variables
+        if side.views:
+            variables = variables | self._held.enter_context(side.views.lend(variables["JAXPERF_SCRATCH"]))
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
         printed, their_output = os.pipe()
         try:
-            self._group = launch(their_output, (their_requests, their_replies))
+            self._group = launch(variables, their_output, (their_requests, their_replies))
         finally:
             for descriptor in (their_requests, their_replies, their_output):
                 os.close(descriptor)
@@ -54,7 +63,13 @@ class ProcessLink:
     def send(self, request: Request) -> None:
         self._sent = time.monotonic()
         if "address" in request:
-            request = {**request, "address": {**request["address"], "root": self._root}}
+            request = {**request, "address": {**request["address"], "root": str(self._side.root)}}
+            if request["address"].get("rehearse") and not self._sightings:
+                descriptor, request["sightings"] = tempfile.mkstemp(
+                    dir=self._side.target.variables["JAXPERF_SCRATCH"]
+                )
+                self._sightings = self._held.enter_context(os.fdopen(descriptor, "rb"))
+                request["folders"] = self._side.views.folders if self._side.views else [os.getcwd()]
         try:
             os.write(self._requests, json.dumps(request).encode() + b"\n")
         except BrokenPipeError:
@@ -89,14 +104,23 @@ class ProcessLink:
         hint = ", perhaps for lack of memory" if code == -signal.SIGKILL else ""
         fatal = [line for line in lines if " F " in line or line.startswith(("F0", "F1", "Fatal"))]
         fatal += lines[-1:] if code > 0 else []
-        return {
-            "failed": f"its process {cause}{hint}" + "".join(f": {line.strip()[:300]}" for line in fatal[:1])
-        }
+        words = f"its process {cause}{hint}"
+        return {"failed": words, "in_full": "".join(f"{words}: {line.strip()[:300]}" for line in fatal[:1])}
+
+    def _take_sightings(self) -> None:
+        if self._sightings and not self._sightings.closed:
+            new = [tuple(json.loads(line)) for line in self._sightings.readlines() if line.endswith(b"\n")]
+            self._seen += new
+            if self._side.views:
+                self._side.views.learn(new)
 
     def receive(self, timeout: float) -> Reply:
         reply = self._read_reply(timeout)
         if not self._has_replied or "seconds" not in reply:  # Its start counts too.
             reply["seconds"], self._has_replied = time.monotonic() - self._sent, True
+        self._take_sightings()
+        if self._sightings:
+            reply["seen"], self._seen = self._seen, []
         return reply
 
     def close(self) -> str:
@@ -106,6 +130,8 @@ class ProcessLink:
             os.close(self._requests)
             os.close(self._replies)
             self._reader.join(1)
+            self._take_sightings()
+            self._held.close()
         return self._output.decode(errors="replace")
 
 
@@ -128,9 +154,7 @@ class _ForkedLink:
         if not self._link:
             side = self._side
             self._first = None if self._program(request) in side.unforkable else request
-            self._link = ProcessLink(
-                partial(side.fork, self._lineage) if self._first else side.spawn, side.root
-            )
+            self._link = ProcessLink(partial(side.fork, self._lineage) if self._first else side.spawn, side)
         self._link.send(request)
 
     def receive(self, timeout: float) -> Reply:
@@ -158,10 +182,7 @@ class ProcessSide:
     unforkable: set[tuple[Path, str]]
     """The Pythons and files whose forks were sent back."""
     twin: int = 0
-
-    @property
-    def installed(self) -> Collection[str]:
-        return self.target.installed
+    views: Views | None = None
 
     @property
     def start_mark(self) -> Path | None:
@@ -171,23 +192,24 @@ class ProcessSide:
     def info(self) -> TargetInfo:
         return self.target.info
 
-    def spawn(self, output: int, passed: Sequence[int]) -> ProcessGroup:
+    def spawn(self, variables: Mapping[str, str], output: int, passed: Sequence[int]) -> ProcessGroup:
         return ProcessGroup(
             [self.target.python, "-P", "-u", "-m", WORKER, *map(str, passed)],
-            env=self.target.variables,
+            env=variables,
             pass_fds=passed,
             stdout=output,
             stderr=subprocess.STDOUT,
         )
 
-    def fork(self, lineage: Lineage, output: int, passed: Sequence[int]) -> Fork:
-        target = self.target
+    def fork(
+        self, lineage: Lineage, variables: Mapping[str, str], output: int, passed: Sequence[int]
+    ) -> Fork:
         assert self.parents
         return self.parents.fork(
-            target.python, target.variables, lineage._replace(twin=self.twin), output, passed=passed
+            self.target.python, variables, lineage._replace(twin=self.twin), output, passed=passed
         )
 
     def start(self, lineage: Lineage | None) -> Link:
         if lineage is None or not self.parents or not can_fork(self.target.variables):
-            return ProcessLink(self.spawn, self.root)
+            return ProcessLink(self.spawn, self)
         return _ForkedLink(self, lineage)

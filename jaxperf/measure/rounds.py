@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from jaxperf.measure.agreement import disagreement
 from jaxperf.measure.efforts import Effort, Progress
 from jaxperf.measure.worker import Crew, Lineage, Side
-from jaxperf.probe.protocol import Address, Facts, Reply, Request
+from jaxperf.probe.protocol import Address, Facts, Reply, Request, Summary
 from jaxperf.records.model import Machine, Reading
 from jaxperf.redact import public
 from jaxperf.stats.watch import watch_of
@@ -29,6 +28,8 @@ class Outcome:
     """The last of what each side printed, for a program whose output is shown."""
     machine: Machine | None = None
     """Set where that was not the one that runs the command."""
+    results: tuple[Summary, ...] = ()
+    """What each side computed. No record keeps it."""
 
 
 def turn_order(sides: list[int], round_number: int, turn: int) -> list[int]:
@@ -116,13 +117,18 @@ class _Sitting:
     def shows_output(self) -> bool:
         return any(facts.get("shows_output") for facts in self._facts.values())
 
+    @property
+    def results(self) -> tuple[Summary, ...]:
+        return tuple(self._facts.get(index, {}).get("values", {}) for index in range(len(self._progress)))
+
     def reading(self, index: int) -> Reading:
         if index in self.troubles:
             return self.troubles[index]
         turns, facts = self._progress[index].turns, self._facts.get(index, {})
-        notes = facts.get("notes", [])
-        if index and (difference := disagreement(self._facts.get(0, {}).get("values"), facts.get("values"))):
-            notes = [*notes, difference]
+        if index in self._once and not self._once.issuperset(self._able):
+            return Reading(
+                status="skipped", reason="it cannot be repeated here, and a first call is no steady one"
+            )
         watch = watch_of(turns) if "batches" in turns[0] else None
         if self._case.growth_over:
             if not watch:
@@ -132,7 +138,7 @@ class _Sitting:
         samples = tuple(turn["value"] if once else float(f"{turn['value']:.6g}") for turn in turns)
         return Reading(
             samples,
-            notes=tuple(notes),
+            notes=tuple(facts.get("notes", ())),
             once=once,
             finite=facts.get("finite", True),
             whole=turns[0].get("whole"),
@@ -182,7 +188,9 @@ class Rounds:
         printed = tuple(
             crew.dismiss(i) if is_last or readings[i].status == "failed" else "" for i in everyone
         )
-        return Outcome(readings, sitting.seconds, printed if sitting.shows_output else ())
+        return Outcome(
+            readings, sitting.seconds, printed if sitting.shows_output else (), results=sitting.results
+        )
 
     def run(
         self,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from jaxperf.measure.agreement import agreement
 from jaxperf.measure.efforts import Effort, Glance, Vigil
 from jaxperf.measure.judgement import Judgement, judge
 from jaxperf.measure.rounds import Outcome
@@ -29,6 +30,9 @@ class FixedRounds:
 
     rounds: int
     effort: Glance = _BRIEF
+    watch: float | None = 0
+    """As for a verdict. The first round is a watch, and later ones are while the mean parts from the typical call."""
+    threshold: float = Options.threshold
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,9 @@ class UntilVerdict:
 class Tally:
     """One benchmark's rounds in one trial."""
 
-    def __init__(self, case: Case) -> None:
-        self.case = case
+    def __init__(self, case: Case, watch: float | None, rows: int) -> None:
+        """The trial's `rows` share its time for watching."""
+        self.case, self._watch, self._rows = case, watch, rows
         self.outcomes: list[Outcome] = []
 
     def add(self, outcome: Outcome) -> None:
@@ -76,19 +81,35 @@ class Tally:
     def result(self) -> Result | None:
         return None
 
+    def _first_vigil(self) -> Vigil:
+        if self._watch:
+            return Vigil(0, self._watch, self._watch)
+        seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else min(5.0, max(0.5, 30 / self._rows))
+        return Vigil(WATCHED_CALLS, min(1.0, seconds), seconds)
+
     def companion(self) -> Case | None:
-        """A further row that the rounds so far call for."""
-        return None
+        """Return the row of memory growth, if the first watch calls for one."""
+        watches = [
+            reading.watch for first in self.outcomes[:1] for reading in first.readings if reading.watch
+        ]
+        if not (retained := max((watch.retained for watch in watches), default=0.0)):
+            return None
+        return self.case.growth(min(watches[0].calls, max(16, math.ceil(16 * LEAST_GROWTH_BYTES / retained))))
 
 
 class FixedTally(Tally):
-    def __init__(self, case: Case, stop: FixedRounds) -> None:
-        super().__init__(case)
+    def __init__(self, case: Case, stop: FixedRounds, rows: int) -> None:
+        super().__init__(case, stop.watch, rows)
         self._stop = stop
 
     def next_effort(self) -> Effort | None:
-        effort = Vigil(self.case.growth_over, 0.2, 5.0) if self.case.growth_over else self._stop.effort
-        return effort if self.rounds_left() else None
+        if not self.rounds_left():
+            return None
+        if self.case.growth_over:
+            return Vigil(self.case.growth_over, 0.2, 5.0)
+        least = math.log(self._stop.threshold) / 2
+        stalls = (any(reading.excess > least for reading in outcome.readings) for outcome in self.outcomes)
+        return self._first_vigil() if self._watch != 0 and all(stalls) else self._stop.effort
 
     def rounds_left(self) -> int:
         return max(0, self._stop.rounds - len(self.outcomes))
@@ -97,8 +118,8 @@ class FixedTally(Tally):
 class PairedTally(Tally):
     def __init__(self, case: Case, stop: UntilVerdict, rows: int, names: Sequence[str]) -> None:
         """The trial's `rows` share its error rate and its time for watching."""
-        super().__init__(case)
-        self._stop, self._names, self._rows = stop, names, rows
+        super().__init__(case, stop.watch, rows)
+        self._stop, self._names = stop, names
         self._rule = Rule(stop.threshold, rows, stop.max_pairs or MOST_PAIRS)
 
     def add(self, outcome: Outcome) -> None:
@@ -114,12 +135,6 @@ class PairedTally(Tally):
     def _charged(self) -> float:
         """The seconds that count against the budget. The first watch has a limit of its own."""
         return self.seconds - sum(first.seconds for first in self.outcomes[:1] if first.readings[0].watch)
-
-    def _first_vigil(self) -> Vigil:
-        if self._stop.watch:
-            return Vigil(0, self._stop.watch, self._stop.watch)
-        seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else min(5.0, max(0.5, 30 / self._rows))
-        return Vigil(WATCHED_CALLS, min(1.0, seconds), seconds)
 
     def _later_vigil(self) -> Vigil:
         """As many calls as the first, unless six of its stalls take fewer."""
@@ -162,14 +177,6 @@ class PairedTally(Tally):
         pairs = len(self.outcomes)
         return max(self._rule.pairs_for_change(0) - pairs, 1 + pairs // 4) if self.next_effort() else 0
 
-    def companion(self) -> Case | None:
-        watches = (
-            [reading.watch for reading in self.outcomes[0].readings if reading.watch] if self.outcomes else []
-        )
-        if not (retained := max((watch.retained for watch in watches), default=0.0)):
-            return None
-        return self.case.growth(min(watches[0].calls, max(16, math.ceil(16 * LEAST_GROWTH_BYTES / retained))))
-
     def _what_would_settle(self) -> str:
         observations = self._judgement.observations
         if self.next_effort():
@@ -185,8 +192,8 @@ class PairedTally(Tally):
     def result(self) -> Result:
         """The last note of an `unsure` result says what would settle it."""
         result = self._judgement.result
-        return (
-            replace(result, notes=(*result.notes, self._what_would_settle()))
-            if result.verdict == "unsure"
-            else result
+        differs, note = agreement(
+            [outcome.results for outcome in self.outcomes if all(outcome.results or [{}])]
         )
+        notes = [note, self._what_would_settle() if result.verdict == "unsure" else ""]
+        return replace(result, outputs_differ=differs, notes=(*result.notes, *filter(None, notes)))

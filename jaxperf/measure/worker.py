@@ -1,6 +1,6 @@
 """Our end of a worker process. `Link` and `Side` are the seam where tests put in a simulated machine."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -36,10 +36,6 @@ class Link(Protocol):
 class Side(Protocol):
     @property
     def info(self) -> TargetInfo: ...
-
-    @property
-    def installed(self) -> Collection[str]:
-        """The top-level modules of the libraries under test, which no file of the user's may hide."""
 
     @property
     def start_mark(self) -> Path | None:

@@ -27,7 +27,7 @@ from asv_runner.benchmarks.time import TimeBenchmark
 from asv_runner.benchmarks.timeraw import TimerawBenchmark
 from asv_runner.discovery import _get_benchmark
 
-from jaxperf.probe import fingerprint, forked, identity, results, runtime, waiting
+from jaxperf.probe import fingerprint, forked, identity, programs, results, runtime, view, waiting
 from jaxperf.probe.case import Runner, Skipped, Subject
 from jaxperf.probe.protocol import Address, Facts, Row, Turn
 from jaxperf.probe.timeline import Timeline
@@ -49,6 +49,7 @@ def _package(root: str) -> str:
     spec = spec or importlib.machinery.ModuleSpec(name, None)
     spec.submodule_search_locations = [root]
     sys.modules[name] = package = importlib.util.module_from_spec(spec)
+    programs.make_importable(name, initialiser, is_package=True)
     sys.path.append(root)  # Last, so that a sibling called random.py hides nothing.
     if initialiser.exists() and spec.loader:
         spec.loader.exec_module(package)
@@ -104,7 +105,7 @@ def _parameters(benchmark: Any) -> list[list[tuple[str, str]]]:
         seen: Counter[str] = Counter()
         described = []
         for position, (value, text) in enumerate(zip(values, texts, strict=True)):
-            shown = _ADDRESS.sub("", text)
+            shown = view.outside(_ADDRESS.sub("", text))
             seen[shown] += 1
             shown += f" ({seen[shown] - 1})" if seen[shown] > 1 else ""
             opaque = callable(value) or _ADDRESS.search(repr(value))
@@ -183,6 +184,13 @@ def _first_state() -> runtime.Snapshot:
     return runtime.Snapshot()
 
 
+@cache
+def _own_copy(folder: Path) -> Path:
+    """Return this process's working folder, which starts as `setup_cache` left it."""
+    folder.mkdir(exist_ok=True)
+    return view.private_folder(folder)
+
+
 class _TimedCalls(CallRunner):
     """Times calls with the benchmark's own `timer`."""
 
@@ -220,12 +228,9 @@ class AsvRunner(Runner):
         self._set_up = False
         self.once = type(benchmark) is not TimeBenchmark or _needs_fresh_process(benchmark)
 
-    def _enter_folder(self) -> None:
+    def write_cache(self) -> None:
         self._folder.mkdir(exist_ok=True)
         os.chdir(self._folder)
-
-    def write_cache(self) -> None:
-        self._enter_folder()
         Path("cache.pickle").write_bytes(pickle.dumps(self._benchmark.do_setup_cache()))
 
     def _isolate(self) -> None:
@@ -240,7 +245,7 @@ class AsvRunner(Runner):
 
     def _setup(self) -> None:
         benchmark = self._benchmark
-        self._enter_folder()
+        os.chdir(_own_copy(self._folder))
         if benchmark.setup_cache_key:
             benchmark.set_cache(pickle.loads(Path("cache.pickle").read_bytes()))
         if tuple(benchmark._current_params) in benchmark._skip_tuples:
@@ -250,7 +255,7 @@ class AsvRunner(Runner):
             for setup in benchmark._setups:
                 setup(*benchmark._build_params())
         except NotImplementedError as reason:
-            raise Skipped(str(reason) or "its setup raised NotImplementedError") from None
+            raise Skipped("its setup raised NotImplementedError", str(reason)) from None
         self._set_up = True
         if isinstance(benchmark, TimeBenchmark):
             benchmark._load_vars()
@@ -288,7 +293,6 @@ class AsvRunner(Runner):
             )
             self._calls.timer = benchmark.timer
             self._calls.load()
-            self.result = self._calls.result
         elif self._is_untimed():  # The sides load at once, and a count does not mind a busy machine.
             self._count = self.sample(None)
 

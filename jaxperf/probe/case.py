@@ -8,11 +8,18 @@ from jaxperf.probe.protocol import Address, Facts, Turn
 from jaxperf.probe.timeline import Timeline
 
 
-class Skipped(Exception):
+class _Worded(Exception):
+    def __init__(self, words: str, in_full: str = "") -> None:
+        """`words` are ours, and may be stored. Anything that the program said goes only into `in_full`."""
+        super().__init__(words)
+        self.in_full = in_full
+
+
+class Skipped(_Worded):
     pass
 
 
-class Failed(Exception):
+class Failed(_Worded):
     """A failure that is already put into words for the user."""
 
 
@@ -30,8 +37,6 @@ class Runner:
 
     once = False
     """A process gives only one sample of it. It is read after `load`."""
-    result: Any = None
-    """What its first call returned, where that is known."""
 
     def load(self) -> None:
         """Do what is not timed. Both sides load at the same time."""

@@ -1,9 +1,9 @@
-"""Puts an exception from the user's code into words."""
+"""Puts an exception from the user's code into words: once fit to be stored, and once with its message."""
 
 import os
 import traceback
 
-from jaxperf.probe.case import Failed
+from jaxperf.probe.case import Failed, Skipped
 from jaxperf.probe.identity import WrongTarget
 from jaxperf.probe.protocol import Reply
 
@@ -17,13 +17,8 @@ _DISTRIBUTIONS = {
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def describe(error: BaseException, root: str) -> str:
-    """The error in one line, at the deepest place in the user's own code."""
-    if isinstance(error, (Failed, WrongTarget)):
-        return str(error)
-    message = " ".join(str(error).split())[:400]
-    exited = isinstance(error, SystemExit)
-    text = f"it called sys.exit({message})" if exited else f"{type(error).__name__}: {message}"
+def _place(error: BaseException, root: str) -> str:
+    """Return the deepest line of the user's own that the error passed through."""
     own = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -31,16 +26,42 @@ def describe(error: BaseException, root: str) -> str:
         and "site-packages" not in frame.filename
         and not frame.filename.startswith(_OURS)
     ]
-    if own:
-        text += f" ({os.path.relpath(own[-1].filename, root)}, line {own[-1].lineno})"
+    return f" ({os.path.relpath(own[-1].filename, root)}, line {own[-1].lineno})" if own else ""
+
+
+def _advice(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("jax."):
         package = error.name.partition(".")[0]
-        text += f". If it is a package, add --with {_DISTRIBUTIONS.get(package, package)}"
-    return text
+        return f". If {package} is a package, add --with {_DISTRIBUTIONS.get(package, package)}"
+    if isinstance(error, PermissionError):
+        return ". If it must write to your own folder, pass --in-place"
+    return ""
+
+
+def _message(error: BaseException) -> str:
+    return " ".join(str(error).split())[:400]
+
+
+def describe(error: BaseException, root: str) -> Failed:
+    if isinstance(error, Failed):
+        return error
+    if isinstance(error, WrongTarget):
+        return Failed(str(error))
+    rest = _place(error, root) + _advice(error)
+    if isinstance(error, SystemExit):
+        code = error.code if isinstance(error.code, int | None) else "..."
+        return Failed(f"it called sys.exit({code}){rest}", f"it called sys.exit({_message(error)}){rest}")
+    return Failed(f"{type(error).__name__}{rest}", f"{type(error).__name__}: {_message(error)}{rest}")
+
+
+def asked_to_skip(reason: str, place: str = "") -> Skipped:
+    return Skipped(f"it asked to be skipped{place}", reason)
 
 
 def as_reply(error: BaseException, root: str) -> Reply:
     # By name: asv, pytest and unittest each have their own, and none of them may be imported here.
     if type(error).__name__ in ("Skipped", "SkipNotImplemented", "SkipTest"):
-        return {"skipped": str(error) or "it asked to be skipped"}
-    return {"failed": describe(error, root)}
+        skip = error if isinstance(error, Skipped) else asked_to_skip(_message(error), _place(error, root))
+        return {"skipped": str(skip), "in_full": skip.in_full}
+    failure = describe(error, root)
+    return {"failed": str(failure), "in_full": failure.in_full}

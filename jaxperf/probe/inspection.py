@@ -2,7 +2,6 @@
 
 import cProfile
 import gzip
-import shutil
 import tempfile
 import threading
 import time
@@ -60,7 +59,7 @@ def _compiler_texts(jitted: Any, args: tuple[Any, ...], options: dict[str, Any])
     }
 
 
-def _trace(subject: Subject, destination: Path, seconds: float | None) -> None:
+def _trace(subject: Subject, seconds: float | None) -> str:
     import jax
 
     args = subject.arguments()
@@ -76,29 +75,30 @@ def _trace(subject: Subject, destination: Path, seconds: float | None) -> None:
             timer.join()
             with suppress(RuntimeError):  # The timer has stopped it.
                 jax.profiler.stop_trace()
-        shutil.copyfile(next(Path(folder).rglob("*.trace.json.gz")), destination)
+        return gzip.decompress(next(Path(folder).rglob("*.trace.json.gz")).read_bytes()).decode(
+            errors="replace"
+        )
 
 
-def _write_trace(subject: Subject, destination: Path, first_call: bool) -> None:
+def _readable_trace(subject: Subject, first_call: bool) -> str:
     """A loop of tiny operations fills a trace with copies of one pass, so a dense trace is cut short."""
-    if not first_call and subjects.call(subject, subject.arguments()) > 2 * _DENSE_TRACE_SECONDS:
-        _trace(subject, destination, _DENSE_TRACE_SECONDS)
-        if gzip.decompress(destination.read_bytes()).count(b"hlo_op") > _DENSE_EVENTS:
-            return
+    is_long = not first_call and subjects.call(subject, subject.arguments()) > 2 * _DENSE_TRACE_SECONDS
+    if is_long and (start := _trace(subject, _DENSE_TRACE_SECONDS)).count("hlo_op") > _DENSE_EVENTS:
+        return start
     if first_call:
         runtime.clear_caches()
-    _trace(subject, destination, None)
+    return _trace(subject, None)
 
 
-def read_profile(subject: Subject, first_call: bool, trace_file: Path) -> Reply:
+def read_profile(subject: Subject, first_call: bool) -> Reply:
     """The profile and the trace, of a first call or a steady one."""
     if not first_call:
         subjects.call(subject, subject.arguments())
     reply: Reply = {"profile": _profile(subject, first_call)}
     try:
-        _write_trace(subject, trace_file, first_call)
+        reply["trace"] = _readable_trace(subject, first_call)
     except Exception as error:
-        reply["trace_problem"] = f"{type(error).__name__}: {error}"
+        reply["trace_problem"], reply["in_full"] = type(error).__name__, f"{type(error).__name__}: {error}"
     return reply
 
 
@@ -141,6 +141,6 @@ class Inspector:
         if "capture" in request:
             return self._capture(request)
         if not self._watch:
-            return read_profile(self._subject, request["cold"], Path(request["trace_file"]))
+            return read_profile(self._subject, request["cold"])
         longest = (_compiler_texts(call.jitted, call.args, call.options) for call in self._calls)
         return {"texts": next(longest)} if self._calls else {}

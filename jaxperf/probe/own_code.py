@@ -7,18 +7,33 @@ from functools import cache
 from pathlib import Path
 from types import FrameType
 
+from jaxperf.probe.identity import TOOLS
+
 Place = tuple[str, int]
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    probe = Path(os.path.realpath(__file__)).parent
+    folders = (probe, probe.with_name("forms"), Path(os.__file__).parent, os.environ.get(TOOLS))
+    return tuple(
+        spelled(folder) + os.sep for folder in folders if folder for spelled in (str, os.path.realpath)
+    )
+
+
+def is_library(path: str) -> bool:
+    """Whether the path lies in Python, JAX, jaxperf or a tool that it lent, wherever those are installed."""
+    of_jax = (folder + os.sep for folder in getattr(sys.modules.get("jax"), "__path__", ()))
+    return path.startswith((*_library_folders(), *of_jax))
 
 
 @cache
 def is_own(file: str) -> bool:
     """The built-in workloads count as the user's. A library that is installed does not, even an editable JAX."""
-    ours, jax = Path(os.path.realpath(__file__)).parents[1], sys.modules.get("jax")
-    libraries = [ours / "probe", ours / "forms", Path(os.__file__).parent, *(jax.__path__ if jax else ())]
-    path = Path(os.path.realpath(file))
+    path = os.path.realpath(file)
     return (
-        not {"site-packages", "dist-packages", "asv_runner"} & set(path.parts)
-        and not any(path.is_relative_to(os.path.realpath(folder)) for folder in libraries)
+        not {"site-packages", "dist-packages", "asv_runner"} & set(Path(path).parts)
+        and not (is_library(file) or is_library(path))
         and bool(linecache.getlines(file))
     )
 

@@ -117,13 +117,15 @@ class Phases:
         if subjects.is_jitted(self._subject.run):
             return Skipped("it is jitted already")
         make, arrays = subjects.under_jit(self._subject)
+        if not arrays:
+            return Skipped("it cannot be jitted, as it takes no arrays")
         try:
-            if not arrays:
-                raise TypeError("it takes no arrays")
             tracing = _least(lambda: {"seconds": _seconds(jax.make_jaxpr(make()), *arrays)})
             _seconds(compiled := jax.jit(make()), *arrays)
         except Exception as error:
-            return Skipped(f"it cannot be jitted: {str(error).splitlines()[0][:150]}")
+            return Skipped(
+                f"it cannot be jitted ({type(error).__name__})", f"it cannot be jitted: {error}"[:400]
+            )
         running = _least(lambda: {"seconds": _seconds(compiled, *arrays)})
         return {"jit trace": tracing["seconds"], "jit run": running["seconds"]}
 

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import runpy
 import sys
+import tempfile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,16 @@ def package_root(path: Path) -> Path:
     while (folder / "__init__.py").exists() and folder != folder.parent:
         folder = folder.parent
     return folder
+
+
+def make_importable(name: str, file: Path, is_package: bool = False) -> None:
+    """Let a spawned child import a module that we loaded by its path, as it must to unpickle its functions."""
+    folder = tempfile.mkdtemp(dir=os.environ["JAXPERF_SCRATCH"])
+    lines = [f"__path__, __package__ = [{str(file.parent)!a}], __name__"] * is_package
+    if file.exists():
+        lines += [f"__file__ = {str(file)!a}", "exec(compile(open(__file__, 'rb').read(), __file__, 'exec'))"]
+    Path(folder, f"{name}.py").write_text("\n".join(lines))
+    sys.path.append(folder)
 
 
 def _module_for(address: Address, name: str) -> ModuleType:
@@ -55,6 +66,8 @@ def execute(address: Address, name: str, variables: dict[str, Any] | None = None
     # The worker is __main__ until now, and its globals must outlive that.
     sys.modules.setdefault("jaxperf_worker", sys.modules["__main__"])
     sys.modules[name] = module
+    if name != "__main__":
+        make_importable(name, path_of(address))
     try:
         exec(
             compile(path_of(address).read_bytes(), path_of(address), "exec", dont_inherit=True), vars(module)

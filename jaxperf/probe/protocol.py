@@ -1,5 +1,7 @@
 """What jaxperf and its workers say to each other. Both worlds import these types."""
 
+import os
+import stat
 from typing import Any, Literal, Required, TypedDict
 
 PROGRAMS = "JAXPERF_PROGRAMS"
@@ -7,10 +9,43 @@ PROGRAMS = "JAXPERF_PROGRAMS"
 OPTIONS = "JAXPERF_OPTIONS"
 CHECKS = "JAXPERF_CHECKS"
 """Under stock asv: how many earlier rounds have set the benchmark up on this release."""
-LATE_VARIABLES = (CHECKS, "XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS)
+VIEW = "JAXPERF_VIEW"
+"""Holds the `Layout` of a worker's private view, as JSON."""
+ONE_BLAS_THREAD = "JAXPERF_ONE_BLAS_THREAD"
+"""Set where OPENBLAS_NUM_THREADS is our default, and not the user's choice."""
+BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS")
+"""OpenBLAS takes the first of these that is set."""
+LATE_VARIABLES = (CHECKS, "XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS, VIEW, "TMPDIR")
 """Nothing reads these while JAX is imported, so the forks of one parent may differ in them."""
 NEEDS_OWN_PROCESS = 97
 """The exit status of a fork whose program must start in a new interpreter."""
+
+
+class Layout(TypedDict):
+    folders: list[str]
+    """The real folders that the view covers. None lies within another."""
+    shared: list[str]
+    """Folders of ours that stay real, even within those."""
+    place: str
+    """Takes the process's changes. In a mirror, each real path stands under it in full."""
+    is_mirror: bool
+
+
+Use = Literal[
+    "code", "read", "incidental", "sought", "listed", "written", "made", "beyond", "variable", "server"
+]
+"""How a rehearsed program used something. `suites/footprint.py` says what each means."""
+Sighting = tuple[Use, str, str | None]
+"""A use, the path or name, and for a path that was read, sought or listed, its stamp beforehand."""
+
+
+def stamp_of(path: str | os.PathLike[str], listed: bool = False) -> str | None:
+    """Return a text that changes when the file does, or None if there is none. A folder's is empty unless `listed`."""
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return "" if stat.S_ISDIR(found.st_mode) and not listed else f"{found.st_size} {found.st_mtime_ns}"
 
 
 class Address(TypedDict, total=False):
@@ -34,8 +69,8 @@ class Address(TypedDict, total=False):
     """How many earlier processes have set this row up on this side, and so could check its result."""
     synchronous: bool
     """Make JAX wait for each operation."""
-    values: bool
-    """Summarise its result, whatever its form, so that the sides' results can be compared."""
+    rehearse: bool
+    """Watch what the program uses, from this request to the end of the process."""
     purpose: Literal["phase", "profile", "compiled"]
     """Set by `explain`, which takes the code apart and does not time it whole."""
     phase: str
@@ -94,16 +129,17 @@ class Turn(TypedDict, total=False):
     resident: int
 
 
-class ArraySummary(TypedDict):
-    type: str
-    values: list[float]
+ArraySummary = tuple[str, list[float]]
+"""An array's type and shape; then its mean size, and a sample of its values."""
+Summary = dict[str, ArraySummary]
+"""A result's arrays, by their places in it."""
 
 
 class Facts(TypedDict, total=False):
     """What a benchmark has to say besides its numbers."""
 
     notes: list[str]
-    values: list[ArraySummary]
+    values: Summary
     finite: bool
     """Whether its result is free of inf and nan."""
     shows_output: bool
@@ -150,7 +186,10 @@ class Request(TypedDict, total=False):
     calls: int | None
     """During a watch: exactly how many calls to make."""
     cold: bool
-    trace_file: str
+    sightings: str
+    """With the first request of a rehearsal: the file for what is seen."""
+    folders: list[str]
+    """With that request too: the user's folders."""
     lines: LineMethod
     capture: Literal["compiled", "calls", "tracing"]
 
@@ -167,6 +206,12 @@ class Reply(TypedDict, total=False):
     seconds: float
     failed: str
     skipped: str
+    in_full: str
+    """The same with the program's own message, which is for the terminal only."""
+    seen: list[Sighting]
+    """In a rehearsal: what the program has used since the last reply."""
+    importing: float
+    """In answer to `discover`: the part of its seconds that went on imports."""
     limit: float
     """The time limit that the worker ran past."""
     rows: list[Row]
@@ -176,6 +221,8 @@ class Reply(TypedDict, total=False):
     core: int | None
     facts: Facts
     profile: dict[str, Cost]
+    trace: str
+    """The profiler's trace, as JSON."""
     trace_problem: str
     texts: CompilerTexts
     lines: list[LineCost]

@@ -10,6 +10,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+from jaxperf.probe.protocol import BLAS_THREADS, ONE_BLAS_THREAD
 
 _BACKENDS = "jax._src.xla_bridge"
 
@@ -34,6 +37,20 @@ def settle_allocator() -> None:
     bytes(31 << 20)
 
 
+def let_thread_settings_hold() -> None:
+    """Drop our one BLAS thread as soon as the program sets a number of its own, which ours would outrank."""
+    real = os.putenv
+
+    def putenv(name: Any, value: Any) -> None:
+        real(name, value)
+        is_overruled = os.fsdecode(name) in BLAS_THREADS and os.environ.pop(ONE_BLAS_THREAD, "")
+        if is_overruled and os.fsdecode(name) != BLAS_THREADS[0]:
+            os.environ.pop(BLAS_THREADS[0], "")
+
+    if ONE_BLAS_THREAD in os.environ:
+        os.putenv = putenv
+
+
 def release_free_memory() -> None:
     """glibc keeps freed pages resident. A leak would fill those first, and not show."""
     import ctypes
@@ -42,10 +59,15 @@ def release_free_memory() -> None:
         trim(0)
 
 
+def is_on_gpu() -> bool:
+    """JAX runs on the first of its platforms. Asking JAX itself would start it."""
+    return os.environ.get("JAX_PLATFORMS", "").partition(",")[0] in ("cuda", "gpu", "rocm")
+
+
 def peak_memory() -> int:
     """The most bytes that this process has used: on its GPUs if it has any, and otherwise in main memory."""
     jax = sys.modules.get("jax")
-    if jax and os.environ.get("JAX_PLATFORMS") == "cuda":
+    if jax and is_on_gpu():
         return sum(device.memory_stats()["peak_bytes_in_use"] for device in jax.local_devices())
     return peak_resident_memory()
 
@@ -120,8 +142,9 @@ class Snapshot:
             if wanted.get(name, value) != value:
                 sys.modules["jax"].config.update(name, wanted[name])
         if dict(os.environ) != self._variables:
-            os.environ.clear()
-            os.environ.update(self._variables)
+            for name in os.environ.keys() - self._variables.keys():
+                del os.environ[name]
+            os.environ.update(self._variables.items() - os.environ.items())
         if not keep_caches:
             clear_caches()
         gc.collect()

@@ -2,15 +2,19 @@
 
 import ast
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
-from jaxperf.probe.case import Runner, Stage, Subject
+from jaxperf.probe.case import Failed, Runner, Stage, Subject
 from jaxperf.probe.protocol import Row
 from jaxperf.probe.timeline import Timeline
 from jaxperf.probe.timing import CallRunner
 
 MAX_ROWS = 1000
+
+
+class TooManyRows(BaseException):
+    """Passes through the program's own handlers, which would hide that its later statements go untimed."""
 
 
 def statement_runner(
@@ -54,7 +58,21 @@ class Sites:
         self.rows: list[Row] = []
         self.timeline = timeline
         self._stem, self._stage = stem, stage
+        self._is_overfull = False
         self._visits: Counter[tuple[str, str]] = Counter()
+
+    def found_by(self, program: Callable[[], object]) -> list[Row]:
+        """Run the program, and return the rows that it reached. If it fails later, its whole rows will say so."""
+        try:
+            program()
+        except (Exception, SystemExit, TooManyRows):
+            if not self.rows:
+                raise
+        if self._is_overfull:
+            raise Failed(
+                f"it times over {MAX_ROWS:,} statements. Time fewer, or a script whole with --form script"
+            )
+        return self.rows
 
     def reach(self, kind: str, label: str, runner: Runner, description: str) -> None:
         """Measure this site if it is the wanted row. A site in a loop is a new row each time."""
@@ -62,7 +80,8 @@ class Sites:
         visit = self._visits[kind, label]
         key = [kind, label if visit == 1 else f"{label} #{visit}"]
         if len(self.rows) == MAX_ROWS:
-            raise ValueError(f"it times over {MAX_ROWS} statements; time it whole with --form script")
+            self._is_overfull = True
+            raise TooManyRows
         self.rows.append(
             {
                 "function": f"{self._stem}.{kind}",

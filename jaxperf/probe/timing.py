@@ -9,7 +9,7 @@ from typing import Any
 
 from jaxperf.probe import results, runtime
 from jaxperf.probe.case import Runner, Subject
-from jaxperf.probe.protocol import Facts, Turn
+from jaxperf.probe.protocol import Facts, Summary, Turn
 from jaxperf.probe.timeline import Timeline
 from jaxperf.probe.waiting import Leftovers
 
@@ -83,11 +83,14 @@ class CallRunner(Runner):
         self.seconds = 0.0
         """The latest time of one call."""
         self.called = False
+        self.result: Any = None
+        """What its first call returned."""
         self._subject, self._timeline, self._calls_per_setup = subject, timeline, calls_per_setup
         self._sampler = Sampler(self._time_calls, batch)
         self._arguments: tuple[Any, ...] = ()
         self._calls_left = 0.0
         self._finite = True
+        self._values: Summary = {}
         self._recompiles = 0
 
     def _loop(self, calls: int, arguments: tuple[Any, ...]) -> tuple[float, Any]:
@@ -118,6 +121,7 @@ class CallRunner(Runner):
                 self._recompiles += self._timeline.compilations() - compilations
             else:
                 self.called, self.result, self._finite = True, result, results.is_finite(result)
+                self._values = results.summarise(result)
             calls, self._calls_left = calls - now, self._calls_left - now
         return total
 
@@ -140,7 +144,7 @@ class CallRunner(Runner):
         notes = self._leftovers.notes()
         if self._recompiles:
             notes.append("steady calls recompile; look for a new jit, function or shape in each call")
-        return {"notes": notes, "finite": self._finite}
+        return {"notes": notes, "finite": self._finite, "values": self._values}
 
     def subject(self) -> Subject:
         """Its set-up runs as often as it does in the benchmark, and no more."""

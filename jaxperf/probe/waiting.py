@@ -1,7 +1,6 @@
 """Waits for the work that a call started, wherever its result went."""
 
 import dataclasses
-import os
 import sys
 import threading
 import time
@@ -76,6 +75,8 @@ def wait_for_devices() -> float:
     started = time.perf_counter()
     for result in queued:
         result.block_until_ready()
+    if runtime.is_on_gpu():  # Transfers have streams of their own there, and no program waits for them.
+        block_live_arrays()
     return time.perf_counter() - started
 
 
@@ -125,8 +126,7 @@ def _measured_wait() -> _Wait:
         return _Wait(0.0, 0.0)
     before = runtime.background_cpu_seconds()
     seconds = wait_for_devices()
-    on_cpu = os.environ.get("JAX_PLATFORMS", "cpu") == "cpu"
-    return _Wait(seconds, runtime.background_cpu_seconds() - before if on_cpu else seconds)
+    return _Wait(seconds, seconds if runtime.is_on_gpu() else runtime.background_cpu_seconds() - before)
 
 
 class Leftovers:

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, TextIO
 
 from jaxperf.forms import form_named
-from jaxperf.probe import failures, forked, identity, jax_options, results, runtime
+from jaxperf.probe import compilation_cache, failures, forked, identity, jax_options, runtime, view
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.probe.timeline import Timeline
@@ -25,7 +25,7 @@ class Worker:
     def __init__(self, requests: TextIO, replies: TextIO) -> None:
         self.address: Address = {"form": "", "file": ""}
         self.timeline = Timeline()
-        self.timeline.on_jax_import.append(jax_options.apply)
+        self.timeline.on_jax_import += [jax_options.apply, compilation_cache.bypass]
         self._requests, self._replies = requests, replies
         self._flags = os.environ.get("XLA_FLAGS", "").split()
         self._received = 0.0
@@ -34,13 +34,20 @@ class Worker:
         self._phases: dict[str, float | Exception] = {}
         self._jit_watch: Any = None
         self._inspector: Any = None
+        self._hooks: Any = None
 
     def _receive(self) -> Request:
         if not (line := self._requests.readline()):
             os._exit(0)
         self._received = time.perf_counter()
         request: Request = json.loads(line)
-        self.address = request.get("address", self.address)
+        if address := request.get("address"):
+            arguments = list(map(view.inside, address.get("arguments", [])))
+            self.address = address | {"root": view.inside(address["root"]), "arguments": arguments}
+        if "sightings" in request:
+            from jaxperf.probe.rehearsal import hooks
+
+            self._hooks = hooks.watch(request["sightings"], map(view.inside, request["folders"]))
         return request
 
     def _watch_jit(self) -> None:
@@ -52,7 +59,10 @@ class Worker:
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:
                 stream.flush()
-        self._replies.write(json.dumps({**reply, "seconds": time.perf_counter() - self._received}) + "\n")
+        line = json.dumps({**reply, "seconds": time.perf_counter() - self._received})
+        if self._hooks:
+            self._hooks.flush()
+        self._replies.write(view.outside(line) + "\n")
 
     def _attempt(self, action: Callable[[], Reply]) -> Reply:
         try:
@@ -87,9 +97,10 @@ class Worker:
 
     def _finish(self, runner: Runner) -> Reply:
         facts = runner.finish()
-        if self.address.get("values") and "values" not in facts and runner.result is not None:
-            facts["values"] = results.summarise(runner.result)
         identity.verify_if_loaded()
+        if compilation_cache.was_bypassed:
+            note = "its compilation cache is set aside, so that every process compiles"
+            facts["notes"] = [*facts.get("notes", []), note]
         if lost := [flag for flag in self._flags if flag not in os.environ.get("XLA_FLAGS", "").split()]:
             note = f"the code replaces XLA_FLAGS, so {' '.join(lost)} may have had no effect; append to it instead"
             facts["notes"] = [*facts.get("notes", []), note]
@@ -108,7 +119,11 @@ class Worker:
 
             identity.verify()
         elif request["do"] == "discover":
-            return {"rows": form_named(self.address["form"]).discover(self.address, self.timeline)}
+            rows = form_named(self.address["form"]).discover(self.address, self.timeline)
+            return {
+                "rows": rows,
+                "importing": self.timeline.split(self._received, time.perf_counter())["import"],
+            }
         elif request["do"] == "setup_cache":
             form_named(self.address["form"]).write_cache(self.address, self.timeline)
         return {}
@@ -151,6 +166,8 @@ class Worker:
 
 def main() -> None:
     faulthandler.enable()
+    view.enter()
+    runtime.let_thread_settings_hold()
     identity.arrange_imports()
     descriptors = [int(argument) for argument in sys.argv[1:]]
     for descriptor in descriptors:

@@ -93,6 +93,10 @@ class Curve:
     levels: "Levels | None" = None
     """None for a benchmark with no noise."""
     creep: Creep | None = None
+    excess: dict[str, float] = field(default_factory=dict)
+    """By point: the log of the mean call over the typical one, as far as every watch of it agrees."""
+    is_of_means: bool = False
+    """Its points are mean calls, as a comparison has found a change that typical calls do not show."""
 
     @property
     def deciding(self) -> Mapping[tuple[str, str], Check]:

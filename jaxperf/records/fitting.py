@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, median
 
@@ -113,10 +114,32 @@ def _steps(curve: Curve) -> Iterator[Step]:
         yield Step(*pair, slower, ratio, interval, check.created)
 
 
+def _excesses(name: str, records: Sequence[Record]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for point, reading in (item for _, row in _rows(name, records) for item in row.items()):
+        if reading.watch:
+            found[point] = max(0.0, min(reading.excess, found.get(point, math.inf)))
+    return found
+
+
+def _of_means(name: str, record: Record) -> Record:
+    """Return the record with only its watches, each as one sample. One that has none stays as it is."""
+    watched = [
+        [replace(reading, samples=(reading.watch.mean,)) if reading.watch else reading for reading in row]
+        for row in record.rounds[name]
+        if any(reading.watch for reading in row)
+    ]
+    return replace(record, rounds={name: watched}) if watched else record
+
+
 def fitted_curve(benchmark: BenchmarkInfo, records: Sequence[Record], order: Iterable[str]) -> Curve:
     """Fit a benchmark's curve to its records, which must all hold it and come oldest first."""
+    verdicts = (result for record in records for result in record.results if result.name == benchmark.name)
+    if is_of_means := any(result.changed and result.basis == "mean" for result in verdicts):
+        records = [_of_means(benchmark.name, record) for record in records]
     points = _as_measured(benchmark.name, [record for record in records if record.kind == "sweep"])
     curve = Curve(benchmark, {name: points[name] for name in order if name in points})
+    curve.is_of_means, curve.excess = is_of_means, _excesses(benchmark.name, records)
     curve.arguments, curve.started = records[-1].arguments, records[0].created
     curve.comparisons = [
         Check(

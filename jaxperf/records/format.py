@@ -22,11 +22,13 @@ _KEYS: dict[type, dict[int, str]] = {
     BenchmarkInfo: {
         1: "function unit version type param_names params description source study",
         2: "better floor inputs edited",
+        3: "data",
     },
     Reading: {1: "samples status reason", 2: "notes once finite whole watch overran"},
     Result: {
         1: "name verdict unit ratio interval base head pairs notes",
         2: "basis higher_is_better calls lost",
+        3: "outputs_differ",
     },
     AxisInfo: {2: "package kind prefix"},
     Watch: {2: "calls mean stalls stall period retained"},

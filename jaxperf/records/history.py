@@ -59,9 +59,10 @@ def same_code(old: BenchmarkInfo, measured: str, new: BenchmarkInfo) -> bool:
     """Whether a benchmark that was measured at that time ran the code that `new` describes."""
     if old.version != new.version:
         return False
-    if old.inputs is None:  # Format 1 kept no hash of imported files, so their age must tell.
-        return not new.inputs or (new.edited or "") < measured
-    return old.inputs == new.inputs
+    # Format 1 kept no hash of imported files, and format 2 none of data, so their age must tell.
+    hashes = ((old.inputs, new.inputs), (old.data, new.data))
+    is_older = (new.edited or "") < measured
+    return all((not now or is_older) if then is None else then == now for then, now in hashes)
 
 
 def _other_hardware(first: Machine, records: Sequence[Record]) -> tuple[Machine, ...]:
@@ -75,7 +76,9 @@ def _latest_versions(sweeps: Sequence[Record]) -> dict[str, BenchmarkInfo]:
     for benchmark in (benchmark for record in sweeps for benchmark in record.benchmarks):
         known = latest.get(benchmark.name)
         # A new checkout makes old code look freshly edited.
-        is_same = known and (known.version, known.inputs) == (benchmark.version, benchmark.inputs)
+        is_same = known and all(
+            getattr(known, key) == getattr(benchmark, key) for key in ("version", "inputs", "data")
+        )
         latest[benchmark.name] = replace(benchmark, edited=known.edited) if known and is_same else benchmark
     return latest
 

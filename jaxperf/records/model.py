@@ -1,13 +1,17 @@
 """What a record holds. `records/format.py` says which of these fields each stored format has."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Literal
 
+from jaxperf.files import digest
+from jaxperf.stats.intervals import log_ratio
 from jaxperf.stats.watch import Watch
 from jaxperf.units import is_rate
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,9 @@ class BenchmarkInfo:
     inputs: str | None = None
     """A hash of the user's code that it depends on and that `version` leaves out. None where that is not known."""
     edited: str | None = None
-    """When that code last changed."""
+    """When that code, or its data, last changed."""
+    data: str | None = None
+    """A hash of the files and variables that it was seen to read. None where that is not known."""
 
     @property
     def higher_is_better(self) -> bool:
@@ -94,6 +100,11 @@ class Reading:
     overran: tuple[float, float] | None = None
     """The time limit that it ran past, and the seconds in which the other side did the same work."""
 
+    @property
+    def excess(self) -> float:
+        """The log of its mean call over its typical one. Zero without a watch."""
+        return log_ratio(median(self.samples), self.watch.mean) if self.watch else 0.0
+
 
 @dataclass(frozen=True)
 class Result:
@@ -115,6 +126,8 @@ class Result:
     """Over how many calls in a row the mean was watched."""
     lost: bool = False
     """It runs on base, and is skipped on head."""
+    outputs_differ: bool | None = None
+    """Whether the sides computed different results. None where nothing could be compared."""
 
     @property
     def changed(self) -> bool:
@@ -148,6 +161,11 @@ class AxisInfo:
 
 
 JAX_RELEASES = AxisInfo()
+
+
+def setup_key(extras: Sequence[str], variables: Mapping[str, str], **others: object) -> str:
+    """Return the key of what a series holds still. What format 1 could not record counts only where it is set."""
+    return digest([list(extras), dict(variables), {name: value for name, value in others.items() if value}])
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from jaxperf.files import digest
 from jaxperf.privacy import HIDDEN, is_same_key
 from jaxperf.records.masking import masked
-from jaxperf.records.model import JAX_RELEASES, AxisInfo, Record
+from jaxperf.records.model import JAX_RELEASES, AxisInfo, Record, setup_key
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,6 @@ class SeriesKey:
             return stored == self
         is_same_machine = stored.machine.partition("=")[0] == self.machine.partition("=")[0]
         return is_same_machine and replace(stored, machine=self.machine, setup=self.setup) == self
-
-
-def setup_key(extras: Sequence[str], variables: Mapping[str, str], **others: object) -> str:
-    """The key of what a series holds still. What format 1 could not record counts only where it is set."""
-    return digest([list(extras), dict(variables), {name: value for name, value in others.items() if value}])
 
 
 def group(records: Iterable[Record]) -> dict[SeriesKey, list[Record]]:

@@ -3,11 +3,13 @@
 import gzip
 import hashlib
 import json
+import math
 import re
 import zlib
 from datetime import UTC, datetime
 from pathlib import Path
 
+from packaging.version import Version
 from pydantic import ValidationError
 
 from jaxperf.errors import JaxperfError
@@ -41,6 +43,29 @@ def save(record: Record, results: Path) -> Path:
     return path
 
 
+def _flaw(record: Record) -> str | None:
+    """Return what is wrong with a record whose fields have the right types."""
+    rows = [row for rounds in record.rounds.values() for row in rounds]
+    if not record.targets or any(len(row) != len(record.targets) for row in rows):
+        return "its readings do not match its targets"
+    if any(reading.status == "measured" and not reading.samples for row in rows for reading in row):
+        return "a reading has no samples"
+    amounts = {info.name for info in record.benchmarks if info.type != "track"}
+    for name, rounds in record.rounds.items():
+        samples = (sample for row in rounds for reading in row for sample in reading.samples)
+        if any(not math.isfinite(sample) or (sample < 0 and name in amounts) for sample in samples):
+            return "a sample is negative, or not a number"
+    try:
+        datetime.fromisoformat(record.created)
+        for target in record.targets:
+            datetime.fromisoformat(target.date or record.created)
+            if target.release and target.rank is None and record.kind != "comparison":
+                Version(target.release)
+    except ValueError as error:
+        return f"a bad date or release: {error}"
+    return None
+
+
 def load(path: Path) -> Record:
     def damaged(cause: object) -> DamagedRecord:
         return DamagedRecord(
@@ -62,11 +87,8 @@ def load(path: Path) -> Record:
         raise damaged(f"bad field {'.'.join(map(str, error.errors()[0]['loc']))}") from None
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(error) from None
-    readings = [readings for rounds in record.rounds.values() for readings in rounds]
-    if not record.targets or any(len(row) != len(record.targets) for row in readings):
-        raise damaged("its readings do not match its targets")
-    if any(reading.status == "measured" and not reading.samples for row in readings for reading in row):
-        raise damaged("a reading has no samples")
+    if flaw := _flaw(record):
+        raise damaged(flaw)
     return record
 
 

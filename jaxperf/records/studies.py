@@ -13,11 +13,13 @@ class Contest:
     title: str
     variants: dict[str, str]
     """Variant to benchmark name."""
+    higher_is_better: bool
 
 
 def contests(benchmarks: Iterable[BenchmarkInfo]) -> list[Contest]:
     """Within each study, the sets of benchmarks that differ only in the parameter `variant`."""
     grouped: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    rising = set()
     for benchmark in benchmarks:
         params = dict(zip(benchmark.param_names, benchmark.params, strict=False))
         if benchmark.study and "variant" in params:
@@ -25,4 +27,6 @@ def contests(benchmarks: Iterable[BenchmarkInfo]) -> list[Contest]:
             owner = benchmark.function.rpartition(".")[0] or benchmark.function
             title = " ".join([owner, *(f"{name}={value}" for name, value in params.items())])
             grouped[benchmark.study, title][variant] = benchmark.name
-    return [Contest(study, title, variants) for (study, title), variants in sorted(grouped.items())]
+            if benchmark.higher_is_better:
+                rising.add((benchmark.study, title))
+    return [Contest(*key, variants, key in rising) for key, variants in sorted(grouped.items())]

@@ -196,5 +196,6 @@ class SpecReader:
         for name in ("form", "python", "device", "size", "threshold"):
             if getattr(options, name) != getattr(Options, name):
                 words += [f"--{name}", str(getattr(options, name))]
+        words += ["--in-place"] * options.in_place
         for_script = shown_arguments(options.script_args, options.public)
         return (*words, *(["--", *for_script] if for_script else []))

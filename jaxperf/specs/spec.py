@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 
 from jaxperf.files import digest
 from jaxperf.privacy import sealed_for_settings, stand_in
-from jaxperf.records.series import setup_key
+from jaxperf.records.model import setup_key
 from jaxperf.redact import public
 from jaxperf.versions.commits import Commit
 

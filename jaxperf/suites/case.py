@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 from jaxperf.files import digest
-from jaxperf.probe.protocol import Address
+from jaxperf.probe.protocol import Address, Row
 from jaxperf.records.model import BenchmarkInfo, Result
+from jaxperf.suites.suite import Entry
 
 _GROWTH = ".memory_growth"
 
@@ -24,6 +25,8 @@ class Case:
     harnessed: bool = False
     growth_over: int = 0
     """If set, its value is the memory that each call keeps, over this many calls."""
+    stamp: str = ""
+    """Changes with any file or variable that the rehearsal saw it read."""
 
     @property
     def name(self) -> str:
@@ -32,7 +35,9 @@ class Case:
     @property
     def key(self) -> str:
         """A hash that changes with anything that could change the benchmark's samples."""
-        return digest([self.name, self.info.version, self.info.inputs, self.address, self.timeout])
+        return digest(
+            [self.name, self.info.version, self.info.inputs, self.stamp, self.address, self.timeout]
+        )
 
     def growth(self, calls: int = 1000) -> "Case":
         """The row that appears beside this one if its calls leave memory behind."""
@@ -51,7 +56,12 @@ class Case:
 class Listing:
     cases: list[Case] = field(default_factory=list)
     broken: dict[str, str] = field(default_factory=dict)
-    """Files that no side could list, with the cause."""
+    """Files that no side could list, and cases that cannot be measured, with the cause."""
+    origins: dict[str, tuple[Entry, Row]] = field(default_factory=dict)
+
+    def origin(self, case: Case) -> tuple[Entry, Row]:
+        """Return the file and the row that the case was made from."""
+        return self.origins[case.name.replace(_GROWTH, "", 1) if case.growth_over else case.name]
 
     def failures(self) -> list[Result]:
         return [Result(name, "failed", "", notes=(cause,)) for name, cause in self.broken.items()]

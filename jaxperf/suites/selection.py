@@ -50,4 +50,5 @@ def select(listing: Listing, patterns: Sequence[str]) -> Listing:
     return Listing(
         [case for case in cases if case.name in chosen],
         {name: cause for name, cause in listing.broken.items() if name in chosen},
+        listing.origins,
     )

@@ -16,7 +16,6 @@ from jaxperf.probe.programs import package_root
 from jaxperf.probe.protocol import Address, Row
 from jaxperf.project import read_config
 from jaxperf.redact import public
-from jaxperf.suites.imports import has_relative_imports
 
 MAX_FILES = 1000
 
@@ -116,7 +115,7 @@ def _entry(root: Path, source: Source, form: str, extra: Address | None = None) 
     address = extra | address if extra else address
     if source.content is not None:
         address["content"] = source.content
-    elif has_relative_imports(source.tree):
+    elif any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(source.tree)):
         # A folder without __init__.py is a package too, if the file says so by its imports.
         top = package_root(source.path.parent) if package_root(source.path) == source.path.parent else None
         top = top or package_root(source.path)
@@ -124,7 +123,7 @@ def _entry(root: Path, source: Source, form: str, extra: Address | None = None) 
     return Entry(address, source, form_named(form).rows(address, source))
 
 
-def files_under(root: Path, suffixes: tuple[str, ...] = ("",)) -> Iterator[Path]:
+def _files_under(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
     """The files in a folder at any depth, except hidden ones and virtual environments."""
     for parent, folders, files in os.walk(root):
         folders[:] = sorted(f for f in folders if f[0] != "." and not Path(parent, f, "pyvenv.cfg").exists())
@@ -142,7 +141,7 @@ def _folder_suite(root: Path, only: str | None) -> Suite:
     claims: list[tuple[Claim, str, Source]] = []
     broken = {}
     suffixes = tuple(suffix for form in _forms().values() for suffix in form.suffixes)
-    for count, path in enumerate(files_under(root, suffixes)):
+    for count, path in enumerate(_files_under(root, suffixes)):
         if count == MAX_FILES:
             raise JaxperfError(
                 f"{root} has over {MAX_FILES} Python files. Name the folder of the benchmarks alone."

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 import time
@@ -38,7 +39,12 @@ class Listed(NamedTuple):
     date: str | None
 
 
-def uv(*arguments: str | Path, doing: str, variables: Mapping[str, str] | None = None) -> str:
+def uv(
+    *arguments: str | Path,
+    doing: str,
+    variables: Mapping[str, str] | None = None,
+    launcher: Sequence[str] = (),
+) -> str:
     # Away from the user's project, whose [tool.uv] overrides could move our pins.
     cache_dir().mkdir(parents=True, exist_ok=True)
     command, inherited = [find_uv_bin(), "--color=never", "--no-progress", *arguments], dict(os.environ)
@@ -46,7 +52,10 @@ def uv(*arguments: str | Path, doing: str, variables: Mapping[str, str] | None =
         command, inherited = [*command, *index.settings().options], dict(index.settings().variables)
     elif config := inherited.get("UV_CONFIG_FILE"):
         inherited["UV_CONFIG_FILE"] = os.path.abspath(config)
-    done = processes.run(command, env=inherited | dict(variables or {}), cwd=cache_dir())
+    # These are meant for the user's own project, and uv refuses them beside our options.
+    for name in ("UV_NO_SYNC", "UV_LOCKED", "UV_FROZEN", "UV_REQUIRE_HASHES"):
+        inherited.pop(name, None)
+    done = processes.run([*launcher, *command], env=inherited | dict(variables or {}), cwd=cache_dir())
     if done.returncode == 0:
         return done.stdout
     said = without_credentials(done.stderr[max(done.stderr.find("error:"), 0) :].strip())[:2000]
@@ -116,7 +125,9 @@ def resolve(
                 (file := Path(folder, f"{option}.txt")).write_text("\n".join(listed), "utf-8")
                 arguments.append(f"--{option}={file}")
         output = _compile(requirements, python, *arguments, *options, variables=variables)
-    lines = (line.partition(" @ " if " @ " in line else "==") for line in output.splitlines())
+    # The user's configuration may add hashes, markers and options to the pins.
+    plain = (re.split(r"\s+(?:\\$|;|--hash)", line)[0] for line in output.splitlines() if line[:1].isalnum())
+    lines = (line.partition(" @ " if " @ " in line else "==") for line in plain)
     return {canonicalize_name(name): pin.strip() for name, found, pin in lines if found}
 
 

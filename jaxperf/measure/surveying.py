@@ -1,0 +1,118 @@
+"""Finds a suite's cases on the sides: lists them, picks those that -b asks for, rehearses them and keys them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from jaxperf.measure import rehearsal
+from jaxperf.measure.discretion import Secrets
+from jaxperf.measure.rehearsal import Performance
+from jaxperf.measure.worker import Crew, Lineage, Side
+from jaxperf.probe.protocol import Address
+from jaxperf.progress import log, status
+from jaxperf.redact import public
+from jaxperf.suites.case import Case, Listing
+from jaxperf.suites.footprint import Footprint
+from jaxperf.suites.inputs import Inputs
+from jaxperf.suites.listing import IMPORT_TIMEOUT, identify, list_cases
+from jaxperf.suites.selection import NoMatch, select
+from jaxperf.suites.suite import Entry, Suite
+
+
+@dataclass
+class Surveyor:
+    suite: Suite
+    sides: Sequence[Side]
+    secrets: Secrets
+    variables: Mapping[str, str]
+    """Those of the shell that reach the program."""
+    is_private: Callable[[str], bool] | None
+    """Whether a view covers a path. None where the program runs in place."""
+    for_history: bool
+    on_gpu: bool
+    footprint: Footprint = field(default_factory=Footprint)
+    """All that any case was seen to use."""
+    _discoveries: dict[tuple[str, str], Performance] = field(default_factory=dict)
+
+    def _discover(self, shared: Crew, entry: Entry) -> Performance:
+        status(f"Listing the benchmarks of {entry.address['file']}")
+        timeout = max(self.suite.timeout or entry.form.timeout, IMPORT_TIMEOUT)
+        address: Address = {**entry.address, "rehearse": not self.suite.is_builtin}
+
+        def alone() -> Performance:
+            with Crew(self.sides) as crew:
+                return rehearsal.discover(crew, len(self.sides), address, timeout)
+
+        if not entry.form.discovery_runs_code:
+            found = rehearsal.discover(shared, len(self.sides), address, timeout)
+            # A file that failed may need to set a flag before JAX starts.
+            found = found if all("rows" in reply for reply in found.replies) else alone()
+        elif entry.form.rows_are_independent:
+            found = alone()
+        else:
+            found = rehearsal.with_state_checked(alone, self.is_private)
+        self._discoveries[entry.address["file"], entry.address["form"]] = found
+        self.footprint = self.footprint.joined(found.footprint)
+        return found
+
+    def _listed(self, suite: Suite) -> Listing:
+        with Crew(self.sides) as crew:
+            identify(crew, self.sides)
+            return list_cases(
+                suite, lambda entry: self._discover(crew, entry).replies, self.secrets.masked, self.on_gpu
+            )
+
+    def listings(self, patterns: Sequence[str]) -> tuple[Listing, Listing]:
+        """Return all cases, and the chosen ones. Where a file has several readings, -b says which was meant."""
+        everything = self._listed(self.suite)
+        try:
+            return everything, select(everything, patterns)
+        except NoMatch:
+            for entry in self.suite.others:
+                try:
+                    other = self._listed(replace(self.suite, entries=(entry,)))
+                    chosen = select(other, patterns)
+                except NoMatch:
+                    continue
+                log.info(f"Reading it as {entry.form.title} after all, as that has the rows named by -b")
+                return other, chosen
+            raise
+
+    def _performance(self, entry: Entry, cases: Sequence[Case], may_fork: bool) -> Performance:
+        is_one_run = not entry.form.rows_are_independent
+        if is_one_run and (
+            whole_run := self._discoveries.get((entry.address["file"], entry.address["form"]))
+        ):
+            return whole_run
+        lineage = Lineage("", 0) if may_fork else None
+        found = rehearsal.with_state_checked(
+            partial(rehearsal.play, self.sides, cases, lineage, is_one_run), self.is_private
+        )
+        self.footprint = self.footprint.joined(found.footprint)
+        return found
+
+    def rehearsed(self, everything: Listing, chosen: Listing) -> Listing:
+        """Return the chosen cases with their keys. One whose state outlasts its process is broken."""
+        groups: dict[tuple[str, str], list[Case]] = defaultdict(list)
+        for case in chosen.cases:
+            entry, _ = chosen.origin(case)
+            # A curve's key must not depend on which other rows were chosen, and ran in the same process.
+            part = (case.name if self.for_history else case.group) if entry.form.rows_are_independent else ""
+            groups[entry.address["file"], part].append(case)
+        keyed, broken = {}, dict(chosen.broken)
+        for cases in groups.values():
+            entry, _ = chosen.origin(cases[0])
+            whole = [case for case in everything.cases if everything.origin(case)[0] is entry]
+            found = self._performance(
+                entry, cases if entry.form.rows_are_independent else whole, len(groups) > 1
+            )
+            inputs = Inputs(found.footprint, entry, self.suite.root, self.variables, found.outputs)
+            for case in cases:
+                if found.lasting_state:
+                    broken[case.name] = self.secrets.scrub(public(found.lasting_state))
+                else:
+                    keyed[case.name] = inputs.keyed(case, chosen.origin(case)[1], self.for_history)
+        return replace(
+            chosen, cases=[keyed[case.name] for case in chosen.cases if case.name in keyed], broken=broken
+        )

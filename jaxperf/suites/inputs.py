@@ -1,0 +1,113 @@
+"""Turns what a program was seen to read into the keys of its cases, so that no value outlives its inputs."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from jaxperf.errors import JaxperfError
+from jaxperf.files import cache_dir, digest, file_state, write_atomically
+from jaxperf.forms import syntax
+from jaxperf.privacy import sealed
+from jaxperf.probe.fingerprint import canonical
+from jaxperf.probe.protocol import Row
+from jaxperf.progress import status
+from jaxperf.records import store
+from jaxperf.suites.case import Case
+from jaxperf.suites.footprint import Footprint
+from jaxperf.suites.suite import Entry
+
+
+def content_hashes(paths: Iterable[str], root: Path) -> dict[str, str]:
+    """Return a hash of each file. Hashes are kept, by suite, for as long as their files stay untouched."""
+    kept = cache_dir() / "hashes" / f"{digest(str(root))}.json"
+    known: dict[str, list[str]] = {}
+    with suppress(OSError, ValueError):
+        known = json.loads(kept.read_bytes())
+    states = {path: file_state(path) for path in paths}
+    if stale := [path for path, state in states.items() if known.get(path, [""])[0] != state]:
+        status(f"Hashing {len(stale)} of the files that it reads")
+        for path in stale:
+            known[path] = [states[path], "unreadable"]
+            with suppress(OSError), open(path, "rb") as stream:
+                known[path][1] = hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+        with suppress(OSError):
+            write_atomically(kept, json.dumps(known))
+    return {path: known[path][1] for path in states}
+
+
+class Inputs:
+    """The inputs of the cases that were rehearsed together."""
+
+    def __init__(
+        self,
+        footprint: Footprint,
+        entry: Entry,
+        root: Path,
+        variables: Mapping[str, str],
+        outputs: Collection[str],
+    ) -> None:
+        """`variables` are those of the shell that reach the program. `outputs` change with every run."""
+        self._footprint, self._entry, self._root = footprint, entry, root
+        self._own_file = {str(entry.source.path)} if entry.source else set()
+        self._variables = {name: variables[name] for name in footprint.variables & variables.keys()}
+        self._code = set(filter(os.path.isfile, footprint["code"] - self._own_file))
+        self._data = footprint.data() - self._own_file - set(outputs)
+        self._present = footprint.present() - self._data - set(outputs)
+
+    @cached_property
+    def _code_hashes(self) -> list[str]:
+        """Comments and formatting do not count."""
+        hashes = []
+        for path in self._code:
+            try:
+                tree = syntax.read_python(Path(path)).tree
+                hashes += [digest(canonical(tree))] if tree.body else []
+            except JaxperfError:  # It is compiled, or too large to parse.
+                hashes += content_hashes([path], self._root).values()
+        return sorted(hashes)
+
+    @cached_property
+    def _stamp(self) -> str:
+        """It only has to last until the same command is run again, so it needs no file's content."""
+        beside = [path for path in self._footprint["incidental"] if Path(path).is_relative_to(Path.cwd())]
+        files = self._data | {path for path in beside if not path.endswith(".py")}
+        states = {path: file_state(path) for path in files}
+        return digest([states, sorted(self._present), self._variables, self._code_hashes])
+
+    @cached_property
+    def _data_hash(self) -> str:
+        def name(path: str) -> str:
+            """Return a name that is the same in another checkout."""
+            is_near = any(map(Path(path).is_relative_to, (self._root, Path.cwd())))
+            return os.path.relpath(path, self._root) if is_near else os.path.basename(path)
+
+        files = sorted(
+            (name(path), content) for path, content in content_hashes(self._data, self._root).items()
+        )
+        if not (files or self._present or self._variables):
+            return ""
+        # Either may hold a password, which a quick hash would let anyone guess.
+        return sealed(digest([files, sorted(map(name, self._present)), self._variables]))
+
+    @cached_property
+    def _edited(self) -> str:
+        times = list(map(os.path.getmtime, (*self._own_file, *self._code, *self._data, *self._present)))
+        if self._variables or not times:
+            return store.now()
+        return datetime.fromtimestamp(max(times), UTC).isoformat(timespec="milliseconds")
+
+    def keyed(self, case: Case, row: Row, for_history: bool) -> Case:
+        source, inputs = self._entry.source, ""
+        if not row.get("versioned"):
+            behind = canonical(self._entry.form.code_behind(source, row)) if source else []
+            inputs = digest([self._code_hashes, behind]) if self._code_hashes or behind else ""
+        info = replace(
+            case.info, inputs=inputs, edited=self._edited, data=self._data_hash if for_history else None
+        )
+        return replace(case, info=info, stamp=self._stamp)
