@@ -8,16 +8,16 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jaxperf.commands.compare import Comparison, compare
     from jaxperf.errors import JaxperfError
+    from jaxperf.measure.compare import Comparison, compare
     from jaxperf.options import Options
     from jaxperf.records.model import Result
 
 __all__ = ["Comparison", "JaxperfError", "Options", "Result", "compare"]
 
 _HOMES = {
-    "Comparison": "commands.compare",
-    "compare": "commands.compare",
+    "Comparison": "measure.compare",
+    "compare": "measure.compare",
     "JaxperfError": "errors",
     "Options": "options",
     "Result": "records.model",

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxperf.errors import JaxperfError
+from jaxperf.judge.rule import PAIRS_FOR_CHANGE, Rule
 from jaxperf.privacy import HIDDEN
-from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE, Rule
 
 
 def _refuse_placeholders(words: Iterable[str]) -> None:

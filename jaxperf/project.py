@@ -45,6 +45,12 @@ class _Config(BaseModel):
     jaxperf: _Section = _Section.model_validate({})
 
 
+def builtin_folder() -> Path:
+    """Return the folder of the built-in benchmarks: inside an installed jaxperf, or beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / "benchmarks" if (package / "benchmarks").is_dir() else package.parent / "benchmarks"
+
+
 def project_from(config: dict[str, Any]) -> Project:
     try:
         read = _Config.model_validate(config)

@@ -6,9 +6,9 @@ import tempfile
 import time
 from contextlib import ExitStack
 
-from jaxperf.environments.targets import prepare
-from jaxperf.specs.spec import Released, Spec
-from jaxperf.versions.catalogue import catalogue
+from jaxperf.targets.preparing import prepare
+from jaxperf.targets.spec import Released, Spec
+from jaxperf.targets.versions.catalogue import catalogue
 
 
 def main() -> None:

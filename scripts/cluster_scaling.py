@@ -10,14 +10,14 @@ from statistics import median
 
 from distributed import LocalCluster
 
-from jaxperf.measure.executor import executor_for
+from jaxperf.measure.local_executor import executor_for
 from jaxperf.measure.stopping import FixedRounds
 from jaxperf.measure.trial import Trial, spread
 from jaxperf.options import Options
 from jaxperf.records import store
 from jaxperf.records.model import Record
-from jaxperf.specs.reader import SpecReader
 from jaxperf.suites.case import Case
+from jaxperf.targets.reader import SpecReader
 
 
 def seconds_for_an_empty_trial(options: Options) -> float:

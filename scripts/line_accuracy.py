@@ -4,8 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from jaxperf.commands.explain import explain
-from jaxperf.measure.executor import executor_for
+from jaxperf.explain.change import explain
+from jaxperf.measure.local_executor import executor_for
 from jaxperf.options import Options
 
 PAIRS = {

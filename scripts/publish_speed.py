@@ -13,8 +13,8 @@ from statistics import median
 
 from playwright.sync_api import Browser, sync_playwright
 
+from jaxperf.history.series import load_history
 from jaxperf.records import store
-from jaxperf.records.history import load_history
 from jaxperf.records.model import Record
 
 _COPIES = 10

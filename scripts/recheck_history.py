@@ -7,8 +7,8 @@ from itertools import combinations
 from pathlib import Path
 
 from jaxperf import Options, compare
-from jaxperf.records.curve import bare_jumps
-from jaxperf.records.history import load_history
+from jaxperf.history.curve import bare_jumps
+from jaxperf.history.series import load_history
 from jaxperf.units import format_ratio
 
 DISTANT = 10

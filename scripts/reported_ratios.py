@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxperf import Options, compare
-from jaxperf.axes import axis_spelled
-from jaxperf.commands.sweep import Plan, Sweep
-from jaxperf.measure.executor import LocalExecutor
-from jaxperf.specs.reader import SpecReader
+from jaxperf.history.sweep import Plan, Sweep
+from jaxperf.measure.local_executor import LocalExecutor
+from jaxperf.search.axes import axis_spelled
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.units import format_value
-from jaxperf.versions.catalogue import catalogue
 
 _ROUNDS = 5
 # A benchmark, the variant above the line, the one below it, and how many processes to take.

@@ -8,11 +8,11 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from jaxperf.environments import recipes
 from jaxperf.errors import JaxperfError
-from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.release import Release
-from jaxperf.versions.resolver import requirement_lines, resolve
+from jaxperf.targets.environments import recipes
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.release import Release
+from jaxperf.targets.versions.resolver import requirement_lines, resolve
 
 PLATFORMS = {
     "linux": ("x86_64-manylinux_2_35", "cpu"),

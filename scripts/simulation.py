@@ -12,18 +12,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from jaxperf.diagnose.inquiry import Inquiry
-from jaxperf.diagnose.search import Search
-from jaxperf.measure.base_executor import Executor, Survey
+from jaxperf.measure.executor import Executor, Survey
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
-from jaxperf.measure.worker import Lineage
+from jaxperf.measure.workers import Lineage
 from jaxperf.options import Options
 from jaxperf.probe.protocol import Reply, Request, Row, Turn
 from jaxperf.records.model import BenchmarkInfo, Result, TargetInfo
-from jaxperf.specs.spec import Released, Spec
+from jaxperf.search.bisection import Search
+from jaxperf.search.inquiry import Inquiry
 from jaxperf.suites.case import Case
-from jaxperf.suites.suite import Entry, Suite
+from jaxperf.suites.suite import Suite, SuiteFile
+from jaxperf.targets.spec import Released, Spec
 
 CASE = Case(BenchmarkInfo("simulated", "seconds", "1"))
 
@@ -163,7 +163,8 @@ class SimulatedExecutor(Executor):
     ) -> None:
         listed: list[Row] = [{"function": f"simulated{row or ''}", "row": row} for row in range(rows)]
         suite = Suite(
-            Path("simulated"), (Entry({"form": "script", "file": "", "module": "simulated"}, None, listed),)
+            Path("simulated"),
+            (SuiteFile({"form": "script", "file": "", "module": "simulated"}, None, listed),),
         )
         super().__init__(options or Options(), suite, shell={})
         self.simulated, self._truth = machine, truth

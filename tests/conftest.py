@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from jaxperf.environments.shell import is_setting
-from jaxperf.environments.targets import prepare
-from jaxperf.specs.spec import Released, Spec
+from jaxperf.targets.environments.shell import is_setting
+from jaxperf.targets.preparing import prepare
+from jaxperf.targets.spec import Released, Spec
 
 REPOSITORY = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxperf.probe import capture_compiled
+from jaxperf.probe.inspection import capture_compiled
 
 INDICES = np.array([3, 0, 3, 1])
 STEPS = [

@@ -18,8 +18,8 @@ from asv.runner import BenchmarkResult
 
 from jaxperf.records import store
 from jaxperf.records.model import BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
-from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.release import release_id
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.release import release_id
 
 HOSTILE = "</script><img src=x onerror=window.injected=1>\"'&$(touch x);,"
 MACHINE = Machine("synthetic", "Linux", "x86_64", "Imaginary CPU", 2, 8 * 10**9)

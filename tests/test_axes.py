@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from conftest import make_wheel
 
-from jaxperf.axes.environments import groups_in_order, must_come_along
-from jaxperf.environments import build
-from jaxperf.environments.installed import Inventory, distributions_in
 from jaxperf.records import store
+from jaxperf.search.axes.environments import groups_in_order, must_come_along
+from jaxperf.targets.environments import build
+from jaxperf.targets.environments.installed import Inventory, distributions_in
 
 JAX = "0.4.31"
 SUITE = "import jaxperfcost\ndef track_cost(): return jaxperfcost.COST"

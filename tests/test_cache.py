@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from jaxperf.environments import cache
 from jaxperf.errors import JaxperfError
+from jaxperf.targets.environments import cache
 
 
 @pytest.fixture(autouse=True)

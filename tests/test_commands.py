@@ -9,17 +9,17 @@ import pytest
 from packaging.version import Version
 
 from jaxperf.cli import documents
-from jaxperf.commands.bisect import bisect
-from jaxperf.commands.compare import compare
-from jaxperf.commands.explain import explain
-from jaxperf.commands.run import run
-from jaxperf.commands.sweep import Plan
-from jaxperf.measure.judgement import judge
+from jaxperf.explain.change import explain
+from jaxperf.history.run import run
+from jaxperf.history.sweep import Plan
+from jaxperf.judge.judgement import judge
+from jaxperf.judge.rule import Rule
+from jaxperf.measure.compare import compare
 from jaxperf.options import Options
 from jaxperf.records import store
 from jaxperf.records.model import Machine as Hardware
-from jaxperf.specs.spec import Extra, Library, Released, Spec
-from jaxperf.stats.verdicts import Rule
+from jaxperf.search.bisect import bisect
+from jaxperf.targets.spec import Extra, Library, Released, Spec
 from scripts.simulation import Machine, SimulatedExecutor
 
 

@@ -209,7 +209,8 @@ def test_each_side_checks_a_workload_in_its_rehearsal_and_first_pair_and_a_wrong
     suite = """
         import jax
         from jaxperf.probe.harness import Timed
-        from jaxperf.workloads.workload import Workload, close_to
+        from jaxperf.workloads.workload import Workload
+        from jaxperf.workloads.workload import close_to
 
         class Right(Timed):
             def workload(self):

@@ -31,8 +31,8 @@ from synthetic_history import (
 
 from jaxperf.dashboard.addresses import benchmark_page
 from jaxperf.dashboard.site import write_site
+from jaxperf.history.series import load_history
 from jaxperf.records import diagnoses, store
-from jaxperf.records.history import load_history
 from jaxperf.records.model import AxisInfo, Result
 
 SERIES = "synthetic-cpu-default"

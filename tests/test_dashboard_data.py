@@ -23,8 +23,8 @@ from jaxperf.dashboard.addresses import benchmark_page, slug
 from jaxperf.dashboard.heatmap import shade
 from jaxperf.dashboard.site import write_site
 from jaxperf.dashboard.wording import compare_command
-from jaxperf.records.curve import Point
-from jaxperf.records.history import load_history
+from jaxperf.history.curve import Point
+from jaxperf.history.series import load_history
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}
 

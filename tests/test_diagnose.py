@@ -8,9 +8,9 @@ import signal
 import pytest
 from conftest import PATCH
 
-from jaxperf.diagnose import compiled_code
-from jaxperf.diagnose.settings import flips_between
-from jaxperf.environments.build import site_packages
+from jaxperf.explain import compiled_code
+from jaxperf.explain.settings import flips_between
+from jaxperf.targets.environments.build import site_packages
 
 BY_PATCH = PATCH + "def track_cost():\n    return {costs}[PATCH]"
 

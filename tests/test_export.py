@@ -25,11 +25,11 @@ from synthetic_history import (
 
 from jaxperf.asv_plugin.export import export_history
 from jaxperf.asv_plugin.stock import read_history
+from jaxperf.cli.scaffold.layout import create_project
+from jaxperf.history.series import load_history
 from jaxperf.records import store
-from jaxperf.records.history import load_history
 from jaxperf.records.model import Reading, Record, Result
-from jaxperf.scaffold.layout import create_project
-from jaxperf.versions.release import release_id
+from jaxperf.targets.versions.release import release_id
 
 ROWS = SUITE[0].info
 

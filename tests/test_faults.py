@@ -11,9 +11,9 @@ import pytest
 from conftest import BIN, REPOSITORY, wait_until
 
 from jaxperf.cli import main
-from jaxperf.environments import pythons
 from jaxperf.errors import BuildError
 from jaxperf.records import store
+from jaxperf.targets.environments import pythons
 
 OLD = "0.4.8"
 UNRULY = """

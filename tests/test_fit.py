@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_history import Invented, benchmark, write_history
 
-from jaxperf.commands.confirm import shifts
-from jaxperf.commands.run import run
-from jaxperf.commands.sweep import Plan
+from jaxperf.history.confirm import shifts
+from jaxperf.history.curve import bare_jumps
+from jaxperf.history.run import run
+from jaxperf.history.series import load_history
+from jaxperf.history.sweep import Plan
 from jaxperf.options import Options
 from jaxperf.records import diagnoses, store
-from jaxperf.records.curve import bare_jumps
-from jaxperf.records.history import load_history
 from jaxperf.stats.levels import Round, fit_levels
-from jaxperf.versions.catalogue import catalogue
+from jaxperf.targets.versions.catalogue import catalogue
 from scripts.simulation import Machine, SimulatedExecutor
 
 VERSIONS = [release.version for release in catalogue().releases]

@@ -266,7 +266,6 @@ def test_a_module_runs_as_under_python_dash_m(workspace):
     ("name", "source", "sought"),
     [
         ("test_a.py", "import pytest\ndef test_a(): pass\ndel test_a", "pytest tests"),
-        ("a.py", "if False:\n    %timeit 1", "%timeit"),
     ],
 )
 def test_a_suite_without_rows_fails_and_says_what_was_looked_for(workspace, name, source, sought):

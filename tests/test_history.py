@@ -8,8 +8,8 @@ from conftest import PATCH, REPOSITORY
 
 from jaxperf.dashboard.changes import unchecked_jumps
 from jaxperf.errors import JaxperfError
+from jaxperf.history.series import build_history, load_history
 from jaxperf.records import store
-from jaxperf.records.history import build_history, load_history
 from jaxperf.records.model import FORMAT, BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
 
 SUITE = f"""{PATCH}

@@ -14,13 +14,13 @@ import pytest
 import trustme
 from conftest import make_wheel
 
-from jaxperf.environments import recipes
-from jaxperf.environments.machine import processor_in
-from jaxperf.environments.variables import able_to_load
 from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.probe import runtime
-from jaxperf.versions import index, libraries
-from jaxperf.versions.catalogue import Catalogue, catalogue
+from jaxperf.targets.environments import recipes
+from jaxperf.targets.environments.machine import processor_in
+from jaxperf.targets.environments.variables import able_to_load
+from jaxperf.targets.versions import index, libraries
+from jaxperf.targets.versions.catalogue import Catalogue, catalogue
 
 
 class Handler(SimpleHTTPRequestHandler):

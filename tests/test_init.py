@@ -10,9 +10,9 @@ from conftest import Workspace
 from synthetic_history import SUITE, contents, run, write_history
 
 from jaxperf.asv_plugin.export import export_history
+from jaxperf.cli.scaffold.layout import create_project
 from jaxperf.errors import JaxperfError
 from jaxperf.project import Project, find_project
-from jaxperf.scaffold.layout import create_project
 
 
 def test_a_new_project_is_configured_as_ours_is(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:

@@ -6,8 +6,8 @@ import signal
 import pytest
 from conftest import PATCH, wait_until
 
+from jaxperf.history.series import load_history
 from jaxperf.records import store
-from jaxperf.records.history import load_history
 from jaxperf.suites.inputs import content_hashes
 
 JAX = "0.4.31"

@@ -6,7 +6,7 @@ from jaxperf.cli.accepted import read_accepted
 from jaxperf.cli.compare import exit_code
 from jaxperf.cli.console import plain
 from jaxperf.errors import JaxperfError
-from jaxperf.measure.agreement import disagreement
+from jaxperf.judge.agreement import disagreement
 from jaxperf.privacy import shown_settings
 from jaxperf.project import find_project
 from jaxperf.records.model import Result

@@ -3,7 +3,7 @@
 import pytest
 from conftest import PATCH
 
-from jaxperf.measure.agreement import agreement
+from jaxperf.judge.agreement import agreement
 
 
 def array(*values):

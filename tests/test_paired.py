@@ -6,12 +6,12 @@ from statistics import median
 
 import pytest
 
-from jaxperf.measure.efforts import Glance, Progress
+from jaxperf.measure.efforts import Progress, ShortRun
 from jaxperf.measure.rounds import Rounds
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.records.model import TargetInfo
-from jaxperf.specs.spec import Released, Spec
+from jaxperf.targets.spec import Released, Spec
 from scripts.simulation import (
     CASE,
     Machine,
@@ -48,7 +48,7 @@ def test_turns_are_balanced_and_the_first_side_alternates():
     for number in range(2):
         list(
             Rounds(sides, needs_all=True).run(
-                [(CASE, Glance(seconds=0, min_turns=4, noisy_seconds=0))], number
+                [(CASE, ShortRun(seconds=0, min_turns=4, noisy_seconds=0))], number
             )
         )
     assert "".join(machine.turns) == "ABBAABBA" + "BAABBAAB"
@@ -159,7 +159,7 @@ def test_a_plain_change_gets_short_pairs_once_a_full_one_has_shown_it():
 
 def test_two_turns_that_disagree_are_not_enough_even_for_a_plain_change():
     base, head = (Progress([{"value": value} for value in values], 0.1) for values in ([1, 2], [80, 80]))
-    assert not Glance(expected=4.4).is_enough([base, head])
+    assert not ShortRun(expected=4.4).is_enough([base, head])
 
 
 def test_slow_first_calls_on_one_side_are_no_change():
@@ -177,7 +177,7 @@ def test_noisy_turns_go_on_only_where_a_new_pair_would_cost_more(set_up, is_enou
         Progress([{"value": value} for value in values], seconds=0.05, set_up=set_up)
         for values in ([1.0] * 6, [0.9, 1.1, 0.93, 1.07, 0.95, 1.05])
     )
-    assert Glance().is_enough([base, head]) == is_enough
+    assert ShortRun().is_enough([base, head]) == is_enough
 
 
 def test_benchmarks_that_share_workers_share_the_cost_of_their_start(monkeypatch):
@@ -191,5 +191,5 @@ def test_benchmarks_that_share_workers_share_the_cost_of_their_start(monkeypatch
     machine = Machine(0, stalls_per_second=0)
     sides = [SimulatedSide(machine, lambda row: 1e-4, TargetInfo(name, "", "", "")) for name in "AB"]
     cases = [replace(CASE, info=replace(CASE.info, function=name)) for name in "wxyz"]
-    outcomes = Rounds(sides, needs_all=True).run([(case, Glance(slow_seconds=0)) for case in cases], 0)
+    outcomes = Rounds(sides, needs_all=True).run([(case, ShortRun(slow_seconds=0)) for case in cases], 0)
     assert [outcome.seconds for _, outcome in outcomes] == pytest.approx([0.5] * 4, abs=0.02)

@@ -7,15 +7,15 @@ from itertools import accumulate, pairwise
 import pytest
 from synthetic_history import Invented, benchmark, write_history
 
-from jaxperf.commands.confirm import open_questions
 from jaxperf.dashboard.downloads import history_document
+from jaxperf.history.confirm import open_questions
+from jaxperf.history.curve import JUMP, bare_jumps
+from jaxperf.history.series import load_history
 from jaxperf.measure.stopping import UntilVerdict
-from jaxperf.records.curve import JUMP, bare_jumps
-from jaxperf.records.history import load_history
 from jaxperf.stats.levels import Round, fit_levels
 from jaxperf.stats.pooling import pooled
 from jaxperf.suites.case import Case
-from jaxperf.versions.catalogue import catalogue
+from jaxperf.targets.versions.catalogue import catalogue
 
 VERSIONS = [release.version for release in catalogue().releases][:36]
 

@@ -6,9 +6,9 @@ import pytest
 from conftest import REPOSITORY, leaks, make_wheel
 
 from jaxperf.errors import JaxperfError
+from jaxperf.history.series import load_history
 from jaxperf.options import Options
 from jaxperf.privacy import Scrubber, shown_arguments, shown_settings
-from jaxperf.records.history import load_history
 from jaxperf.records.masking import masked_benchmarks
 from jaxperf.records.model import BenchmarkInfo
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 import pytest
 from conftest import BIN, make_wheel
 
-from jaxperf.environments.targets import prepare
 from jaxperf.errors import JaxperfError
+from jaxperf.history.series import load_history
 from jaxperf.options import Options
 from jaxperf.records import store
-from jaxperf.records.history import load_history
-from jaxperf.specs.reader import SpecReader
+from jaxperf.targets.preparing import prepare
+from jaxperf.targets.reader import SpecReader
 
 JAX = "0.4.31"
 

@@ -23,10 +23,10 @@ from synthetic_history import (
 
 from jaxperf.asv_plugin.export import export_history
 from jaxperf.asv_plugin.publish import publish
+from jaxperf.cli.scaffold.layout import create_project
 from jaxperf.dashboard import folder as folders
 from jaxperf.errors import JaxperfError
 from jaxperf.records import store
-from jaxperf.scaffold.layout import create_project
 
 SERIES = "synthetic-cpu-default"
 ROWS = SUITE[0].info

@@ -6,15 +6,15 @@ import math
 import pytest
 from conftest import REPOSITORY
 
-from jaxperf.commands.reduce import reduce
-from jaxperf.commands.tune import tune
-from jaxperf.diagnose.lines import ranked
+from jaxperf.explain.lines import ranked
+from jaxperf.explain.reduce import reduce
+from jaxperf.explain.reduction.calls import Call, Calls
+from jaxperf.explain.reduction.compiled import Compiled
+from jaxperf.explain.reduction.graph import Operation, Region, walk
+from jaxperf.explain.reduction.reproducer import Type
+from jaxperf.explain.reduction.writing import function_text
+from jaxperf.explain.tune import tune
 from jaxperf.options import Options
-from jaxperf.reduction.calls import Call, Calls
-from jaxperf.reduction.compiled import Compiled
-from jaxperf.reduction.graph import Operation, Region, walk
-from jaxperf.reduction.reproducer import Type
-from jaxperf.reduction.writing import function_text
 from scripts.simulation import Machine, SimulatedExecutor
 
 THUNKS_OFF = "--xla_cpu_use_thunk_runtime=false"

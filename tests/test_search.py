@@ -2,7 +2,7 @@
 
 import pytest
 
-from jaxperf.diagnose.search import Finding
+from jaxperf.search.bisection import Finding
 from scripts import simulation
 from scripts.search_accuracy import search_is_right
 

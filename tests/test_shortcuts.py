@@ -9,7 +9,7 @@ import pytest
 
 from jaxperf.measure.local_workers import WORKER, ProcessSide
 from jaxperf.measure.parents import Parents
-from jaxperf.measure.worker import Crew, Lineage
+from jaxperf.measure.workers import Lineage, Workers
 
 LOG = """
 import json, os, sys
@@ -21,7 +21,8 @@ FORKED = "sys.modules['jaxperf.probe.forked'].Inheritance.taken is not None"
 HARNESSED = """
 import jax, jax.monitoring, numpy as np
 from jaxperf.probe.harness import Timed
-from jaxperf.workloads.workload import Workload, close_to
+from jaxperf.workloads.workload import Workload
+from jaxperf.workloads.workload import close_to
 hits = []
 jax.monitoring.register_event_listener(lambda event, **_: "cache_hits" in event and hits.append(event))
 def run(x):
@@ -47,9 +48,9 @@ def sample(workspace, python_of, monkeypatch):
         side = ProcessSide(python_of("0.4.31"), workspace.path, parents, set())
 
         def take(form, row, lineage):
-            with Crew([side], lineage) as crew:
-                crew.ask([0], 60, {"do": "load", "address": {"form": form, "file": "p.py", "row": row}})
-                return crew.ask([0], 60, {"do": "sample"})[0]
+            with Workers([side], lineage) as workers:
+                workers.ask([0], 60, {"do": "load", "address": {"form": form, "file": "p.py", "row": row}})
+                return workers.ask([0], 60, {"do": "sample"})[0]
 
         yield take
 

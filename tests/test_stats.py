@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxperf.judge.rule import Rule
 from jaxperf.stats.intervals import log_ratio, pair_log_ratio, trimmed_estimate
-from jaxperf.stats.verdicts import Rule
 from jaxperf.stats.watch import watch_of
 
 observations = st.lists(st.floats(-3, 3), min_size=1, max_size=16)

@@ -8,7 +8,7 @@ import pytest
 from conftest import REPOSITORY
 
 from jaxperf.files import cache_dir
-from jaxperf.versions.release import release_id
+from jaxperf.targets.versions.release import release_id
 
 SUITE = """
     import jax

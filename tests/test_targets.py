@@ -8,12 +8,12 @@ from contextlib import ExitStack
 import pytest
 from conftest import make_wheel
 
-from jaxperf.environments import recipes
-from jaxperf.environments.build import site_packages
-from jaxperf.environments.targets import prepare
 from jaxperf.options import Options
-from jaxperf.specs.reader import SpecReader
-from jaxperf.versions.catalogue import catalogue
+from jaxperf.targets.environments import recipes
+from jaxperf.targets.environments.build import site_packages
+from jaxperf.targets.preparing import prepare
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.versions.catalogue import catalogue
 
 PROJECT = """
     [build-system]

@@ -4,10 +4,10 @@ import pytest
 from packaging.version import Version
 
 from jaxperf.errors import JaxperfError
-from jaxperf.specs.jax_sources import read_jax_source
-from jaxperf.specs.spec import Released
-from jaxperf.versions.catalogue import SHIPPED, Catalogue, catalogue
-from jaxperf.versions.release import release_id
+from jaxperf.targets.jax_sources import read_jax_source
+from jaxperf.targets.spec import Released
+from jaxperf.targets.versions.catalogue import SHIPPED, Catalogue, catalogue
+from jaxperf.targets.versions.release import release_id
 
 
 @pytest.mark.parametrize(

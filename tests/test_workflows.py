@@ -11,11 +11,11 @@ from conftest import BIN, Workspace
 from synthetic_history import required_program
 
 from jaxperf.cli.main import _parser
+from jaxperf.cli.scaffold.layout import create_project
 from jaxperf.files import cache_dir
-from jaxperf.scaffold.layout import create_project
-from jaxperf.specs.pins import pinned_targets, upgrades
-from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.commits import Repository
+from jaxperf.targets.pins import pinned_targets, upgrades
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.commits import Repository
 
 SOURCE = "git+https://example.org/someone/jaxperf@v1"
 STAND_INS = """

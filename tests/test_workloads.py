@@ -23,7 +23,12 @@ def test_benchmarks_have_the_same_versions_and_parameters_on_every_release_and_p
 def test_checks_accept_the_right_result_and_reject_wrong_ones(in_release):
     code = """
         import json, jax, numpy as np
-        from jaxperf.workloads import em, gradients, indexing, loops, sampling, training
+        from jaxperf.workloads import em
+        from jaxperf.workloads import gradients
+        from jaxperf.workloads import indexing
+        from jaxperf.workloads import loops
+        from jaxperf.workloads import sampling
+        from jaxperf.workloads import training
 
         def accepts(workload, result):
             try:
@@ -58,8 +63,11 @@ def test_checks_accept_the_right_result_and_reject_wrong_ones(in_release):
 
 def test_a_wrong_result_fails_each_kind_of_benchmark_and_a_missing_feature_skips_it(in_release):
     code = """
-        from jaxperf.probe.harness import Counted, PeakMemory, Timed
-        from jaxperf.workloads.workload import Workload, close_to
+        from jaxperf.probe.harness import Counted
+        from jaxperf.probe.harness import PeakMemory
+        from jaxperf.probe.harness import Timed
+        from jaxperf.workloads.workload import Workload
+        from jaxperf.workloads.workload import close_to
 
         def wrong(self):
             return Workload(lambda: 1.0, (), close_to(2.0))

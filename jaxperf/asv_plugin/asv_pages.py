@@ -10,15 +10,15 @@ from asv.commands.publish import Publish
 from asv.config import Config
 from pydantic import TypeAdapter
 
-from jaxperf.asv_plugin import publisher  # noqa: F401  (asv finds publishers by their base class)
+from jaxperf.asv_plugin import publisher  # noqa: F401  (asv finds publishers by their base class
 from jaxperf.asv_plugin.export import UNDATED, export_afresh
 from jaxperf.asv_plugin.repo import ReleaseRepo
 from jaxperf.asv_plugin.result_files import timestamp
 from jaxperf.errors import JaxperfError
+from jaxperf.history.series import Series, in_order
 from jaxperf.processes import ProcessGroup
-from jaxperf.records.history import Series, in_order
 from jaxperf.records.model import TargetInfo
-from jaxperf.versions.release import release_id
+from jaxperf.targets.versions.release import release_id
 
 _RELEASES = TypeAdapter(list[TargetInfo])
 

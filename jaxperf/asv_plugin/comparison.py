@@ -7,8 +7,8 @@ from statistics import median
 
 from jaxperf.asv_plugin import result_files, tables
 from jaxperf.dashboard.folder import replacing, write_manifest
+from jaxperf.history.curve import Point
 from jaxperf.project import PLUGIN
-from jaxperf.records.curve import Point
 from jaxperf.records.model import Record
 
 _MANIFEST = ".jaxperf-export"

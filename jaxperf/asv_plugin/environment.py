@@ -15,12 +15,12 @@ from asv.runner import BENCHMARK_RUN_SCRIPT
 from jaxperf.asv_plugin.first_use import as_user_error
 from jaxperf.asv_plugin.forks import LAUNCHER, Forks
 from jaxperf.asv_plugin.repo import release_named
-from jaxperf.environments.targets import Target, prepare
-from jaxperf.measure.executor import with_programs
+from jaxperf.measure.local_executor import with_programs
 from jaxperf.measure.parents import can_fork
 from jaxperf.options import Options
 from jaxperf.project import project_from
-from jaxperf.specs.reader import SpecReader
+from jaxperf.targets.preparing import Target, prepare
+from jaxperf.targets.reader import SpecReader
 
 # Per process, as asv pickles environments. The leases keep the installed release from being evicted.
 _prepared: dict[tuple[str, str], Target] = {}

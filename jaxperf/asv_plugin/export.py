@@ -14,10 +14,10 @@ from jaxperf.asv_plugin import result_files, tables
 from jaxperf.asv_plugin.result_files import ResultFile, is_stock
 from jaxperf.asv_plugin.stock import StockPoint, of_jax_releases, read_history
 from jaxperf.files import locked
+from jaxperf.history.series import Series
 from jaxperf.progress import log
 from jaxperf.project import find_project
-from jaxperf.records.history import Series
-from jaxperf.versions.release import release_id
+from jaxperf.targets.versions.release import release_id
 
 UNDATED = "1970-01-01"
 

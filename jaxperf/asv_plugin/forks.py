@@ -8,7 +8,7 @@ from pathlib import Path
 from asv import util
 
 from jaxperf.measure.parents import Parents
-from jaxperf.measure.worker import Lineage
+from jaxperf.measure.workers import Lineage
 from jaxperf.probe.protocol import CHECKS, NEEDS_OWN_PROCESS
 
 LAUNCHER = "jaxperf.probe.under_asv"

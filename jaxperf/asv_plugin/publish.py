@@ -8,8 +8,8 @@ from jaxperf.asv_plugin.stock import of_jax_releases, read_history
 from jaxperf.dashboard.folder import SITE_MANIFEST, replacing, write_manifest
 from jaxperf.dashboard.site import write_site
 from jaxperf.errors import JaxperfError
+from jaxperf.history.series import Series
 from jaxperf.progress import status
-from jaxperf.records.history import Series
 
 
 def publish(results: Path, out: Path, commit_url: str = "") -> list[Series]:

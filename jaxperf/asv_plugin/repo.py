@@ -9,11 +9,11 @@ from asv import util
 from asv.repo import Repo
 
 from jaxperf.asv_plugin.first_use import as_user_error
-from jaxperf.environments.recipes import is_bridged
 from jaxperf.project import read_config
-from jaxperf.versions.availability import available
-from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.release import Release
+from jaxperf.targets.environments.recipes import is_bridged
+from jaxperf.targets.versions.availability import available
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.release import Release
 
 _AFTER = "<.."
 

@@ -12,14 +12,14 @@ from typing import Any
 from jaxperf.asv_plugin import result_files
 from jaxperf.asv_plugin.environment import environment_name
 from jaxperf.asv_plugin.result_files import OnDamage, Row, clean_name
+from jaxperf.history.curve import Curve, Point
+from jaxperf.history.grouping import SeriesKey, group
+from jaxperf.history.series import Series, build_history, in_order
 from jaxperf.progress import log
 from jaxperf.records import diagnoses, store
-from jaxperf.records.curve import Curve, Point
-from jaxperf.records.history import Series, build_history, in_order
 from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, TargetInfo
-from jaxperf.records.series import SeriesKey, group
-from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.release import release_id
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.release import release_id
 
 Key = tuple[str, str, str]
 _ENVIRONMENTS = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from jaxperf.asv_plugin.environment import curve_variables, environment_name
 from jaxperf.asv_plugin.result_files import ResultFile, Row, clean_name, clean_text, timestamp
-from jaxperf.records.curve import Point
+from jaxperf.history.curve import Point
 from jaxperf.records.model import BenchmarkInfo, Machine
 
 

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from jaxperf.environments.variables import merged
 from jaxperf.errors import JaxperfError
-from jaxperf.forms import MODULES
 from jaxperf.options import Options
+from jaxperf.probe.forms import MODULES
 from jaxperf.project import find_project
+from jaxperf.targets.environments.variables import merged
 
 TARGET_HELP = "a JAX release, NAME==VERSION, 'A,jaxlib==B', git:REV, python:PATH, wheels:PATH or nightly"
 

@@ -9,8 +9,8 @@ from jaxperf.cli import arguments, documents, terminal, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
-from jaxperf.commands.bisect import Bisection, Step, bisect
-from jaxperf.measure.executor import executor_for
+from jaxperf.measure.local_executor import executor_for
+from jaxperf.search.bisect import Bisection, PlacedStep, bisect
 from jaxperf.units import format_interval, format_ratio
 
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_sources(parser)
 
 
-def _ends(step: Step) -> str:
+def _ends(step: PlacedStep) -> str:
     package = f"{step.package} " if step.package and step.package != "jax" else ""
     return _shortened(f"{package}{step.before} -> {step.after}")
 
@@ -33,7 +33,7 @@ def _shortened(text: str) -> str:
     return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{30}\b", r"\1", text)
 
 
-def _step_line(step: Step) -> str:
+def _step_line(step: PlacedStep) -> str:
     result = step.result
     size = f"{result.verdict} {format_ratio(result.ratio)} ({format_interval(result.interval)})"
     line = f"{_ends(step)}{' (bridged)' * step.bridged}: {size}"

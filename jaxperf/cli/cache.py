@@ -5,10 +5,10 @@ from datetime import datetime
 
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.terminal import print_table, say
-from jaxperf.environments import cache
 from jaxperf.files import cache_dir
+from jaxperf.targets.environments import cache
+from jaxperf.targets.versions.resolver import forget_answers
 from jaxperf.units import format_value
-from jaxperf.versions.resolver import forget_answers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,12 +12,12 @@ from jaxperf.cli.accepted import annotated, is_accepted, read_accepted
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
 from jaxperf.cli.listing import list_rows
-from jaxperf.commands.compare import Comparison, compare, differences
-from jaxperf.measure.executor import executor_for
+from jaxperf.measure.compare import Comparison, compare, differences
+from jaxperf.measure.local_executor import executor_for
 from jaxperf.progress import log
 from jaxperf.records.model import Result
-from jaxperf.specs.reader import SpecReader
-from jaxperf.specs.spec import Spec
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import Spec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from jaxperf.diagnose.culprit import Culprit
-from jaxperf.records.curve import Point, Step
+from jaxperf.history.curve import Point, Step
 from jaxperf.records.model import BenchmarkInfo, Machine, Result, TargetInfo
+from jaxperf.search.culprit import Culprit
 
 if TYPE_CHECKING:
-    from jaxperf.commands import bisect, compare, examine, explain, reduce
-    from jaxperf.diagnose.lines import Lines
+    from jaxperf.explain import change, examine, reduce
+    from jaxperf.explain.lines import Lines
+    from jaxperf.measure import compare
+    from jaxperf.search import bisect
 
 Document = dict[str, Any]
 
@@ -63,7 +65,7 @@ def comparison(found: "compare.Comparison", differences: list[str], shows_output
     }
 
 
-def _bisection_step(step: "bisect.Step") -> Document:
+def _bisection_step(step: "bisect.PlacedStep") -> Document:
     placed = _keys(step, "name package before after exact bridged fixed_in stepped_round")
     return placed | _keys(step.result, "verdict ratio interval") | culprit(step.culprit)
 
@@ -109,7 +111,7 @@ def reduction(found: "reduce.Reduction") -> Document:
     }
 
 
-def explanation(found: "explain.Explanation") -> Document:
+def explanation(found: "change.Explanation") -> Document:
     functions = [_keys(growth, "function calls seconds") for growth in found.evidence.functions]
     return {
         **_keys(found, "name command phase tried open"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jaxperf.cli import wording
 from jaxperf.cli.explain_report import Section, lines_section
-from jaxperf.commands.examine import Examination
+from jaxperf.explain.examine import Examination
 from jaxperf.units import format_ratio, format_value
 
 

@@ -9,11 +9,11 @@ from jaxperf.cli.explain_report import markdown_report, print_report, print_sect
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import say
-from jaxperf.commands.examine import examine
-from jaxperf.commands.explain import explain
-from jaxperf.diagnose import evidence
-from jaxperf.measure.base_executor import Executor
-from jaxperf.measure.executor import executor_for
+from jaxperf.explain import evidence
+from jaxperf.explain.change import explain
+from jaxperf.explain.examine import examine
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.local_executor import executor_for
 from jaxperf.outputs import check_replaceable, write_output
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from jaxperf.cli import markdown, terminal, wording
-from jaxperf.commands.explain import Explanation
-from jaxperf.diagnose.compiled_code import STAGES
-from jaxperf.diagnose.lines import Lines
+from jaxperf.explain.change import Explanation
+from jaxperf.explain.compiled_code import STAGES
+from jaxperf.explain.lines import Lines
 from jaxperf.records.model import Result
 from jaxperf.units import format_ratio, format_value
 

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from jaxperf.cli.console import answer_console, plain
-from jaxperf.scaffold.layout import create_project
+from jaxperf.cli.scaffold.layout import create_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from jaxperf.cli import documents, terminal
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
-from jaxperf.measure.base_executor import Executor
-from jaxperf.specs.reader import SpecReader
-from jaxperf.specs.spec import Spec
+from jaxperf.measure.executor import Executor
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import Spec
 
 
 def list_rows(

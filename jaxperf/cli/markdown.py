@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from jaxperf.cli import wording
-from jaxperf.commands.compare import Comparison
+from jaxperf.measure.compare import Comparison
 from jaxperf.records.model import Result, TargetInfo
 
 

@@ -3,8 +3,8 @@
 import argparse
 
 from jaxperf.progress import log
-from jaxperf.specs.pins import pinned_targets, upgrades
-from jaxperf.versions.commits import Repository
+from jaxperf.targets.pins import pinned_targets, upgrades
+from jaxperf.targets.versions.commits import Repository
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,19 +7,19 @@ from typing import Any
 
 from rich.console import Console
 
-from jaxperf.axes import axis_spelled
 from jaxperf.cli import arguments, documents, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import print_table, say
-from jaxperf.commands.run import run as run_sweep
-from jaxperf.commands.sweep import Plan, Sweep
 from jaxperf.errors import JaxperfError
-from jaxperf.measure.executor import executor_for
+from jaxperf.history.curve import Curve
+from jaxperf.history.run import run as run_sweep
+from jaxperf.history.studies import contests
+from jaxperf.history.sweep import Plan, Sweep
+from jaxperf.measure.local_executor import executor_for
 from jaxperf.progress import log
-from jaxperf.records.curve import Curve
-from jaxperf.records.studies import contests
+from jaxperf.search.axes import axis_spelled
 from jaxperf.units import format_ratio, format_value
 
 _MOST_STEPS_SHOWN = 40

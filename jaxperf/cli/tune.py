@@ -6,16 +6,16 @@ from typing import Any
 
 from rich.console import Console
 
-from jaxperf.axes import axis_spelled
 from jaxperf.cli import arguments, terminal, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
-from jaxperf.commands.tune import Entry, Tuning, tune
-from jaxperf.diagnose.settings import option_lines
-from jaxperf.measure.executor import executor_for
+from jaxperf.explain.settings import option_lines
+from jaxperf.explain.tune import Placing, Tuning, tune
+from jaxperf.measure.local_executor import executor_for
 from jaxperf.probe import jax_options
 from jaxperf.probe.protocol import OPTIONS
+from jaxperf.search.axes import axis_spelled
 from jaxperf.units import format_ratio
 
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_measuring(parser)
 
 
-def _document(entry: Entry) -> dict[str, Any]:
+def _document(entry: Placing) -> dict[str, Any]:
     variables, result = entry.candidate.variables, entry.result
     options = jax_options.parse(variables.pop(OPTIONS, ""))
     return {
@@ -44,7 +44,7 @@ def _document(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _words(entry: Entry) -> str:
+def _words(entry: Placing) -> str:
     settings = " ".join(setting.setting for setting in entry.candidate.settings) or "untuned"
     remarks = ["it changes the results"] * entry.changes_results
     remarks += entry.result.notes if not entry.result.ratio else ()

@@ -6,11 +6,11 @@ from pathlib import Path
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.terminal import print_table
-from jaxperf.environments.pythons import installed_python
-from jaxperf.environments.recipes import is_bridged
 from jaxperf.files import write_atomically
-from jaxperf.versions.catalogue import catalogue
-from jaxperf.versions.pinning import generate_catalogue, pythons_after
+from jaxperf.targets.environments.pythons import installed_python
+from jaxperf.targets.environments.recipes import is_bridged
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.pinning import generate_catalogue, pythons_after
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

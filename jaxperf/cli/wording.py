@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from jaxperf.commands.compare import Comparison, differences
-from jaxperf.diagnose.culprit import Culprit
-from jaxperf.diagnose.dependencies import differing
+from jaxperf.measure.compare import Comparison, differences
 from jaxperf.records.model import AxisInfo, Machine, Result, TargetInfo
+from jaxperf.search.culprit import Culprit
+from jaxperf.search.dependencies import differing
 from jaxperf.units import format_interval, format_ratio, format_value
 
 COLUMNS = ("verdict", "ratio", "90% interval", "base", "head", "benchmark")

@@ -3,7 +3,7 @@
 import re
 
 from jaxperf.files import digest
-from jaxperf.records.history import Series
+from jaxperf.history.series import Series
 
 _PLAIN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
-from jaxperf.records.curve import Creep, Curve, Status, Step, bare_jumps
-from jaxperf.records.history import Series
+from jaxperf.history.curve import Creep, Curve, Status, Step, bare_jumps
+from jaxperf.history.series import Series
 from jaxperf.records.model import Result
 
 

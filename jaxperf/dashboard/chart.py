@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from jaxperf.records.curve import Curve
+from jaxperf.history.curve import Curve
 
 _MOST_TICKS = 6
 

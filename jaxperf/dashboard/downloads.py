@@ -8,8 +8,8 @@ from dataclasses import asdict
 from typing import Any
 
 from jaxperf.dashboard.addresses import benchmark_page
-from jaxperf.records.curve import Curve, Step
-from jaxperf.records.history import Series
+from jaxperf.history.curve import Curve, Step
+from jaxperf.history.series import Series
 from jaxperf.records.model import JAX_RELEASES
 
 SCHEMA = 1

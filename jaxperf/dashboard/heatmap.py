@@ -8,15 +8,15 @@ from statistics import median
 
 from jaxperf.dashboard.chart import values_of
 from jaxperf.dashboard.wording import doubt_words, point_words
-from jaxperf.records.curve import Curve, Point
-from jaxperf.records.history import Series
+from jaxperf.history.curve import Curve, Point
+from jaxperf.history.series import Series
 
 # A point rests on a few processes, which can differ by 10-20%. A finer first band would paint that noise.
 BANDS = (1.2, 1.5, 2, 4)
 
 
 @dataclass(frozen=True)
-class Row:
+class HeatmapRow:
     curve: Curve
     paths: dict[str, str]
     """By CSS class. A cell is 10 by 10."""
@@ -34,7 +34,7 @@ def shade(point: Point, typical: float, higher_is_better: bool = False) -> str:
     return f"{'s' if (point.value > typical) != higher_is_better else 'f'}{band}" if band else "level"
 
 
-def _row(curve: Curve, column: dict[str, int]) -> Row:
+def _row(curve: Curve, column: dict[str, int]) -> HeatmapRow:
     typical = median(values_of(curve).values() or [0.0])
     points = [curve.points.get(release) for release in column]
     paths: dict[str, str] = defaultdict(str)
@@ -59,15 +59,15 @@ def _row(curve: Curve, column: dict[str, int]) -> Row:
     for step in curve.steps:
         base, rise = (7, -4) if step.slower else (3, 4)
         paths["mark"] += f"M{10 * column[step.after] + 5 - half:g} {base}h{2 * half}l-{half} {rise}z"
-    return Row(
+    return HeatmapRow(
         curve, paths, [point_words(point, curve.benchmark.unit) + doubt_words(point) for point in points]
     )
 
 
-def rows_by_area(series: Series) -> dict[str, list[Row]]:
+def rows_by_area(series: Series) -> dict[str, list[HeatmapRow]]:
     """An area is the first part of a benchmark's name: its file."""
     column = {release: index for index, release in enumerate(series.releases)}
-    areas: dict[str, list[Row]] = defaultdict(list)
+    areas: dict[str, list[HeatmapRow]] = defaultdict(list)
     for curve in series.curves.values():
         areas[curve.benchmark.function.partition(".")[0]].append(_row(curve, column))
     return areas

@@ -5,8 +5,8 @@ import re
 
 from jaxperf.dashboard import wording
 from jaxperf.dashboard.addresses import benchmark_page
-from jaxperf.records.curve import Curve
-from jaxperf.records.history import Series
+from jaxperf.history.curve import Curve
+from jaxperf.history.series import Series
 
 # What people call things that code only shows.
 _KEYWORDS = {

@@ -14,8 +14,8 @@ from jaxperf.dashboard import addresses, changes, chart, downloads, heatmap, wor
 from jaxperf.dashboard.search import search_index
 from jaxperf.dashboard.standings import standings_by_study
 from jaxperf.dashboard.upgrade import upgrade_data
-from jaxperf.records.curve import JUMP
-from jaxperf.records.history import Series
+from jaxperf.history.curve import JUMP
+from jaxperf.history.series import Series
 from jaxperf.units import format_value
 
 _STATIC = Path(__file__).with_name("static")

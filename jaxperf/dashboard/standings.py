@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from jaxperf.dashboard.chart import Scale, log_scale, values_of
-from jaxperf.records.curve import Curve
-from jaxperf.records.history import Series
-from jaxperf.records.studies import Contest, contests
+from jaxperf.history.curve import Curve
+from jaxperf.history.series import Series
+from jaxperf.history.studies import Contest, contests
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxperf.dashboard import wording
 from jaxperf.dashboard.addresses import benchmark_page
-from jaxperf.records.curve import NOTICEABLE, Curve
-from jaxperf.records.history import Series
+from jaxperf.history.curve import NOTICEABLE, Curve
+from jaxperf.history.series import Series
 
 
 def _benchmark(curve: Curve, column: dict[str, int], prefix: str) -> dict[str, Any]:

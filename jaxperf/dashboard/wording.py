@@ -4,9 +4,9 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from jaxperf.records.curve import Check, Curve, Point, Step
+from jaxperf.history.curve import Check, Curve, Point, Step
+from jaxperf.history.series import Series
 from jaxperf.records.diagnoses import Diagnosis, Workaround
-from jaxperf.records.history import Series
 from jaxperf.records.model import BenchmarkInfo, Machine, TargetInfo
 from jaxperf.units import format_ratio, format_value
 

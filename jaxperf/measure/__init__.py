@@ -1,1 +1,1 @@
-"""Runs trials: workers, rounds, stopping rules and verdicts."""
+"""Runs trials, on this machine or on a cluster."""

@@ -47,7 +47,7 @@ def _is_sharp(base: Progress, head: Progress) -> bool:
 
 
 @dataclass(frozen=True)
-class Glance:
+class ShortRun:
     """A few short turns, which give the time of a typical call."""
 
     seconds: float = 0.03
@@ -80,7 +80,7 @@ class Glance:
 
 
 @dataclass(frozen=True)
-class Vigil:
+class Watch:
     """A long run of calls, which gives a watch. The sides make the same calls, so they meet the same stalls."""
 
     calls: float
@@ -110,4 +110,4 @@ class Vigil:
         return slowest >= self.least_seconds and (sides[0].calls >= self.calls or is_plain)
 
 
-Effort = Glance | Vigil
+Effort = ShortRun | Watch

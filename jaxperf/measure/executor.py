@@ -1,115 +1,289 @@
-"""The executor that builds environments on this machine, and runs workers in them."""
+"""Runs trials. It owns the workers and the journal; a subclass says where the sides come from."""
 
-import importlib.util
 import os
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 
-import psutil
-
-from jaxperf.environments.targets import Target, prepare
-from jaxperf.errors import JaxperfError
+from jaxperf import deadline
 from jaxperf.files import digest
-from jaxperf.measure.base_executor import Executor
-from jaxperf.measure.local_workers import WORKER, ProcessSide
-from jaxperf.measure.other_runs import warning_of_other_runs
-from jaxperf.measure.parents import Parents
-from jaxperf.measure.rounds import Outcome
-from jaxperf.measure.trial import Trial
-from jaxperf.measure.worker import Side
+from jaxperf.measure.journal import Journal, journal_for
+from jaxperf.measure.rounds import Rounds, turn_order
+from jaxperf.measure.scrubbing import Secrets, scrubbed_side
+from jaxperf.measure.stopping import FixedRounds, FixedTally, PairedTally, Tally
+from jaxperf.measure.surveying import Surveyor, identify
+from jaxperf.measure.trial import Report, Trial
+from jaxperf.measure.workers import Lineage, Side, Workers
 from jaxperf.options import Options
-from jaxperf.probe.protocol import PROGRAMS
-from jaxperf.records.model import TargetInfo
-from jaxperf.specs.spec import Spec
-from jaxperf.stats.verdicts import PAIRS_FOR_CHANGE
-from jaxperf.suites.suite import Suite
-
-_MOST_PARENTS = 3 * PAIRS_FOR_CHANGE
-_FREE_BYTES_FOR_A_PARENT = 400_000_000
-
-
-def with_programs(target: Target, spec: Spec, folder: Path, twin: int = 0) -> Target:
-    """Gives the side its own place for compiled programs. A GPU's compiler tunes by timing, so it gets none."""
-    if spec.device != "cpu":
-        return target
-    own = folder / digest([spec.key, target.info.packages, twin])
-    return replace(target, variables={**target.variables, PROGRAMS: str(own)})
+from jaxperf.probe.programs import package_root
+from jaxperf.probe.protocol import Address, Reply, Request
+from jaxperf.progress import STATUS, log, status
+from jaxperf.records import store
+from jaxperf.records.model import Record, TargetInfo
+from jaxperf.suites.case import Case, Listing
+from jaxperf.suites.footprint import Footprint
+from jaxperf.suites.suite import Suite, open_suite
+from jaxperf.targets.environments.machine import this_machine
+from jaxperf.targets.environments.shell import settings_of
+from jaxperf.targets.environments.variables import merged
+from jaxperf.targets.environments.views import Views, with_its_repository
+from jaxperf.targets.spec import Spec
+from jaxperf.units import format_duration
 
 
-class LocalExecutor(Executor):
+@dataclass(frozen=True)
+class Survey:
+    targets: tuple[TargetInfo, ...]
+    listing: Listing
+    footprint: Footprint
+    """All that the rehearsal saw the chosen benchmarks use."""
+
+
+def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
+    """A benchmark's first round is unlike its later ones, so its latest stands for those to come."""
+    if not log.isEnabledFor(STATUS):
+        return
+    if costs := [tally.outcomes[-1].seconds for tally in tallies if tally.outcomes]:
+        usual, rounds = fmean(costs), [tally.rounds_left() for tally in tallies]
+        each = (tally.outcomes[-1].seconds if tally.outcomes else usual for tally in tallies)
+        left = format_duration(sum(count * cost for count, cost in zip(rounds, each, strict=True)))
+        heading += f", {rounds.count(0)} of {len(tallies)} done, about {left} left"
+    status(f"{heading}: {case.name}")
+
+
+def _folders_of(suite: Suite) -> list[Path]:
+    """Return the folders in which a program looks for its own files, by a relative path or through `__file__`."""
+    homes = {
+        Path.cwd(),
+        suite.root,
+        *(package_root(entry.source.path) for entry in suite.entries if entry.source),
+    }
+    return [folder for home in homes for folder in with_its_repository(home)]
+
+
+class Executor:
     def __init__(
         self, options: Options, suite: Suite | None = None, shell: Mapping[str, str] = os.environ
     ) -> None:
-        super().__init__(options, suite, shell)
-        self._parents = Parents(WORKER)
-        self._unforkable: set[tuple[Path, str]] = set()
-        self._programs: Path | None = None
-        self._unannounced: ExitStack | None = None
-        """The span of the current command, until that starts to load the machine."""
+        self.suite = suite or open_suite(options.suite, options.script_args, options.form, options.timeout)
+        # The built-in benchmarks are no program of the user's, and their history must not depend on a shell.
+        self.options = (
+            options
+            if self.suite.is_builtin
+            else replace(options, env=merged(settings_of(shell), options.env))
+        )
+        self.shell = shell
+        self.secrets = Secrets(options, shell)
+        self.views = None if options.in_place or self.suite.is_builtin else Views(_folders_of(self.suite))
+        self.machine = this_machine(options.machine)
+        self.journal = Journal()
+        self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
+        self._out_of_time = self._revisits = False
 
-    @contextmanager
-    def sides(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
-        with ExitStack() as leases:
-            targets = prepare(specs, leases, self.suite.tools, self.shell)
-            if command := self._unannounced:
-                self._unannounced = None
-                command.enter_context(warning_of_other_runs())
-            leases.callback(self._after_round)
-            sides, parents = [], self._parents if self.suite.may_import_jax else None
-            for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
-                twin = sum(other.key == spec.key for other in specs[:index])
-                ready = with_programs(target, spec, self._programs, twin) if self._programs else target
-                sides.append(ProcessSide(ready, self.suite.root, parents, self._unforkable, twin, self.views))
-            yield sides
+    def sides(self, specs: Sequence[Spec]) -> AbstractContextManager[Sequence[Side]]:
+        """Sides that are ready to start workers. Raises BuildError for a spec that cannot be had."""
+        raise NotImplementedError
 
     def _after_round(self) -> None:
-        self._parents.rest(PAIRS_FOR_CHANGE)
+        """Called between rounds, when no worker is running."""
 
-    def further_rounds(
-        self, trial: Trial, known: Mapping[str, Sequence[Outcome]]
-    ) -> tuple[tuple[TargetInfo, ...], dict[str, list[Outcome]]]:
-        """Go on with a trial for another machine. Rounds come and go by the key of their case."""
-        key = trial.key(targets := self._targets_of(trial))
-        for case_key, outcomes in known.items():
-            for outcome in outcomes:
-                self.journal.add(f"{key} {case_key}", outcome)
-        rounds = {case.key: self.journal.outcomes(f"{key} {case.key}") for case in self.run(trial).cases}
-        return targets, {
-            case_key: [replace(outcome, machine=outcome.machine or self.machine) for outcome in outcomes]
-            for case_key, outcomes in rounds.items()
-        }
+    @property
+    def width(self) -> int:
+        """How many trials it can run at once."""
+        return 1
 
-    @contextmanager
-    def at_work(self) -> Iterator[None]:
-        """For this span, its trials share their compiled programs, and any parents that are worth keeping."""
-        room = psutil.virtual_memory().available // _FREE_BYTES_FOR_A_PARENT
-        self._parents.kept = min(_MOST_PARENTS, room) if self._revisits else 0
-        folder = tempfile.TemporaryDirectory(prefix="jaxperf-programs-", ignore_cleanup_errors=True)
-        with folder, closing(self._parents), ExitStack() as self._unannounced:
-            self._programs = Path(folder.name)
-            try:
-                yield
-            finally:
-                self._programs = None
-                if self.views:
-                    self.views.close()
+    def anticipate(self, trials: Sequence[Trial]) -> None:
+        """These are likely to be run next. An executor with hosts to spare starts on them."""
+
+    def use(self, suite: Suite) -> None:
+        """Later trials are of this suite, which the command has made itself."""
+        self.suite = suite
+
+    def leave_unfinished(self) -> None:
+        """Keep the journal, as the command stopped short of the time limit to put its answer together."""
+        self._out_of_time = True
+
+    def clock(self) -> float:
+        return time.monotonic()
 
     @contextmanager
     def command(self, *question: object, revisits: bool = False) -> Iterator[None]:
-        with super().command(*question, revisits=revisits), self.at_work():
+        """The span of one command. Unless it ends by itself and in time, the next that asks the same goes on.
+
+        With `revisits` its trials come back to the same sides, so it pays to keep those ready.
+        """
+        self._revisits = revisits
+        options = repr(replace(self.options, time_limit=None, cluster=None))
+        key = digest([question, options, str(Path.cwd()), asdict(self.machine)])
+        for remark in self.suite.remarks():
+            log.info(remark)
+        with deadline.limited_to(self.options.time_limit, self.clock), journal_for(key) as self.journal:
             yield
+            if not self._out_of_time:
+                self.journal.clear()
 
+    @contextmanager
+    def _noting_the_time_limit(self) -> Iterator[None]:
+        try:
+            yield
+        except deadline.OutOfTime:
+            self._out_of_time = True
+            raise
 
-def executor_for(options: Options) -> Executor:
-    if not options.cluster:
-        return LocalExecutor(options)
-    if not importlib.util.find_spec("distributed"):
-        raise JaxperfError(
-            "--cluster needs Dask. Install jaxperf with it: pip install '.[cluster]' in the clone."
+    @contextmanager
+    def _opened(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
+        with self._noting_the_time_limit(), self.sides(specs) as sides:
+            self._targets[tuple(spec.key for spec in specs)] = tuple(side.info for side in sides)
+            yield [
+                scrubbed_side(side, spec, self.secrets, self.suite.is_builtin)
+                for side, spec in zip(sides, specs, strict=True)
+            ]
+
+    def _prepare(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
+        with self._opened(specs) as sides:
+            return tuple(side.info for side in sides)
+
+    def targets(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
+        """The versions and packages that the specs resolve to when they are prepared together."""
+        if (key := tuple(spec.key for spec in specs)) not in self._targets:
+            self._targets[key] = self._prepare(specs)
+        return self._targets[key]
+
+    def check(self, spec: Spec) -> None:
+        """Raises BuildError unless it can be built and JAX starts in it."""
+        with self._opened([spec]) as sides, Workers(sides) as workers:
+            identify(workers, sides)
+
+    def survey(self, specs: Sequence[Spec], for_history: bool = False, rehearse: bool = True) -> Survey:
+        """Return the chosen benchmarks that any of the specs has. For a history, each spec is prepared on its own."""
+        views = self.views
+        overruled = set.intersection(*(set(spec.variables) for spec in specs))
+        variables = {name: value for name, value in self.shell.items() if name not in overruled}
+        with ExitStack() as stack:
+            groups = [[spec] for spec in specs] if for_history else [specs]
+            sides = [side for group in groups for side in stack.enter_context(self._opened(group))]
+            while True:
+                folders = views and views.folders
+                surveyor = Surveyor(
+                    self.suite,
+                    sides,
+                    self.secrets,
+                    variables,
+                    views.covers if views else None,
+                    for_history,
+                    self.options.device == "gpu",
+                )
+                everything, listing = surveyor.listings(self.options.patterns)
+                if rehearse and not self.suite.is_builtin:
+                    listing = surveyor.rehearsed(everything, listing)
+                # A program that was stopped from writing beyond its view starts again in a wider one.
+                if folders == (views and views.folders):
+                    break
+        if len(listing.cases) > 10:
+            log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")
+        return Survey(tuple(side.info for side in sides), listing, surveyor.footprint)
+
+    def inspect(
+        self,
+        specs: Sequence[Spec],
+        case: Case,
+        address: Address,
+        turns: Sequence[Sequence[Request]],
+        pair: int = 0,
+    ) -> list[list[Reply]]:
+        """Load the case on every side, in a process of its own. In each turn the sides then get a request each."""
+        with self._opened(specs) as sides, Workers(sides, Lineage("", pair)) as workers:
+            everyone = list(range(len(sides)))
+            if case.cache_key:
+                with Workers(sides) as writers:
+                    writers.ask(everyone, case.timeout, {"do": "setup_cache", "address": case.address})
+            latest = workers.ask(everyone, case.timeout, {"do": "load", "address": address})
+            answers = []
+            for turn, requests in enumerate(turns):
+                for side in turn_order(everyone, pair, turn):
+                    if not {"failed", "skipped"} & latest[side].keys():
+                        latest |= workers.ask([side], 5 * case.timeout, requests[side])
+                answers.append([latest[side] for side in everyone])
+        return answers
+
+    def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
+        """A tally for each case, and after it one for any row that it calls for, with what the journal has."""
+        labels = [spec.label for spec in trial.specs]
+        names = (
+            labels if len(set(labels)) > 1 and not any("/" in label for label in labels) else ("base", "head")
         )
-    from jaxperf.cluster.executor import ClusterExecutor
+        made = {tally.case.name: tally for tally in known}
 
-    return ClusterExecutor(options)
+        def tally_of(case: Case) -> Tally:
+            if case.name not in made:
+                stop = trial.stop
+                made[case.name] = (
+                    FixedTally(case, stop, trial.rows)
+                    if isinstance(stop, FixedRounds)
+                    else PairedTally(case, stop, trial.rows, names)
+                )
+                for outcome in self.journal.outcomes(f"{key} {case.key}"):
+                    made[case.name].add(outcome)
+            return made[case.name]
+
+        cases = (row for case in trial.cases for row in (case, tally_of(case).companion()) if row)
+        return list({case.name: tally_of(case) for case in cases}.values())
+
+    def _measure(self, trial: Trial, key: str, tallies: list[Tally]) -> None:
+        with ExitStack() as stack:
+            sides = [side for group in trial.groups for side in stack.enter_context(self._opened(group))]
+            rounds = Rounds(sides, trial.is_paired, trial.attempt, self._revisits)
+            while work := [(tally.case, effort) for tally in tallies if (effort := tally.next_effort())]:
+                by_name = {tally.case.name: tally for tally in tallies}
+                number = max(len(by_name[case.name].outcomes) for case, _ in work)
+                heading = f"{trial.title}, {'pair' if trial.is_paired else 'round'} {number + 1}"
+                for case, outcome in rounds.run(work, number, partial(_show_progress, heading, tallies)):
+                    by_name[case.name].add(outcome)
+                    self.journal.add(f"{key} {case.key}", outcome)
+                self._after_round()
+                tallies[:] = self._tallies(trial, key, tallies)
+
+    def _report(self, trial: Trial, targets: Sequence[TargetInfo], tallies: Sequence[Tally]) -> Report:
+        sampled = [tally for tally in tallies if tally.outcomes]
+        machines = {tally.case.name: far for tally in sampled if (far := tally.outcomes[-1].machine)}
+        record = Record(
+            kind=trial.kind,
+            created=store.now(),
+            machine=next(iter(machines.values()), self.machine),
+            targets=tuple(targets),
+            benchmarks=tuple(tally.case.info for tally in sampled),
+            rounds={
+                tally.case.name: [list(outcome.readings) for outcome in tally.outcomes] for tally in sampled
+            },
+            results=tuple(result for tally in tallies if (result := tally.result())),
+            size=self.options.size,
+            threshold=self.options.threshold,
+        )
+        printed = [outcome.printed for tally in sampled for outcome in tally.outcomes if any(outcome.printed)]
+        unfinished = tuple(tally.case.name for tally in tallies if tally.next_effort())
+        cases = tuple(tally.case for tally in tallies)
+        return Report(record, cases, unfinished, printed[-1] if printed else ("", ""), machines)
+
+    def _targets_of(self, trial: Trial) -> tuple[TargetInfo, ...]:
+        return tuple(target for group in trial.groups for target in self.targets(group))
+
+    def run(self, trial: Trial, keep: Callable[[Report], None] = lambda report: None) -> Report:
+        """Measure what the journal lacks. At the time limit it returns what it has.
+
+        `keep` gets the report too, and does so even if Ctrl-C ends the trial.
+        """
+        targets = self._targets_of(trial)
+        key = trial.key(targets)
+        tallies = self._tallies(trial, key, [])
+        try:
+            if any(tally.next_effort() for tally in tallies):
+                self._measure(trial, key, tallies)
+        except deadline.OutOfTime:
+            pass
+        finally:
+            keep(report := self._report(trial, targets, tallies))
+        return report

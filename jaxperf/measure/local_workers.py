@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import IO
 
 from jaxperf import deadline
-from jaxperf.environments.targets import Target
-from jaxperf.environments.views import Views
 from jaxperf.measure.parents import Fork, Parents, can_fork
-from jaxperf.measure.worker import Lineage, Link
+from jaxperf.measure.workers import Lineage, Link
 from jaxperf.probe.protocol import NEEDS_OWN_PROCESS, Reply, Request, Sighting
 from jaxperf.processes import ProcessGroup
 from jaxperf.records.model import TargetInfo
+from jaxperf.targets.environments.views import Views
+from jaxperf.targets.preparing import Target
 
 WORKER = "jaxperf.probe.worker"
 _OUTPUT_KEPT = 4000

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from jaxperf import deadline
 from jaxperf.files import digest
-from jaxperf.measure.worker import Lineage
+from jaxperf.measure.workers import Lineage
 from jaxperf.probe.protocol import LATE_VARIABLES, NEEDS_OWN_PROCESS, ForkRequest
 from jaxperf.processes import Guard, ProcessGroup
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxperf.files import cache_dir, digest, write_atomically
-from jaxperf.measure.worker import Crew, Lineage, Side
+from jaxperf.measure.workers import Lineage, Side, Workers
 from jaxperf.probe.protocol import Address, Reply, Request, stamp_of
 from jaxperf.progress import log, status
 from jaxperf.suites.case import Case
@@ -33,8 +33,10 @@ class Performance:
     lasting_state: str | None = None
     """Why later processes do other work than the first, if they do."""
 
-    def ask(self, crew: Crew, sides: Iterable[int], timeout: float, request: Request) -> dict[int, Reply]:
-        replies = crew.ask(sides, timeout, request)
+    def ask(
+        self, workers: Workers, sides: Iterable[int], timeout: float, request: Request
+    ) -> dict[int, Reply]:
+        replies = workers.ask(sides, timeout, request)
         for reply in replies.values():
             self.footprint.add(reply.get("seen", ()))
         return replies
@@ -50,10 +52,10 @@ def _rehearsed(address: Address) -> Address:
     return {**address, "rehearse": True}
 
 
-def discover(crew: Crew, sides: int, address: Address, timeout: float) -> Performance:
+def discover(workers: Workers, sides: int, address: Address, timeout: float) -> Performance:
     """List a file's rows. For some forms that takes a run of the whole program."""
     found = Performance()
-    replies = found.ask(crew, range(sides), timeout, {"do": "discover", "address": address})
+    replies = found.ask(workers, range(sides), timeout, {"do": "discover", "address": address})
     found.replies = list(replies.values())
     for side, reply in replies.items():
         if "rows" in reply:
@@ -67,27 +69,29 @@ def play(
     """Take one turn at each case, in one process for each side. With `is_one_run`, a failure ends that side's run."""
     found, able = Performance(), list(range(len(sides)))
     for case in {case.cache_key: case for case in cases if case.cache_key}.values():
-        with Crew(sides) as writers:
+        with Workers(sides) as writers:
             found.ask(writers, able, case.timeout, {"do": "setup_cache", "address": _rehearsed(case.address)})
-    with Crew(sides, lineage) as crew:
+    with Workers(sides, lineage) as workers:
         for case in cases:
             status(f"Rehearsing {case.name}")
-            loaded = found.ask(crew, able, case.timeout, {"do": "load", "address": _rehearsed(case.address)})
+            loaded = found.ask(
+                workers, able, case.timeout, {"do": "load", "address": _rehearsed(case.address)}
+            )
             ready = [side for side in able if "once" in loaded[side]]
-            turns = found.ask(crew, ready, case.timeout, {"do": "sample"})
+            turns = found.ask(workers, ready, case.timeout, {"do": "sample"})
             for side, reply in turns.items():
                 # Imports and memory depend on what the system has cached, which the first process fills.
                 if "turn" in reply and case.info.unit != "bytes" and "import" not in case.phases:
                     is_single = case.info.unit == "seconds" and loaded[side]["once"]
                     found.work[case.name, side] = reply["turn"]["value"], _NOISE_OF_ONE_TIMING * is_single
-            ended = found.ask(crew, filter(crew.alive, ready), case.timeout, {"do": "finish"})
+            ended = found.ask(workers, filter(workers.alive, ready), case.timeout, {"do": "finish"})
             failed = [
                 side
                 for side in able
                 if any("failed" in step.get(side, {}) for step in (loaded, turns, ended))
             ]
             for side in failed:
-                crew.dismiss(side)
+                workers.dismiss(side)
             able = [side for side in able if not (is_one_run and side in failed)]
     return found
 

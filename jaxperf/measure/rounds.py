@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from jaxperf.measure.efforts import Effort, Progress
-from jaxperf.measure.worker import Crew, Lineage, Side
+from jaxperf.measure.workers import Lineage, Side, Workers
 from jaxperf.probe.protocol import Address, Facts, Reply, Request, Summary
 from jaxperf.records.model import Machine, Reading
 from jaxperf.redact import public
@@ -49,11 +49,11 @@ def _trouble(reply: Reply) -> Reading | None:
     return None
 
 
-class _Sitting:
+class _CaseInRound:
     """One benchmark on the workers of one round."""
 
-    def __init__(self, crew: Crew, case: Case, sides: int, troubles: dict[int, Reading]) -> None:
-        self._crew, self._case, self.troubles = crew, case, troubles
+    def __init__(self, workers: Workers, case: Case, sides: int, troubles: dict[int, Reading]) -> None:
+        self._crew, self._case, self.troubles = workers, case, troubles
         self._progress = [Progress() for _ in range(sides)]
         self._facts: dict[int, Facts] = {}
         self._once: set[int] = set()
@@ -165,31 +165,36 @@ class Rounds:
         if case.cache_key and case.cache_key not in self._caches:
             troubles = {}
             for index, side in enumerate(self._sides):
-                with Crew([side]) as crew:
+                with Workers([side]) as workers:
                     if trouble := _trouble(
-                        crew.ask([0], case.timeout, {"do": "setup_cache", "address": case.address})[0]
+                        workers.ask([0], case.timeout, {"do": "setup_cache", "address": case.address})[0]
                     ):
                         troubles[index] = trouble
             self._caches[case.cache_key] = troubles
         return dict(self._caches.get(case.cache_key or "", {}))
 
-    def _loaded(self, crew: Crew, case: Case) -> _Sitting:
-        sitting = _Sitting(crew, case, len(self._sides), self._write_caches(case))
-        sitting.load(self._checks[case.name])
-        self._checks[case.name] += not sitting.troubles
-        return sitting
+    def _loaded(self, workers: Workers, case: Case) -> _CaseInRound:
+        turns_taken = _CaseInRound(workers, case, len(self._sides), self._write_caches(case))
+        turns_taken.load(self._checks[case.name])
+        self._checks[case.name] += not turns_taken.troubles
+        return turns_taken
 
-    def _measure(self, crew: Crew, sitting: _Sitting, effort: Effort, number: int, is_last: bool) -> Outcome:
+    def _measure(
+        self, workers: Workers, turns_taken: _CaseInRound, effort: Effort, number: int, is_last: bool
+    ) -> Outcome:
         everyone = range(len(self._sides))
-        sitting.sample(effort, number, self._needs_all)
-        sitting.finish()
-        readings = tuple(map(sitting.reading, everyone))
+        turns_taken.sample(effort, number, self._needs_all)
+        turns_taken.finish()
+        readings = tuple(map(turns_taken.reading, everyone))
         # After a failure the process may be in any state.
         printed = tuple(
-            crew.dismiss(i) if is_last or readings[i].status == "failed" else "" for i in everyone
+            workers.dismiss(i) if is_last or readings[i].status == "failed" else "" for i in everyone
         )
         return Outcome(
-            readings, sitting.seconds, printed if sitting.shows_output else (), results=sitting.results
+            readings,
+            turns_taken.seconds,
+            printed if turns_taken.shows_output else (),
+            results=turns_taken.results,
         )
 
     def run(
@@ -203,13 +208,16 @@ class Rounds:
             groups.setdefault(case.group, []).append((case, effort))
         lineage = Lineage(self._attempt, number) if self._revisited or len(groups) > 1 else None
         for group in groups.values():
-            with Crew(self._sides, lineage) as crew:
+            with Workers(self._sides, lineage) as workers:
                 for place, (case, effort) in enumerate(group):
                     on_start(case)
-                    sitting = self._loaded(crew, case)
+                    turns_taken = self._loaded(workers, case)
                     # All share the cost of the workers' start, or it would use up the first one's budget.
                     if not place:
-                        start = min(sitting.seconds, _MOST_START_SECONDS)
-                        sitting.seconds -= start
-                    sitting.seconds += start / len(group)
-                    yield case, self._measure(crew, sitting, effort, number, is_last=place == len(group) - 1)
+                        start = min(turns_taken.seconds, _MOST_START_SECONDS)
+                        turns_taken.seconds -= start
+                    turns_taken.seconds += start / len(group)
+                    yield (
+                        case,
+                        self._measure(workers, turns_taken, effort, number, is_last=place == len(group) - 1),
+                    )

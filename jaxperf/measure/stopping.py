@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from jaxperf.measure.agreement import agreement
-from jaxperf.measure.efforts import Effort, Glance, Vigil
-from jaxperf.measure.judgement import Judgement, judge
+from jaxperf.judge.agreement import agreement
+from jaxperf.judge.judgement import Judgement, judge
+from jaxperf.judge.rule import MOST_PAIRS, Rule
+from jaxperf.measure.efforts import Effort, ShortRun, Watch
 from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.records.model import Result
-from jaxperf.stats.verdicts import MOST_PAIRS, Rule
 from jaxperf.stats.watch import LEAST_GROWTH_BYTES
 from jaxperf.suites.case import Case
 
@@ -20,8 +20,8 @@ WATCHED_CALLS = 1000
 _PAIRS_FOR_ALL = 16
 _HARNESSED_WATCH_SECONDS = 0.2
 # A workload on the harness is warm and keeps no state, so its first turns are as good as later ones.
-_HARNESSED = Glance(seconds=0.02, min_turns=4, slow_seconds=0.2)
-_BRIEF = Glance(seconds=0.02, min_turns=4, slow_seconds=0.1, noisy_seconds=0.1)
+_HARNESSED = ShortRun(seconds=0.02, min_turns=4, slow_seconds=0.2)
+_BRIEF = ShortRun(seconds=0.02, min_turns=4, slow_seconds=0.1, noisy_seconds=0.1)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class FixedRounds:
     """Stop after a fixed number of rounds. This is for the points of a history, which have no verdict."""
 
     rounds: int
-    effort: Glance = _BRIEF
+    effort: ShortRun = _BRIEF
     watch: float | None = 0
     """As for a verdict. The first round is a watch, and later ones are while the mean parts from the typical call."""
     threshold: float = Options.threshold
@@ -81,11 +81,11 @@ class Tally:
     def result(self) -> Result | None:
         return None
 
-    def _first_vigil(self) -> Vigil:
+    def _first_watch(self) -> Watch:
         if self._watch:
-            return Vigil(0, self._watch, self._watch)
+            return Watch(0, self._watch, self._watch)
         seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else min(5.0, max(0.5, 30 / self._rows))
-        return Vigil(WATCHED_CALLS, min(1.0, seconds), seconds)
+        return Watch(WATCHED_CALLS, min(1.0, seconds), seconds)
 
     def companion(self) -> Case | None:
         """Return the row of memory growth, if the first watch calls for one."""
@@ -106,10 +106,10 @@ class FixedTally(Tally):
         if not self.rounds_left():
             return None
         if self.case.growth_over:
-            return Vigil(self.case.growth_over, 0.2, 5.0)
+            return Watch(self.case.growth_over, 0.2, 5.0)
         least = math.log(self._stop.threshold) / 2
         stalls = (any(reading.excess > least for reading in outcome.readings) for outcome in self.outcomes)
-        return self._first_vigil() if self._watch != 0 and all(stalls) else self._stop.effort
+        return self._first_watch() if self._watch != 0 and all(stalls) else self._stop.effort
 
     def rounds_left(self) -> int:
         return max(0, self._stop.rounds - len(self.outcomes))
@@ -136,19 +136,19 @@ class PairedTally(Tally):
         """The seconds that count against the budget. The first watch has a limit of its own."""
         return self.seconds - sum(first.seconds for first in self.outcomes[:1] if first.readings[0].watch)
 
-    def _later_vigil(self) -> Vigil:
+    def _later_watch(self) -> Watch:
         """As many calls as the first, unless six of its stalls take fewer."""
-        first = self._first_vigil()
+        first = self._first_watch()
         watches = [reading.watch for reading in self.outcomes[0].readings if reading.watch]
         worst = max(watches, key=lambda watch: watch.stalls * watch.stall)
         is_stalls = worst.stalls * worst.stall > 0.05 * worst.calls * worst.mean
         calls = worst.calls * min(1.0, 6 / worst.stalls) if is_stalls else worst.calls
-        return Vigil(calls, min(0.5, first.least_seconds), 1.5 * first.most_seconds)
+        return Watch(calls, min(0.5, first.least_seconds), 1.5 * first.most_seconds)
 
-    def _glance(self) -> Glance:
+    def _short_run(self) -> ShortRun:
         result = self._judgement.result
         expected = math.log(result.ratio) if result.ratio and result.basis == "typical" else 0.0
-        return replace(_HARNESSED if self.case.harnessed else Glance(), expected=expected)
+        return replace(_HARNESSED if self.case.harnessed else ShortRun(), expected=expected)
 
     @cached_property
     def _is_affordable(self) -> bool:
@@ -168,10 +168,10 @@ class PairedTally(Tally):
         if self._judgement.is_final or not self._is_affordable:
             return None
         if self.case.growth_over:
-            return Vigil(self.case.growth_over, 0.2, 1.5 * self._first_vigil().most_seconds)
+            return Watch(self.case.growth_over, 0.2, 1.5 * self._first_watch().most_seconds)
         if not self.outcomes and self._stop.watch != 0:
-            return self._first_vigil()
-        return self._later_vigil() if self._judgement.needs_watch else self._glance()
+            return self._first_watch()
+        return self._later_watch() if self._judgement.needs_watch else self._short_run()
 
     def rounds_left(self) -> int:
         pairs = len(self.outcomes)

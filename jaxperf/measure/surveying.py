@@ -2,22 +2,45 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from jaxperf.errors import BuildError
+from jaxperf.files import write_atomically
 from jaxperf.measure import rehearsal
-from jaxperf.measure.discretion import Secrets
 from jaxperf.measure.rehearsal import Performance
-from jaxperf.measure.worker import Crew, Lineage, Side
+from jaxperf.measure.scrubbing import Secrets
+from jaxperf.measure.workers import Lineage, Side, Workers
 from jaxperf.probe.protocol import Address
 from jaxperf.progress import log, status
 from jaxperf.redact import public
 from jaxperf.suites.case import Case, Listing
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.inputs import Inputs
-from jaxperf.suites.listing import IMPORT_TIMEOUT, identify, list_cases
+from jaxperf.suites.listing import list_cases
 from jaxperf.suites.selection import NoMatch, select
-from jaxperf.suites.suite import Entry, Suite
+from jaxperf.suites.suite import Suite, SuiteFile
+
+IMPORT_TIMEOUT = 120.0
+
+
+def identify(workers: Workers, sides: Sequence[Side]) -> None:
+    """Raise BuildError unless JAX starts on every side."""
+    unproven = [
+        index for index, side in enumerate(sides) if not (side.start_mark and side.start_mark.exists())
+    ]
+    for index, reply in workers.ask(unproven, IMPORT_TIMEOUT, {"do": "identify"}).items():
+        if "failed" in reply:
+            info = sides[index].info
+            raise BuildError(
+                f"{'jax ' * (info.label == info.jax)}{info.label} does not start: {reply['failed'].rstrip('.')}. "
+                "Check any --env settings; if the environment is damaged, `jaxperf cache prune --all` removes it."
+            )
+        if mark := sides[index].start_mark:
+            with suppress(OSError):
+                write_atomically(mark, "true")
+        workers.dismiss(index)  # It has imported JAX, and the user's file may have to set a variable first.
 
 
 @dataclass
@@ -35,14 +58,14 @@ class Surveyor:
     """All that any case was seen to use."""
     _discoveries: dict[tuple[str, str], Performance] = field(default_factory=dict)
 
-    def _discover(self, shared: Crew, entry: Entry) -> Performance:
+    def _discover(self, shared: Workers, entry: SuiteFile) -> Performance:
         status(f"Listing the benchmarks of {entry.address['file']}")
         timeout = max(self.suite.timeout or entry.form.timeout, IMPORT_TIMEOUT)
         address: Address = {**entry.address, "rehearse": not self.suite.is_builtin}
 
         def alone() -> Performance:
-            with Crew(self.sides) as crew:
-                return rehearsal.discover(crew, len(self.sides), address, timeout)
+            with Workers(self.sides) as workers:
+                return rehearsal.discover(workers, len(self.sides), address, timeout)
 
         if not entry.form.discovery_runs_code:
             found = rehearsal.discover(shared, len(self.sides), address, timeout)
@@ -57,10 +80,10 @@ class Surveyor:
         return found
 
     def _listed(self, suite: Suite) -> Listing:
-        with Crew(self.sides) as crew:
-            identify(crew, self.sides)
+        with Workers(self.sides) as workers:
+            identify(workers, self.sides)
             return list_cases(
-                suite, lambda entry: self._discover(crew, entry).replies, self.secrets.masked, self.on_gpu
+                suite, lambda entry: self._discover(workers, entry).replies, self.secrets.masked, self.on_gpu
             )
 
     def listings(self, patterns: Sequence[str]) -> tuple[Listing, Listing]:
@@ -79,7 +102,7 @@ class Surveyor:
                 return other, chosen
             raise
 
-    def _performance(self, entry: Entry, cases: Sequence[Case], may_fork: bool) -> Performance:
+    def _performance(self, entry: SuiteFile, cases: Sequence[Case], may_fork: bool) -> Performance:
         is_one_run = not entry.form.rows_are_independent
         if is_one_run and (
             whole_run := self._discoveries.get((entry.address["file"], entry.address["form"]))

@@ -8,8 +8,8 @@ from typing import Literal
 from jaxperf.files import digest
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.records.model import Machine, Record, TargetInfo
-from jaxperf.specs.spec import Spec
 from jaxperf.suites.case import Case
+from jaxperf.targets.spec import Spec
 
 _ROWS_OF_ONE_RUN = 12
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from jaxperf.probe.protocol import Address, Facts, Turn
-from jaxperf.probe.timeline import Timeline
+from jaxperf.probe.timing.timeline import Timeline
 
 
 class _Worded(Exception):

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import jax
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from jaxperf.probe import compiled_programs, fingerprint, identity, runtime, waiting
+from jaxperf.probe import fingerprint, identity, runtime
 from jaxperf.probe.protocol import CHECKS
-from jaxperf.probe.timing import Sampler
+from jaxperf.probe.timing import compiled_programs, waiting
+from jaxperf.probe.timing.sampler import Sampler
 from jaxperf.workloads import Workload
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import asv_runner.check
 import asv_runner.server
 import asv_runner.timing  # noqa: F401
 
-from jaxperf.probe.asv_internals import check_before_every_run
+from jaxperf.probe.forms.asv_internals import check_before_every_run
 
 
 def main() -> None:

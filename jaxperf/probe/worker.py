@@ -14,11 +14,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TextIO
 
-from jaxperf.forms import form_named
-from jaxperf.probe import compilation_cache, failures, forked, identity, jax_options, runtime, view
+from jaxperf.probe import failures, forked, identity, jax_options, runtime, view
 from jaxperf.probe.case import Runner, Skipped
+from jaxperf.probe.forms import form_named
 from jaxperf.probe.protocol import Address, Reply, Request
-from jaxperf.probe.timeline import Timeline
+from jaxperf.probe.timing import compilation_cache
+from jaxperf.probe.timing.timeline import Timeline
 
 
 class Worker:
@@ -51,7 +52,7 @@ class Worker:
         return request
 
     def _watch_jit(self) -> None:
-        from jaxperf.probe.subjects import JitWatch
+        from jaxperf.probe.inspection.subjects import JitWatch
 
         self._jit_watch = JitWatch()
 
@@ -80,7 +81,7 @@ class Worker:
     def _sample(self, runner: Runner, request: Request) -> Reply:
         runtime.move_to_core(request.get("core"))
         if self.address.get("purpose") == "phase":
-            from jaxperf.probe.phases import PhaseRunner, Phases
+            from jaxperf.probe.inspection.phases import PhaseRunner, Phases
 
             if not self._phases:
                 phases = Phases(runner.subject(), self.timeline, self.address.get("mean_of", 0))
@@ -89,7 +90,7 @@ class Worker:
         return {"turn": runner.sample(request.get("calls")), "core": runtime.current_core()}
 
     def _inspect(self, runner: Runner, request: Request) -> Reply:
-        from jaxperf.probe.inspection import Inspector
+        from jaxperf.probe.inspection.inspector import Inspector
 
         self._inspector = self._inspector or Inspector(runner.subject(), self._jit_watch)
         reply: Reply = self._inspector.answer(request)

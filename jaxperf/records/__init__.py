@@ -1,1 +1,1 @@
-"""The stored format of results, and the history derived from it."""
+"""The stored formats."""

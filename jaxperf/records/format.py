@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from jaxperf.records.model import AxisInfo, BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
-from jaxperf.stats.watch import Watch
+from jaxperf.stats.watch import WatchSummary
 
 _KEYS: dict[type, dict[int, str]] = {
     Record: {
@@ -31,7 +31,7 @@ _KEYS: dict[type, dict[int, str]] = {
         3: "outputs_differ",
     },
     AxisInfo: {2: "package kind prefix"},
-    Watch: {2: "calls mean stalls stall period retained"},
+    WatchSummary: {2: "calls mean stalls stall period retained"},
 }
 
 

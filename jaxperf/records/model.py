@@ -8,7 +8,7 @@ from typing import Literal
 
 from jaxperf.files import digest
 from jaxperf.stats.intervals import log_ratio
-from jaxperf.stats.watch import Watch
+from jaxperf.stats.watch import WatchSummary
 from jaxperf.units import is_rate
 
 FORMAT = 3
@@ -96,7 +96,7 @@ class Reading:
     """False where its result held inf or nan."""
     whole: float | None = None
     """For a part of a script: the time of the whole script."""
-    watch: Watch | None = None
+    watch: WatchSummary | None = None
     overran: tuple[float, float] | None = None
     """The time limit that it ran past, and the seconds in which the other side did the same work."""
 

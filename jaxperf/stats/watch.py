@@ -12,7 +12,7 @@ LEAST_GROWTH_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
-class Watch:
+class WatchSummary:
     calls: int
     mean: float
     """The mean time of a call, less the stalls that the machine is known to have caused."""
@@ -43,7 +43,7 @@ def _retained(turns: Sequence[Turn]) -> float:
     return max(0.0, min(slopes))
 
 
-def watch_of(turns: Sequence[Turn]) -> Watch:
+def watch_of(turns: Sequence[Turn]) -> WatchSummary:
     """A stall is the machine's as far as the process stood waiting for a core and used no more CPU time than usual."""
     typical = median(turn["value"] for turn in turns)
     usual_cpu = median(turn["cpu"] / _calls_in(turn) for turn in turns)
@@ -63,11 +63,11 @@ def watch_of(turns: Sequence[Turn]) -> Watch:
             stall = (batch - size * typical) * (1 - machines / excess) if excess > 0 else 0.0
             stalls += [(made, stall)] * (stall > max(size * typical / 2, 2e-4))
     if not stalls:
-        return Watch(made, total / made, retained=_retained(turns))
+        return WatchSummary(made, total / made, retained=_retained(turns))
     least = max(stall for _, stall in stalls) / 4
     places, lengths = zip(*(pair for pair in stalls if pair[1] >= least), strict=True)
     period = (places[-1] - places[0]) / (len(places) - 1) if len(places) > 1 else made
-    return Watch(made, total / made, len(places), median(lengths), period, _retained(turns))
+    return WatchSummary(made, total / made, len(places), median(lengths), period, _retained(turns))
 
 
 def trend(log_ratios: Sequence[float]) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from jaxperf.files import digest
 from jaxperf.probe.protocol import Address, Row
 from jaxperf.records.model import BenchmarkInfo, Result
-from jaxperf.suites.suite import Entry
+from jaxperf.suites.suite import SuiteFile
 
 _GROWTH = ".memory_growth"
 
@@ -57,9 +57,9 @@ class Listing:
     cases: list[Case] = field(default_factory=list)
     broken: dict[str, str] = field(default_factory=dict)
     """Files that no side could list, and cases that cannot be measured, with the cause."""
-    origins: dict[str, tuple[Entry, Row]] = field(default_factory=dict)
+    origins: dict[str, tuple[SuiteFile, Row]] = field(default_factory=dict)
 
-    def origin(self, case: Case) -> tuple[Entry, Row]:
+    def origin(self, case: Case) -> tuple[SuiteFile, Row]:
         """Return the file and the row that the case was made from."""
         return self.origins[case.name.replace(_GROWTH, "", 1) if case.growth_over else case.name]
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jaxperf.environments.shell import is_input
 from jaxperf.probe.protocol import Sighting, Use, stamp_of
+from jaxperf.targets.environments.shell import is_input
 
 
 @dataclass

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from jaxperf.errors import JaxperfError
 from jaxperf.files import cache_dir, digest, file_state, write_atomically
-from jaxperf.forms import syntax
 from jaxperf.privacy import sealed
 from jaxperf.probe.fingerprint import canonical
+from jaxperf.probe.forms import syntax
 from jaxperf.probe.protocol import Row
 from jaxperf.progress import status
 from jaxperf.records import store
 from jaxperf.suites.case import Case
 from jaxperf.suites.footprint import Footprint
-from jaxperf.suites.suite import Entry
+from jaxperf.suites.suite import SuiteFile
 
 
 def content_hashes(paths: Iterable[str], root: Path) -> dict[str, str]:
@@ -47,7 +47,7 @@ class Inputs:
     def __init__(
         self,
         footprint: Footprint,
-        entry: Entry,
+        entry: SuiteFile,
         root: Path,
         variables: Mapping[str, str],
         outputs: Collection[str],

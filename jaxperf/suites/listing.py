@@ -2,27 +2,24 @@
 
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 
-from jaxperf.errors import BuildError, JaxperfError
-from jaxperf.files import digest, write_atomically
-from jaxperf.forms.form import stem_of
-from jaxperf.measure.worker import Crew, Side
+from jaxperf.errors import JaxperfError
+from jaxperf.files import digest
 from jaxperf.privacy import hidden_values, sealed
 from jaxperf.probe.fingerprint import canonical
+from jaxperf.probe.forms.form import stem_of
 from jaxperf.probe.protocol import Reply, Row
 from jaxperf.records.model import BenchmarkInfo
 from jaxperf.redact import public
 from jaxperf.suites.case import Case, Listing
-from jaxperf.suites.suite import Entry, Suite
+from jaxperf.suites.suite import Suite, SuiteFile
 
 MAX_CASES = 5000
-IMPORT_TIMEOUT = 120.0
 
 
 class _CaseMaker:
-    def __init__(self, suite: Suite, entry: Entry, on_gpu: bool) -> None:
+    def __init__(self, suite: Suite, entry: SuiteFile, on_gpu: bool) -> None:
         self._suite, self._entry, self._on_gpu = suite, entry, on_gpu
 
     @cached_property
@@ -67,32 +64,14 @@ class _CaseMaker:
         )
 
 
-def identify(crew: Crew, sides: Sequence[Side]) -> None:
-    """Raise BuildError unless JAX starts on every side."""
-    unproven = [
-        index for index, side in enumerate(sides) if not (side.start_mark and side.start_mark.exists())
-    ]
-    for index, reply in crew.ask(unproven, IMPORT_TIMEOUT, {"do": "identify"}).items():
-        if "failed" in reply:
-            info = sides[index].info
-            raise BuildError(
-                f"{'jax ' * (info.label == info.jax)}{info.label} does not start: {reply['failed'].rstrip('.')}. "
-                "Check any --env settings; if the environment is damaged, `jaxperf cache prune --all` removes it."
-            )
-        if mark := sides[index].start_mark:
-            with suppress(OSError):
-                write_atomically(mark, "true")
-        crew.dismiss(index)  # It has imported JAX, and the user's file may have to set a variable first.
-
-
 def list_cases(
     suite: Suite,
-    discover: Callable[[Entry], Sequence[Reply]] = lambda entry: (),
+    discover: Callable[[SuiteFile], Sequence[Reply]] = lambda entry: (),
     masked: Callable[[Sequence[BenchmarkInfo]], Sequence[BenchmarkInfo]] = list,
     on_gpu: bool = False,
 ) -> Listing:
     """List the benchmarks that any side has. `discover` asks the sides, and `masked` hides private values."""
-    found: dict[str, tuple[_CaseMaker, Entry, Row]] = {}
+    found: dict[str, tuple[_CaseMaker, SuiteFile, Row]] = {}
     broken = dict(suite.broken)
     for entry in suite.entries:
         replies: Sequence[Reply] = [{"rows": entry.rows}] if entry.rows else discover(entry)

@@ -10,18 +10,18 @@ from functools import cached_property
 from pathlib import Path
 
 from jaxperf.errors import JaxperfError
-from jaxperf.forms import MODULES, form_named, syntax
-from jaxperf.forms.form import Claim, Form, Source, stem_of
+from jaxperf.probe.forms import MODULES, form_named, syntax
+from jaxperf.probe.forms.form import Claim, Form, Source, stem_of
 from jaxperf.probe.programs import package_root
 from jaxperf.probe.protocol import Address, Row
-from jaxperf.project import read_config
+from jaxperf.project import builtin_folder, read_config
 from jaxperf.redact import public
 
 MAX_FILES = 1000
 
 
 @dataclass(frozen=True)
-class Entry:
+class SuiteFile:
     """One file of a suite, in one form."""
 
     address: Address
@@ -38,11 +38,11 @@ class Entry:
 @dataclass(frozen=True)
 class Suite:
     root: Path
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[SuiteFile, ...] = ()
     timeout: float | None = None
     broken: dict[str, str] = field(default_factory=dict)
     """Files of a folder that cannot be read, with the cause."""
-    others: tuple[Entry, ...] = ()
+    others: tuple[SuiteFile, ...] = ()
     """Other plausible readings of a single file."""
 
     @property
@@ -67,7 +67,7 @@ class Suite:
     def moved_to(self, root: Path) -> "Suite":
         """The same suite, with a copy of its files in another folder."""
 
-        def moved(entry: Entry) -> Entry:
+        def moved(entry: SuiteFile) -> SuiteFile:
             return replace(
                 entry, source=entry.source and replace(entry.source, path=root / entry.address["file"])
             )
@@ -95,11 +95,6 @@ class Suite:
         return [reading, *(line for e in self.entries if e.source for line in e.form.remarks(e.source))]
 
 
-def builtin_folder() -> Path:
-    package = Path(__file__).resolve().parents[1]
-    return package / "benchmarks" if (package / "benchmarks").is_dir() else package.parent / "benchmarks"
-
-
 def _forms() -> dict[str, Form]:
     return {name: form_named(name) for name in MODULES}
 
@@ -110,7 +105,7 @@ def _read(path: Path) -> Source:
     )
 
 
-def _entry(root: Path, source: Source, form: str, extra: Address | None = None) -> Entry:
+def _entry(root: Path, source: Source, form: str, extra: Address | None = None) -> SuiteFile:
     address: Address = {"form": form, "file": source.path.relative_to(root).as_posix()}
     address = extra | address if extra else address
     if source.content is not None:
@@ -120,7 +115,7 @@ def _entry(root: Path, source: Source, form: str, extra: Address | None = None) 
         top = package_root(source.path.parent) if package_root(source.path) == source.path.parent else None
         top = top or package_root(source.path)
         address.setdefault("module", ".".join(source.path.relative_to(top).with_suffix("").parts))
-    return Entry(address, source, form_named(form).rows(address, source))
+    return SuiteFile(address, source, form_named(form).rows(address, source))
 
 
 def _files_under(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
@@ -246,7 +241,7 @@ def open_suite(
         elif path.suffix:  # It may be in a package that --with installs.
             extra |= {"form": form or "script", "file": "", "module": str(path)}
             return Suite(
-                Path.cwd(), (Entry(extra, None, form_named(extra["form"]).rows(extra, None)),), timeout
+                Path.cwd(), (SuiteFile(extra, None, form_named(extra["form"]).rows(extra, None)),), timeout
             )
     if not path.exists():
         raise JaxperfError(f"There is no file or folder at {path}. Check the path after --suite.")

@@ -1,1 +1,0 @@
-"""The planners behind the measuring commands. Each emits trials, and reads their records."""

@@ -1,1 +1,0 @@
-"""From a slowdown to its release, its commit and its cause."""

@@ -1,0 +1,227 @@
+"""`explain`: which phase moved, what grew, and which setting brings the speed back."""
+
+import math
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from jaxperf.deadline import OutOfTime
+from jaxperf.errors import JaxperfError
+from jaxperf.explain import phases
+from jaxperf.explain.evidence import Evidence, collect
+from jaxperf.explain.lines import Lines, find_lines
+from jaxperf.explain.settings import flips_between
+from jaxperf.judge.rule import Rule
+from jaxperf.measure.compare import worst_first
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.trial import Report, Trial
+from jaxperf.progress import log
+from jaxperf.records.diagnoses import Workaround
+from jaxperf.records.model import Machine, Result, TargetInfo
+from jaxperf.redact import public
+from jaxperf.search.axes import axis_between
+from jaxperf.search.bisect import culprit_of
+from jaxperf.search.bisection import Finding
+from jaxperf.search.culprit import Culprit
+from jaxperf.search.dependencies import DependencyCheck, check_dependencies
+from jaxperf.search.inquiry import Inquiry
+from jaxperf.suites.case import Case
+from jaxperf.targets.environments.variables import merged
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import Spec
+
+_PAIRS_TO_SCREEN = 2
+_PAIRS_FOR_A_RATIO = 4
+
+
+@dataclass
+class Explanation:
+    name: str
+    base: TargetInfo
+    head: TargetInfo
+    machine: Machine
+    command: str
+    result: Result
+    results: Sequence[Result]
+    """Every benchmark that was chosen. `result` is the one that changed most."""
+    phase: str | None = None
+    phases: Sequence[Result] = ()
+    under_jit: Sequence[Result] = ()
+    lines: Lines = field(default_factory=Lines)
+    evidence: Evidence = field(default_factory=Evidence)
+    dependencies: DependencyCheck | None = None
+    workarounds: list[Workaround] = field(default_factory=list)
+    tried: list[str] = field(default_factory=list)
+    culprit: Culprit | None = None
+    open: list[str] = field(default_factory=list)
+    """What the time limit left undone."""
+
+
+def _most_changed(results: Sequence[Result]) -> Result:
+    ranked = sorted(
+        results, key=lambda r: (r.verdict == "slower", r.changed, bool(r.pairs), abs(r.worsening))
+    )
+    if not ranked or not ranked[-1].pairs:
+        causes = "; ".join(f"{result.name}: {' '.join(result.notes)}" for result in results[:3])
+        raise JaxperfError(f"There is nothing to explain, as no benchmark ran on both sides. {causes}")
+    return ranked[-1]
+
+
+def _until_the_largest_is_known(executor: Executor, trial: Trial, stop: UntilVerdict) -> Report:
+    """Only one benchmark is explained, so one that cannot overtake it may stay `unsure`."""
+    pairs = Rule(stop.threshold, trial.rows).pairs_for_change(0)
+    report = executor.run(replace(trial, stop=replace(stop, pause=pairs)))
+    results = report.record.results
+    largest = max((result.worsening for result in results if result.verdict == "slower"), default=-math.inf)
+    may_be_overtaken = any(r.verdict == "unsure" and r.worsening_range[1] > largest for r in results)
+    return executor.run(trial) if may_be_overtaken and not report.unfinished else report
+
+
+def largest_change(executor: Executor, specs: tuple[Spec, Spec]) -> tuple[Report, Result, Case]:
+    """The verdicts on the chosen benchmarks, and the one that changed most."""
+    listing, stop = executor.survey(specs).listing, UntilVerdict.of(executor.options)
+    report = _until_the_largest_is_known(executor, Trial(specs, tuple(listing.cases), stop), stop)
+    if report.unfinished and not report.record.rounds:
+        raise OutOfTime
+    results = (*report.record.results, *listing.failures())
+    change = _most_changed(results)
+    case = next(case for case in report.cases if case.name == change.name)
+    return replace(report, record=replace(report.record, results=results)), change, case
+
+
+@dataclass
+class _Explainer:
+    """Each public method fills in one part of the explanation."""
+
+    found: Explanation
+    inquiry: Inquiry
+    reader: SpecReader
+    specs: tuple[Spec, Spec]
+    out: Path | None
+    """For the report's files. Without it, what only a report would show is left out."""
+    _undone: dict[str, Result] = field(default_factory=dict)
+    """For each setting that helps: base against head with it."""
+
+    def split_into_phases(self) -> None:
+        found, case = self.found, self.inquiry.case
+        log.info(f"Splitting {case.name} into phases")
+        split = phases.split(self.inquiry, self.specs, found.result, phases.PHASES)
+        found.phase, found.phases = phases.moved_most(case, found.result, split), phases.worth_showing(split)
+        if found.phase == "dispatch" and self.out:
+            found.under_jit = phases.measured(self.inquiry, self.specs, found.result, phases.UNDER_JIT)
+
+    def read_evidence(self) -> None:
+        if not self.out:
+            return
+        first_call = phases.is_first_call(self.inquiry.case, self.found.result)
+        self.found.evidence = collect(
+            self.inquiry.executor, self.specs, self.inquiry.case, first_call, self.out
+        )
+
+    def find_lines(self) -> None:
+        found, case = self.found, self.inquiry.case
+        if self.out and found.result.unit == "seconds" and found.phase != "import":
+            change = (found.result.head or 0) - (found.result.base or 0)
+            first_call = phases.is_first_call(case, found.result)
+            found.lines = find_lines(self.inquiry.executor, self.specs, case, found.phase, change, first_call)
+
+    def check_dependencies(self) -> None:
+        log.info("Checking the dependencies")
+        self.found.dependencies = check_dependencies(
+            self.inquiry, *self.specs, self.found.result, self._undone
+        )
+
+    def _may_gain(self, head: Spec, undone: Spec, needed: float) -> bool:
+        """A pair that is twofold short of the needed gain, or two that exclude it, spare a full comparison."""
+        needed = min(needed, -math.log(self.inquiry.stop.threshold))
+        if self.inquiry.glimpse(head, undone, 1).worsening_range[0] > needed + math.log(2):
+            return False
+        return self.inquiry.glimpse(head, undone, _PAIRS_TO_SCREEN).worsening_range[0] <= needed
+
+    def try_flipped_defaults(self) -> None:
+        found, (base, head) = self.found, self.specs
+        for flip in flips_between(found.base.jax, found.head.jax) if found.result.verdict == "slower" else ():
+            log.info(f"Trying {flip.setting}")
+            undone = replace(head, variables=merged(head.variables, flip.variables))
+            needed = -found.result.worsening / 4
+            gain = self.inquiry.compare(head, undone) if self._may_gain(head, undone, needed) else None
+            if gain and gain.verdict == "faster" and gain.worsening <= needed:
+                left = self._undone[flip.setting] = self.inquiry.glimpse(base, undone, _PAIRS_FOR_A_RATIO)
+                found.workarounds.append(
+                    Workaround(flip.setting, flip.variable, flip.change, left.ratio, gain.ratio, flip.value)
+                )
+            found.tried.append(flip.setting)
+
+    def find_culprit(self) -> None:
+        if not (self.reader.repository or self.reader.jax_repository):
+            return
+        try:
+            axis = axis_between(*self.specs, self.reader)
+        except OutOfTime:
+            raise
+        except JaxperfError as error:
+            self.found.culprit = Culprit(None, str(error))
+            return
+        if axis:
+            self.found.culprit = culprit_of(
+                axis, self.inquiry, Finding(0, len(axis.specs) - 1, self.found.result)
+            )
+
+    def fill_in(self) -> None:
+        found = self.found
+        if found.result.basis == "bound":
+            found.evidence.problems.append(
+                "One side does not finish, so it cannot be taken apart. Raise --timeout."
+            )
+        elif found.result.changed:
+            for part, fill in (
+                ("the phases", self.split_into_phases),
+                ("your lines", self.find_lines),
+                ("the profiles and the compiled code", self.read_evidence),
+                ("the settings that may help", self.try_flipped_defaults),
+                ("the dependencies", self.check_dependencies),
+                ("the commit", self.find_culprit),
+            ):
+                try:
+                    fill()
+                except OutOfTime:
+                    found.open.append(part)
+
+
+def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanation:
+    """Explain the chosen benchmark that changed most. Diffs and traces are written to `out`."""
+    with executor.command("explain", base, head, revisits=True):
+        reader, stop = SpecReader(executor.options), UntilVerdict.of(executor.options)
+        old, new = reader.specs(base, head)
+        out.mkdir(parents=True, exist_ok=True)
+        report, change, case = largest_change(executor, (old, new))
+        command = shlex.join(
+            ["jaxperf", "compare", public(base), public(head), "-b", case.name, *reader.arguments()]
+        )
+        found = Explanation(
+            case.name,
+            report.record.targets[0],
+            report.record.targets[1],
+            report.record.machine,
+            command,
+            change,
+            worst_first(report.record.results),
+        )
+        found.open += [f"the verdict on {name}" for name in report.unfinished]
+        _Explainer(found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out).fill_in()
+    return found
+
+
+def explain_change(inquiry: Inquiry, reader: SpecReader, specs: tuple[Spec, Spec]) -> Explanation:
+    """Within another command: measure one benchmark afresh, and explain it if it is slower. It writes no files."""
+    base, head = inquiry.targets(*specs)
+    report = inquiry.executor.run(Trial(specs, (inquiry.case,), inquiry.stop))
+    if report.unfinished:
+        raise OutOfTime
+    change = report.record.results[0]
+    found = Explanation(inquiry.case.name, base, head, report.record.machine, "", change, [change])
+    if change.verdict == "slower":
+        _Explainer(found, inquiry, reader, specs, None).fill_in()
+    return found

@@ -1,0 +1,244 @@
+"""`reduce`: from a slowdown to a short program in plain JAX that shows it."""
+
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from jaxperf import deadline
+from jaxperf.deadline import OutOfTime
+from jaxperf.errors import JaxperfError
+from jaxperf.explain import phases
+from jaxperf.explain.change import largest_change
+from jaxperf.explain.reduction.calls import Calls
+from jaxperf.explain.reduction.compiled import Compiled
+from jaxperf.explain.reduction.reproducer import Inexpressible, Reproducer
+from jaxperf.files import digest, write_atomically
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.outputs import write_output
+from jaxperf.probe.protocol import Address, Request
+from jaxperf.progress import log, status
+from jaxperf.records.model import Result, TargetInfo
+from jaxperf.search.bisection import Attempt
+from jaxperf.search.inquiry import Inquiry
+from jaxperf.suites.case import Case
+from jaxperf.suites.listing import list_cases
+from jaxperf.suites.suite import open_suite
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import Spec
+from jaxperf.units import format_ratio
+
+# On a log scale. A candidate must show more than the last file, because some pass by luck.
+_SHARE_OF_A_CANDIDATE = 0.7
+_SHARE_OF_THE_FILE = 0.5
+_GREATEST_RATIO_ASKED = 30.0
+# Below these, a difference is the fixed cost of any call or any compilation, which is another slowdown.
+_LEAST_SECONDS_LOST = {"execute": 2e-4, "compile": 0.03, "lower": 0.01}
+_SHARE_OF_THE_TIME_LIMIT = 0.7
+_FILES_TO_CONFIRM = 4
+
+
+@dataclass
+class Reduction:
+    name: str
+    base: TargetInfo
+    head: TargetInfo
+    original: Result
+    phase: str | None = None
+    file: Path | None = None
+    operations: tuple[int, int] | None = None
+    result: Result | None = None
+    """The fresh verdict on the file."""
+    notes: list[str] = field(default_factory=list)
+    open: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Reducer:
+    found: Reduction
+    executor: Executor
+    stop: UntilVerdict
+    specs: tuple[Spec, Spec]
+    """Without the user's packages, so that a candidate which needs one fails."""
+    folder: Path
+    phase: str
+    trail: list[Reproducer] = field(default_factory=list)
+    """Each candidate that held, the smallest last."""
+    seconds_for_confirming: float = 0.0
+
+    @property
+    def _is_first_call(self) -> bool:
+        return self.phase in ("compile", "lower")
+
+    @property
+    def _size(self) -> float:
+        return min(self.found.original.worsening, math.log(_GREATEST_RATIO_ASKED))
+
+    def _source(self, program: Reproducer) -> str:
+        sides = " to ".join(f"jax {side.jax}" for side in (self.found.base, self.found.head))
+        return program.source(f"Slower from {sides}, in the {self.phase} phase.", self._is_first_call)
+
+    def _inquiry(self, program: Reproducer, suite_name: str = "reduced.py") -> Inquiry:
+        source = self._source(program)
+        path = self.folder / digest(source) / suite_name
+        write_atomically(path, source)
+        patience = 20 + 20 * (self.found.original.head or 0)
+        self.executor.use(suite := open_suite(path, form="run", timeout=patience))
+        row = "first_call" if self._is_first_call else "steady_call"
+        case = next(case for case in list_cases(suite).cases if case.address["row"] == row)
+        return Inquiry(self.executor, case, self.stop)
+
+    def _shows(self, result: Result, share: float) -> bool:
+        lost = (result.head or 0) - (result.base or 0)
+        least = min(
+            _LEAST_SECONDS_LOST.get(self.phase, 0),
+            ((self.found.original.head or 0) - (self.found.original.base or 0)) / 2,
+        )
+        return (
+            result.basis != "bound"
+            and result.worsening >= share * self._size
+            and lost >= least * (share / _SHARE_OF_THE_FILE) ** 2
+        )
+
+    def holds(self, program: Reproducer) -> bool:
+        if (deadline.remaining() or math.inf) < self.seconds_for_confirming:
+            raise OutOfTime
+        status(
+            f"Down to {self.trail[-1].size} operations; trying {program.size}"
+            if self.trail
+            else "Running the capture"
+        )
+        try:
+            inquiry = self._inquiry(program)
+        except Inexpressible as problem:
+            self.found.notes.append(f"Plain JAX cannot express {problem}.")
+            return False
+        # One pair turns most candidates down. One that passes narrowly gets more.
+        for pairs in (1, 2, 3):
+            if not self._shows(result := inquiry.glimpse(*self.specs, pairs), _SHARE_OF_A_CANDIDATE):
+                return False
+            if result.worsening_range[0] > _SHARE_OF_A_CANDIDATE * self._size + 0.2 / pairs:
+                break
+        self.trail.append(program)
+        return True
+
+    def shrink(self, programs: Sequence[Reproducer]) -> None:
+        self.seconds_for_confirming = (1 - _SHARE_OF_THE_TIME_LIMIT) * (deadline.remaining() or 0)
+        for program in programs:
+            if start := next(filter(self.holds, program.starts()), None):
+                self.found.operations = (program.size, start.size)
+                start.shrunk(self.holds)
+                return
+
+    def _confirmed(self, program: Reproducer, name: str) -> Result | None:
+        inquiry = self._inquiry(program, name)
+        result = inquiry.compare(*self.specs, Attempt.CONFIRMATION)
+        if result.verdict != "slower" or not self._shows(result, _SHARE_OF_THE_FILE):
+            return None
+        return result if phases.phase_of(inquiry, self.specs, result) == self.phase else None
+
+    def write_the_best(self, out: Path) -> None:
+        """If the smallest passed by luck, go back along the trail, in growing strides."""
+        places = (max(0, len(self.trail) - 2**stride) for stride in range(_FILES_TO_CONFIRM - 1))
+        for program in (self.trail[place] for place in dict.fromkeys((*places, 0))):
+            log.info(f"Confirming a file of {program.size} operations afresh")
+            if result := self._confirmed(program, f"{out.stem}.py"):
+                write_output(out, self._source(program))
+                assert self.found.operations
+                self.found.file, self.found.result = out, result
+                self.found.operations = (self.found.operations[0], program.size)
+                return
+        self.found.notes.append(
+            "No shorter program kept the slowdown and its phase when it was measured afresh."
+        )
+
+
+def _captured(
+    found: Reduction, executor: Executor, specs: Sequence[Spec], case: Case
+) -> Iterator[Reproducer]:
+    def ask(request: Request) -> list[dict[str, Any]]:
+        """Base's program, as what an older JAX can say, a newer one can too."""
+        address: Address = {
+            **case.address,
+            "purpose": "compiled" if request["capture"] == "compiled" else "profile",
+        }
+        (replies,) = executor.inspect(specs, case, address, [[request] * len(specs)])
+        if not (programs := [reply["program"] for reply in replies if "program" in reply]):
+            found.notes.append(
+                f"It could not be captured: {replies[0].get('failed') or replies[0].get('skipped')}"
+            )
+        return programs[0] if programs else []
+
+    if found.phase in ("execute", "compile", "lower"):
+        for program in map(Compiled.read, ask({"do": "inspect", "capture": "compiled"})):
+            found.notes += [
+                f"Plain JAX cannot express {what}, so an input stands in for it." for what in program.left_out
+            ]
+            yield program
+    if found.phase in ("execute", "dispatch", "trace"):
+        is_traced = found.phase == "trace"
+        yield Calls.read(ask({"do": "inspect", "capture": "tracing" if is_traced else "calls"}), is_traced)
+
+
+def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: Path) -> None:
+    executor, suite = inquiry.executor, inquiry.executor.suite
+    found.phase = phases.phase_of(inquiry, specs, found.original)
+    if found.phase not in ("trace", "lower", "compile", "dispatch", "execute"):
+        found.notes.append(
+            f"It lies in {found.phase or 'no single phase'}, and only a phase of a call can be reduced."
+        )
+        return
+    log.info(f"{found.name} is {format_ratio(found.original.ratio)} slower in {found.phase}. Capturing it.")
+    programs = list(_captured(found, executor, specs, inquiry.case))
+    plain = (replace(specs[0], extras=()), replace(specs[1], extras=()))
+    with tempfile.TemporaryDirectory(prefix="jaxperf-reduce-") as folder:
+        reducer = _Reducer(found, executor, replace(inquiry.stop, watch=0), plain, Path(folder), found.phase)
+        try:
+            try:
+                reducer.shrink(programs)
+            except OutOfTime:
+                found.open.append("further shrinking")
+                executor.leave_unfinished()
+            if reducer.trail:
+                reducer.write_the_best(out)
+            elif not found.open:
+                found.notes.append(
+                    "In plain JAX and on made-up inputs, it is not slower in the same way. The slowdown may "
+                    "depend on the values of your data, or on something that is not a plain call into JAX."
+                )
+        finally:
+            executor.use(suite)
+
+
+def reduce(executor: Executor, base: str, head: str, out: Path) -> Reduction:
+    """Writes `out` only once a fresh comparison has found it slower."""
+    with executor.command("reduce", base, head, revisits=True):
+        old, new = SpecReader(executor.options).specs(base, head)
+        if old.library or new.library:
+            raise JaxperfError(
+                "reduce writes plain JAX, so a library's versions would not differ in it. Give two JAXes."
+            )
+        report, change, case = largest_change(executor, (old, new))
+        found = Reduction(case.name, report.record.targets[0], report.record.targets[1], change)
+        if change.verdict != "slower" or change.basis == "bound":
+            why = (
+                "one side does not finish; raise --timeout"
+                if change.basis == "bound"
+                else "there is no slowdown to reduce"
+            )
+            found.notes.append(f"The verdict is {change.verdict} ({format_ratio(change.ratio)}), and {why}.")
+            return found
+        with suppress(OutOfTime):
+            _reduce(
+                found,
+                Inquiry(executor, case, UntilVerdict.of(executor.options).after(change)),
+                (old, new),
+                out,
+            )
+            return found
+        found.open.append("the confirmation of a file")
+    return found

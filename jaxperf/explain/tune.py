@@ -1,0 +1,205 @@
+"""`tune`: the fastest release and settings for one benchmark.
+
+Many candidates get a pair or two each, so the best of them looks better than it is. Only fresh pairs are reported.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from jaxperf.deadline import OutOfTime
+from jaxperf.errors import BuildError, UnreachableError
+from jaxperf.explain import phases
+from jaxperf.explain.settings import SETTINGS, Setting
+from jaxperf.explain.slowest import slowest_time
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.trial import Trial
+from jaxperf.progress import log
+from jaxperf.records.model import Result, TargetInfo
+from jaxperf.search.axes import axis_spelled
+from jaxperf.search.bisection import Attempt
+from jaxperf.search.inquiry import Inquiry
+from jaxperf.targets.environments.variables import merged
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import Spec
+
+_PAIRS_TO_CONFIRM = 12
+_PAIRS_FOR_COSTS = 2
+_MOST_FINALISTS = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    untuned: Spec
+    settings: tuple[Setting, ...] = ()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return merged(*(setting.variables for setting in self.settings))
+
+    @property
+    def spec(self) -> Spec:
+        return replace(self.untuned, variables=merged(self.untuned.variables, self.variables))
+
+
+@dataclass(frozen=True)
+class Placing:
+    candidate: Candidate
+    target: TargetInfo | None
+    result: Result
+    changes_results: bool = False
+    compile_ratio: float | None = None
+    memory_ratio: float | None = None
+
+
+@dataclass
+class Tuning:
+    name: str
+    first: Placing
+    """The first release named, untuned. Every ratio of the ranking is against it."""
+    ranking: list[Placing] = field(default_factory=list)
+    screened: list[Placing] = field(default_factory=list)
+    """Each setting's first look, against its own release untuned."""
+    notes: list[str] = field(default_factory=list)
+    open: list[str] = field(default_factory=list)
+
+    @property
+    def best(self) -> Placing:
+        fit = (e for e in self.ranking if e.result.verdict == "faster" and not e.changes_results)
+        return next(fit, self.first)
+
+
+@dataclass
+class _Tuner:
+    found: Tuning
+    inquiry: Inquiry
+
+    @property
+    def _promising(self) -> float:
+        return -math.log(self.inquiry.stop.threshold) / 2
+
+    def _look(self, old: Candidate, new: Candidate) -> Placing:
+        """A second pair goes to whatever the first does not rule out. It takes two to compare results."""
+        result = self.inquiry.glimpse(old.spec, new.spec, 1)
+        if result.ratio and result.worsening < -self._promising / 2:
+            result = self.inquiry.glimpse(old.spec, new.spec, 2)
+        return Placing(
+            new,
+            None,
+            result,
+            bool(result.outputs_differ) or any(setting.changes_results for setting in new.settings),
+        )
+
+    def _winners(self, untuned: Spec) -> list[Placing]:
+        (target,) = self.inquiry.executor.targets([untuned])
+        fitting = [
+            s
+            for s in SETTINGS
+            if s.applies_to(target.jax) and (untuned.device == "cpu" or "cpu" not in s.value)
+        ]
+        looks = []
+        for count, setting in enumerate(fitting, 1):
+            log.info(f"{untuned.label}: trying {count} of {len(fitting)}, {setting.setting}")
+            looks.append(self._look(Candidate(untuned), Candidate(untuned, (setting,))))
+            self.found.screened.append(replace(looks[-1], target=target))
+        return sorted(
+            (e for e in looks if e.result.worsening < self._promising), key=lambda e: e.result.worsening
+        )
+
+    def _finalists(self, untuned: Spec) -> Iterator[Placing]:
+        """The settings that do best alone, and then those that do best together."""
+        winners = self._winners(untuned)
+        safe = [entry for entry in winners if not entry.changes_results]
+        bar = safe[0].result.worsening / 4 if safe else 0.0
+        yield from [entry for entry in winners if entry.result.worsening <= bar][:_MOST_FINALISTS]
+        together = safe[0] if safe else None
+        for other in safe[1:]:
+            assert together
+            added = Candidate(untuned, (*together.candidate.settings, *other.candidate.settings))
+            look = self._look(together.candidate, added)
+            if look.result.worsening < self._promising and not look.changes_results:
+                # A line to paste must earn its place.
+                gain = self.inquiry.glimpse(together.candidate.spec, added.spec, _PAIRS_TO_CONFIRM)
+                together = look if gain.verdict == "faster" else together
+        if together and together is not safe[0]:
+            yield together
+
+    def confirm(self, entry: Placing, among: int) -> None:
+        executor, first = self.inquiry.executor, self.found.first
+        specs = (first.candidate.spec, entry.candidate.spec)
+        stop = replace(self.inquiry.stop, pause=self.inquiry.stop.max_pairs or _PAIRS_TO_CONFIRM)
+        try:
+            report = executor.run(
+                Trial(specs, (self.inquiry.case,), stop, attempt=Attempt.CONFIRMATION, among=among)
+            )
+        except UnreachableError:
+            raise
+        except BuildError as error:
+            entry = replace(
+                entry, result=replace(first.result, verdict="failed", ratio=None, notes=(str(error),))
+            )
+        else:
+            if report.unfinished:
+                raise OutOfTime
+            result = report.record.results[0]
+            differs = entry.changes_results or bool(result.outputs_differ)
+            entry = replace(entry, target=report.record.targets[1], result=result, changes_results=differs)
+        self.found.ranking.append(entry)
+        self.found.ranking.sort(key=lambda e: e.result.worsening if e.result.ratio else math.inf)
+
+    def add_costs(self) -> None:
+        first = self.found.first
+        cases = phases.phase_cases(self.inquiry.case, first.result, ("compile", "memory"))
+        for place, entry in enumerate(self.found.ranking):
+            if entry.result.verdict == "faster":
+                stop = replace(self.inquiry.stop, pause=_PAIRS_FOR_COSTS)
+                report = self.inquiry.executor.run(
+                    Trial((first.candidate.spec, entry.candidate.spec), cases, stop)
+                )
+                if report.unfinished:
+                    raise OutOfTime
+                compiling, memory = (result.ratio for result in report.record.results)
+                self.found.ranking[place] = replace(entry, compile_ratio=compiling, memory_ratio=memory)
+
+    def tune(self, releases: Sequence[Spec]) -> None:
+        among = len(releases) + 2 * _MOST_FINALISTS
+        for spec in releases[1:]:
+            log.info(f"Comparing {spec.label} with {releases[0].label}")
+            self.confirm(Placing(Candidate(spec), None, self.found.first.result), among)
+        working = [
+            e.candidate.untuned for e in self.found.ranking if e.result.ratio and not e.changes_results
+        ]
+        newest = next(spec for spec in reversed(releases) if spec in working)
+        chosen = list({spec.key: spec for spec in (self.found.best.candidate.untuned, newest)}.values())
+        if len(chosen) < len(releases):
+            labels = " and ".join(spec.label for spec in chosen)
+            self.found.notes.append(f"Settings were tried on {labels}: the fastest release, and the newest.")
+        for entry in [entry for spec in chosen for entry in self._finalists(spec)]:
+            log.info(f"Confirming {' '.join(setting.setting for setting in entry.candidate.settings)} afresh")
+            self.confirm(entry, among)
+        if self.found.best is not self.found.first and self.found.best.result.outputs_differ is None:
+            self.found.notes.append(
+                "It gives no result that repeats, so check yourself that the best keeps its results."
+            )
+        self.add_costs()
+
+
+def tune(executor: Executor, versions: str) -> Tuning:
+    with executor.command("tune", versions, revisits=True):
+        reader = SpecReader(executor.options)
+        # In the order given, as the first is the one to beat.
+        named = [spec for part in versions.split(",") for spec in axis_spelled(part.strip(), reader).specs]
+        releases = list({spec.key: spec for spec in named}.values())
+        case, seconds, _ = slowest_time(executor, releases[0])
+        unchanged = Result(case.name, "same", case.info.unit, 1.0, (1.0, 1.0), seconds, seconds)
+        (target,) = executor.targets(releases[:1])
+        first = Placing(Candidate(releases[0]), target, unchanged, False, 1.0, 1.0)
+        found = Tuning(case.name, first, [first], notes=list(target.notes))
+        try:
+            _Tuner(found, Inquiry(executor, case, replace(UntilVerdict.of(executor.options), watch=0))).tune(
+                releases
+            )
+        except OutOfTime:
+            found.open.append("the rest of the search")
+    return found

@@ -1,0 +1,1 @@
+"""Measures the points of an axis, and derives curves and steps from their records."""

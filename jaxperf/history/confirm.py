@@ -1,0 +1,192 @@
+"""Spends a run's further pairs where its curves are least sure. Only a paired verdict makes a step."""
+
+import math
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, median
+
+from jaxperf.deadline import OutOfTime
+from jaxperf.errors import BuildError
+from jaxperf.history.curve import JUMP, Curve
+from jaxperf.history.status import possible_fixes
+from jaxperf.history.sweep import Sweep
+from jaxperf.measure.stopping import FixedRounds, UntilVerdict
+from jaxperf.progress import log
+from jaxperf.suites.case import Case
+
+ALWAYS = 1.5
+# Unless --max-pairs asks for more, a question that is still unsure after this many is left as it is.
+_PAIRS_FOR_A_JUMP = 16
+_FURTHER_ROUNDS = FixedRounds(3)
+
+Ends = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Question:
+    case: Case
+    points: Ends
+    size: float
+    is_jump: bool
+    """Whether its points are neighbours."""
+
+    @property
+    def key(self) -> tuple[str, Ends]:
+        return self.case.name, self.points
+
+
+def shifts(curve: Curve) -> Iterator[tuple[Ends, float]]:
+    """Where the level of the whole curve changes, and by how much. It finds steps that one point's noise hides."""
+    import numpy as np
+    from ruptures import Pelt
+
+    names = curve.measured
+    logs = [curve.worsening(names[0], name) for name in names]
+    if len(logs) < 6 or not all(map(math.isfinite, logs)):
+        return
+    # Most neighbours differ by noise alone, so their median difference gives its standard deviation.
+    noise = max(0.01, median(abs(b - a) for a, b in pairwise(logs)) / 0.954)
+    penalty = 2 * noise**2 * math.log(len(logs))
+    ends = [0, *Pelt("l2", min_size=2, jump=1).fit_predict(np.array(logs), penalty)]
+    for first, middle, last in zip(ends, ends[1:], ends[2:], strict=False):
+        yield (names[middle - 1], names[middle]), abs(median(logs[middle:last]) - median(logs[first:middle]))
+
+
+def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
+    """The comparisons that the curve calls for, each with the log of the size at stake."""
+    unpooled = curve.unpooled()
+    for ends in pairwise(curve.measured):
+        seen, likely = abs(unpooled.worsening(*ends)), abs(curve.worsening(*ends))
+        # Pooling hides no jump from a check. It only puts those last that noise explains.
+        if max(seen, likely + curve.reach(*ends)) > math.log(threshold):
+            yield ends, seen if seen >= math.log(ALWAYS) else likely
+        before, after = (curve.excess.get(name) for name in ends)
+        if before is not None and after is not None and abs(after - before) > math.log(threshold) / 2:
+            yield ends, abs(after - before + unpooled.worsening(*ends))
+    yield from ((ends, size) for ends, size in shifts(unpooled) if size > math.log(threshold))
+    # What became of a regression is a comparison with the point before it. Counts need none.
+    for step in (step for step in curve.steps if step.slower and curve.levels):
+        fixes = (fix for fix in possible_fixes(curve, step) if (step.before, fix) not in curve.checks)
+        later = step.fixed_in or next(fixes, curve.measured[-1])
+        yield (step.before, later), curve.worsening(step.before, step.after)
+    if creep := curve.creep:
+        yield (creep.before, creep.after), abs(math.log(creep.ratio))
+
+
+def open_questions(curves: dict[str, Curve], cases: list[Case], stop: UntilVerdict) -> Iterator[Question]:
+    for case, curve in ((case, curves[case.name]) for case in cases if case.name in curves):
+        checks, jumps = curve.checks, set(pairwise(curve.measured))
+        for points, size in dict(sorted(_doubts(curve, stop.threshold), key=lambda doubt: doubt[1])).items():
+            # More pairs than an earlier run allowed may settle what it left unsure.
+            check = checks.get(points)
+            if not check or (
+                check.verdict == "unsure" and check.pairs < (stop.max_pairs or _PAIRS_FOR_A_JUMP)
+            ):
+                yield Question(case, points, size, points in jumps)
+
+
+def _batches(questions: list[Question]) -> dict[Ends, list[Case]]:
+    """The most urgent questions, by their two points, as those share their workers. Most at stake comes first."""
+    large = [question for question in questions if question.size >= math.log(JUMP)]
+    # A new step can change what is to be asked about a regression's fate.
+    urgent = [question for question in large if question.is_jump] or large or questions
+    batches = defaultdict(list)
+    for question in urgent:
+        batches[question.points].append(question)
+    by_stake = sorted(batches.items(), key=lambda batch: -sum(question.size for question in batch[1]))
+    return {points: [question.case for question in asked] for points, asked in by_stake}
+
+
+@dataclass
+class _Confirmer:
+    sweep: Sweep
+    spent: float = 0.0
+
+    @property
+    def _curves(self) -> dict[str, Curve]:
+        series = self.sweep.series()
+        return self.sweep.curves(series) if series else {}
+
+    @property
+    def _has_budget(self) -> bool:
+        return self.spent < self.sweep.plan.confirm_budget
+
+    def _run(
+        self,
+        batches: dict[Ends, list[Case]],
+        stop: FixedRounds | UntilVerdict,
+        free: Container[tuple[str, Ends]] = (),
+    ) -> list[Ends]:
+        """Measure the batches in order, and return the pairs of points that the budget allowed."""
+        sweep, executor = self.sweep, self.sweep.executor
+        work = [(points, sorted(cases, key=sweep.cases.index)) for points, cases in batches.items()]
+        for index, (points, cases) in enumerate(work):
+            charged = fmean((case.name, points) not in free for case in cases)
+            if charged and not self._has_budget:
+                return list(batches)[:index]
+            log.info(f"Comparing {' and '.join(points)} on {len(cases)} benchmark{'s' * (len(cases) > 1)}")
+            executor.anticipate(
+                [sweep.trial(*coming, stop) for coming in work[index : index + executor.width]]
+            )
+            started = executor.clock()
+            try:
+                sweep.run(points, cases, stop)
+            except BuildError as error:
+                log.warning(f"Cannot confirm the jumps from {' to '.join(points)}. {error}")
+                sweep.problems.append(str(error))
+            self.spent += charged * (executor.clock() - started)
+        return list(batches)
+
+    def ask(self, asked: set[tuple[str, Ends]]) -> int:
+        """Each answer moves the curve, and can raise new questions. Returns how many the budget left."""
+        stop = UntilVerdict.of(self.sweep.executor.options)
+        while questions := [
+            question
+            for question in open_questions(self._curves, self.sweep.cases, stop)
+            if question.key not in asked and set(question.points) & set(self.sweep.axis.names)
+        ]:
+            free = [question for question in questions if question.size >= math.log(ALWAYS)]
+            if not (batches := _batches(questions if self._has_budget else free)):
+                return len(questions)
+            try:
+                done = self._run(batches, stop, {question.key for question in free})
+            except OutOfTime:
+                self.sweep.open.append(
+                    f"the confirmation of {len(questions)} jump{'s' * (len(questions) > 1)}"
+                )
+                return 0
+            asked.update((case.name, points) for points in done for case in batches[points])
+        return 0
+
+    def firm_up(self) -> None:
+        """Measure the uncertain points beside the reference again, the release with most of them first."""
+        curves, reference = self._curves, self.sweep.reference
+        uncertain = {
+            (reference, name): [
+                case
+                for case in self.sweep.cases
+                if case.name in curves
+                and (point := curves[case.name].points.get(name))
+                and point.is_uncertain
+            ]
+            for name in self.sweep.axis.names
+            if name != reference
+        }
+        ranked = sorted(uncertain.items(), key=lambda item: -len(item[1]))
+        try:
+            self._run({points: cases for points, cases in ranked if cases}, _FURTHER_ROUNDS)
+        except OutOfTime:
+            self.sweep.open.append("further rounds for the uncertain points")
+
+
+def confirm_jumps(sweep: Sweep) -> int:
+    """Settle what the sweep's points leave in doubt. Returns how many questions the budget left."""
+    if len(sweep.axis.names) == 1:
+        return 0  # One release is a question about its studies, and should not cost a confirmation.
+    confirmer, asked = _Confirmer(sweep), set[tuple[str, Ends]]()
+    if (left := confirmer.ask(asked)) or sweep.open:
+        return left
+    confirmer.firm_up()
+    return 0 if sweep.open else confirmer.ask(asked)

@@ -1,0 +1,147 @@
+"""One benchmark along an axis: its points, its steps and the comparisons behind them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal
+
+from jaxperf.judge.rule import Rule
+from jaxperf.records.diagnoses import Diagnosis
+from jaxperf.records.model import BenchmarkInfo, Result
+from jaxperf.stats.intervals import log_ratio
+
+if TYPE_CHECKING:
+    from jaxperf.stats.levels import Levels
+
+NOTICEABLE = Rule.threshold
+JUMP = NOTICEABLE**2
+"""A sweep's few rounds cannot tell a smaller difference between neighbours from noise."""
+_SURE_WITHIN = 1.15
+
+Status = Literal["fixed", "unfixed", "unsettled"]
+
+
+@dataclass(frozen=True)
+class Point:
+    release: str
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    status: Literal["measured", "failed", "skipped"] = "measured"
+    reason: str = ""
+    joined: bool = True
+    """False where no other point was measured beside it, so that it carries the machine's drift."""
+    unpooled: float | None = None
+    """The value before its neighbours corrected it. None where they did not."""
+
+    @property
+    def is_uncertain(self) -> bool:
+        low, high = self.interval or (1.0, 1.0)
+        return self.value is not None and (not self.joined or high > low * _SURE_WITHIN**2 > 0)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A change between neighbouring measured points that a paired comparison confirmed."""
+
+    before: str
+    after: str
+    slower: bool
+    ratio: float | None
+    """The quotient of its two points. None for a count that leaves or reaches zero."""
+    interval: tuple[float, float] | None
+    confirmed: str
+    fixed_in: str | None = None
+    status: Status | None = None
+    """This and the rest are only for a regression. `records/status.py` defines them."""
+    now: float | None = None
+    diagnosis: Diagnosis | None = None
+
+
+@dataclass(frozen=True)
+class Creep:
+    """A worsening that came in steps too small to confirm. Its ratio leaves out the confirmed steps between."""
+
+    before: str
+    after: str
+    ratio: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A paired comparison of two points."""
+
+    before: str
+    after: str
+    result: Result
+    created: str
+    cpu: str = ""
+
+
+@dataclass
+class Curve:
+    benchmark: BenchmarkInfo
+    points: dict[str, Point]
+    """By their names on the axis, in its order."""
+    steps: list[Step] = field(default_factory=list)
+    comparisons: list[Check] = field(default_factory=list)
+    arguments: tuple[str, ...] = ()
+    """The options, such as --suite, that measure this benchmark again."""
+    started: str = ""
+    """When its first point was measured."""
+    levels: "Levels | None" = None
+    """None for a benchmark with no noise."""
+    creep: Creep | None = None
+    excess: dict[str, float] = field(default_factory=dict)
+    """By point: the log of the mean call over the typical one, as far as every watch of it agrees."""
+    is_of_means: bool = False
+    """Its points are mean calls, as a comparison has found a change that typical calls do not show."""
+
+    @property
+    def deciding(self) -> Mapping[tuple[str, str], Check]:
+        """For each two points that were compared: the latest verdict, or else the latest attempt at one."""
+        ordered = sorted(
+            self.comparisons, key=lambda check: check.result.changed or check.result.verdict == "same"
+        )
+        return {(check.before, check.after): check for check in ordered}
+
+    @property
+    def checks(self) -> dict[tuple[str, str], Result]:
+        return {pair: check.result for pair, check in self.deciding.items()}
+
+    @property
+    def measured(self) -> list[str]:
+        return [name for name, point in self.points.items() if point.value is not None]
+
+    def unpooled(self) -> "Curve":
+        """The same curve, with each point as its own rounds put it."""
+        points = {name: replace(p, value=p.unpooled or p.value) for name, p in self.points.items()}
+        return replace(self, points=points)
+
+    def worsening(self, before: str, after: str) -> float:
+        """The log ratio of two measured points, positive where the later is worse."""
+        floor = -math.inf if self.benchmark.floor is None else self.benchmark.floor
+        rise = log_ratio(*(max(floor, self.points[name].value or 0.0) for name in (before, after)))
+        return -rise if self.benchmark.higher_is_better else rise
+
+    def reach(self, before: str, after: str) -> float:
+        """Half the width of that ratio's 90% interval."""
+        if self.levels and self.levels.are_joined(before, after):
+            return self.levels.reach([before], [after])
+        return 0.0 if self.points[before].joined and self.points[after].joined else math.inf
+
+    def as_ratio(self, worsening: float) -> float:
+        """Turn a worsening back into the ratio of the later value to the earlier."""
+        return math.exp(-worsening if self.benchmark.higher_is_better else worsening)
+
+
+def neighbours(curve: Curve) -> list[tuple[Point, Point]]:
+    return list(pairwise(curve.points[name] for name in curve.measured))
+
+
+def bare_jumps(curve: Curve) -> list[tuple[str, str]]:
+    """The jumps between neighbours that are no step."""
+    steps = {step.after for step in curve.steps}
+    pairs = (pair for pair in pairwise(curve.measured) if pair[1] not in steps)
+    return [pair for pair in pairs if abs(curve.worsening(*pair)) >= math.log(JUMP)]

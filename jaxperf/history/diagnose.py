@@ -1,0 +1,92 @@
+"""`run --explain`: takes apart each regression of a history that has no diagnosis, and stores what it finds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jaxperf.deadline import OutOfTime
+from jaxperf.errors import BuildError
+from jaxperf.explain.change import Explanation, explain_change
+from jaxperf.history.curve import Step
+from jaxperf.history.sweep import Sweep
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.progress import log
+from jaxperf.records import diagnoses, store
+from jaxperf.records.diagnoses import Diagnosis
+from jaxperf.records.model import Result
+from jaxperf.redact import public
+from jaxperf.search.inquiry import Inquiry
+from jaxperf.suites.case import Case
+from jaxperf.units import format_ratio
+
+_PAIRS_TO_SEE_IT_AGAIN = 16
+
+
+def _why_no_phase(change: Result, phases: Sequence[Result]) -> str:
+    if change.verdict != "slower":
+        return (
+            f"It has no phase, as it was {format_ratio(change.ratio)} ({change.verdict}) when measured again."
+        )
+    if change.basis == "bound":
+        return "It has no phase, as one side does not finish."
+    if change.unit not in ("seconds", "bytes"):
+        return "It has no phase, as it is a count and not a time."
+    return (
+        "No single phase accounts for it."
+        if any(p.pairs for p in phases)
+        else "Its phases could not be measured."
+    )
+
+
+def _diagnosis(sweep: Sweep, case: Case, step: Step, found: Explanation) -> Diagnosis:
+    culprit, dependencies = found.culprit, found.dependencies
+    cause = culprit.cause if culprit else None
+    details = [] if found.phase else [_why_no_phase(found.result, found.phases)]
+    if dependencies and dependencies.finding != "identical":
+        cause = cause or ("dependency" if dependencies.finding == "cause" else None)
+        details.append(dependencies.detail)
+    details += filter(None, (culprit.subject, culprit.detail)) if culprit else ()
+    return Diagnosis(
+        sweep.key,
+        case.name,
+        case.info.version,
+        step.before,
+        step.after,
+        store.now(),
+        found.machine,
+        found.phase,
+        cause,
+        culprit.commit if culprit else None,
+        public(" ".join(details)),
+        tuple(found.workarounds),
+    )
+
+
+def diagnose_regressions(sweep: Sweep, least: float = 1.0) -> None:
+    """The regressions into the sweep's points, of at least this ratio."""
+    series = sweep.series()
+    curves = sweep.curves(series) if series else {}
+    waiting = [
+        (case, step)
+        for name in sweep.axis.names
+        for case in sweep.cases
+        for step in (curves[case.name].steps if case.name in curves else ())
+        if step.after == name and step.slower and not step.diagnosis
+        if not step.ratio or max(step.ratio, 1 / step.ratio) >= least
+    ]
+    stop = replace(UntilVerdict.of(sweep.executor.options), pause=_PAIRS_TO_SEE_IT_AGAIN)
+    for done, (case, step) in enumerate(waiting):
+        log.info(f"Explaining {done + 1} of {len(waiting)}: {case.name} in {step.after}")
+        base, head = (sweep.axis.point(name, sweep.reference) for name in (step.before, step.after))
+        try:
+            own = stop if curves[case.name].is_of_means else replace(stop, watch=0)
+            found = explain_change(Inquiry(sweep.executor, case, own), sweep.axis.reader, (base, head))
+            if found.open:
+                raise OutOfTime
+        except OutOfTime:
+            sweep.open.append(f"the explanation of {len(waiting) - done} of the regressions")
+            return
+        except BuildError as error:
+            log.warning(f"Cannot explain it. {error}")
+            sweep.problems.append(str(error))
+        else:
+            diagnoses.save(_diagnosis(sweep, case, step, found), sweep.results)

@@ -1,0 +1,24 @@
+"""`run`: adds points to a history, and confirms the jumps between them."""
+
+from pathlib import Path
+
+from jaxperf.history.confirm import confirm_jumps
+from jaxperf.history.diagnose import diagnose_regressions
+from jaxperf.history.sweep import Plan, Sweep
+from jaxperf.measure.executor import Executor
+from jaxperf.progress import log
+from jaxperf.search.axes import axis_spelled
+from jaxperf.targets.reader import SpecReader
+
+
+def run(executor: Executor, points: str, plan: Plan) -> Sweep:
+    """Returns the finished sweep, whose `series` is the history that it belongs to."""
+    results = Path(executor.options.results or ".")
+    with executor.command("run", points, str(results), plan.shard, revisits=bool(plan.explain)):
+        sweep = Sweep(executor, axis_spelled(points, SpecReader(executor.options)), results, plan)
+        sweep.measure()
+        if not sweep.open and (unchecked := confirm_jumps(sweep)):
+            log.info(f"{unchecked} smaller jumps are unchecked. The same command goes on with them.")
+        if plan.explain and not sweep.open:
+            diagnose_regressions(sweep, plan.explain)
+    return sweep

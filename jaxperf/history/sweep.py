@@ -1,0 +1,237 @@
+"""`run`: measures points of an axis into the history, in blocks, each interleaved with a common reference."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from jaxperf.deadline import OutOfTime
+from jaxperf.errors import BuildError, JaxperfError, UnreachableError
+from jaxperf.files import digest
+from jaxperf.history.curve import Curve
+from jaxperf.history.grouping import SeriesKey
+from jaxperf.history.series import Series, load_history, same_code
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import FixedRounds, UntilVerdict
+from jaxperf.measure.trial import Report, Trial
+from jaxperf.privacy import sealed, shown_settings
+from jaxperf.progress import log
+from jaxperf.records import store
+from jaxperf.search.axes.axis import Axis
+from jaxperf.suites.case import Case
+from jaxperf.targets.environments import cache
+from jaxperf.targets.spec import Spec
+from jaxperf.units import format_duration
+
+_BLOCK = 7
+_ENVIRONMENT_BYTES = 700_000_000
+_CASES_PER_RECORD = 30
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int = 3
+    shard: tuple[int, int] = (1, 1)
+    reference: str | None = None
+    again: bool = False
+    confirm_budget: float = 900.0
+    """Seconds for confirming steps below 1.5x, and for further rounds of uncertain points."""
+    explain: float | None = None
+    """Regressions of at least this ratio are explained."""
+
+    def holds(self, case: Case) -> bool:
+        """By name, so that a new benchmark moves no other, and a study's variants stay on one machine."""
+        index, count = self.shard
+        return int(digest(case.info.function), 16) % count == index - 1
+
+
+def _chunks(items: Sequence[Case], most: int) -> list[tuple[Case, ...]]:
+    count = -(-len(items) // most)
+    return [tuple(items[len(items) * i // count : len(items) * (i + 1) // count]) for i in range(count)]
+
+
+def _with_projects(case: Case, spec: Spec) -> Case:
+    """A project that is installed with --with is the user's code too, so a change to it starts new curves."""
+    if not (contents := [extra.content for extra in spec.extras if extra.content]):
+        return case
+    return replace(
+        case, info=replace(case.info, inputs=digest([case.info.inputs, contents]), edited=store.now())
+    )
+
+
+@dataclass
+class Sweep:
+    executor: Executor
+    axis: Axis
+    results: Path
+    plan: Plan
+    cases: list[Case] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Modules that could not be imported, and an index that could not be reached."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The points that could not be built or started, with the cause."""
+    open: list[str] = field(default_factory=list)
+    """What the time limit left undone."""
+
+    def __post_init__(self) -> None:
+        spec = self.axis.specs[-1]
+        # A release under a flag is not that release's history, and the machine's name shows it.
+        settings = sorted(shown_settings(spec.variables).items())
+        name = " ".join([self.executor.machine.name, *map("=".join, settings)])
+        words = list(self.executor.options.script_args)
+        setup = sealed(digest([spec.series_key, words])) if words else spec.series_key
+        self.key = SeriesKey(name, spec.device, spec.size, self.axis.info, setup)
+        self.reference = self.axis.names[-1]
+
+    def series(self) -> Series | None:
+        return next((series for series in load_history(self.results) if series.key == self.key), None)
+
+    def curves(self, series: Series) -> dict[str, Curve]:
+        """The series' curves of this sweep's benchmarks, less any that still show an earlier version of the code."""
+        found = ((case, series.curves.get(case.name)) for case in self.cases)
+        return {
+            c.name: curve for c, curve in found if curve and same_code(curve.benchmark, curve.started, c.info)
+        }
+
+    def trial(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> Trial:
+        specs = tuple(self.axis.point(name, self.reference) for name in points)
+        return Trial(specs, tuple(cases), stop, "sweep" if isinstance(stop, FixedRounds) else "confirmation")
+
+    def run(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> None:
+        """Run a trial of these points, and add it to the history. Raises OutOfTime if it could not be finished."""
+        is_sweep = isinstance(stop, FixedRounds)
+
+        def keep(report: Report) -> None:
+            # Unfinished points stay in the journal. Unfinished verdicts are kept too, and a later run settles them.
+            if not report.record.rounds or (is_sweep and report.unfinished):
+                return
+            placed = zip(report.record.targets, points, strict=True)
+            record = replace(
+                report.record,
+                targets=tuple(
+                    replace(target, release=name, rank=self.axis.rank(name)) for target, name in placed
+                ),
+                arguments=self.axis.reader.arguments(),
+                axis=self.key.axis,
+                setup=self.key.setup,
+            )
+            for part in report.by_machine(record):
+                store.save(replace(part, machine=replace(part.machine, name=self.key.machine)), self.results)
+            if not report.unfinished:
+                self.executor.journal.clear()
+
+        report = self.executor.run(self.trial(points, cases, stop), keep)
+        known = {case.name for case in self.cases}
+        self.cases += [case for case in report.cases if is_sweep and case.name not in known]
+        if report.unfinished:
+            raise OutOfTime
+
+    def _starts(self, name: str, reference: str) -> bool:
+        if name not in self.left_out:
+            try:
+                self.executor.check(self.axis.point(name, reference))
+            except BuildError as error:
+                log.warning(f"Leaving out {self.axis.info.package} {name}. {error}")
+                self.left_out[name] = str(error)
+                self.problems += [str(error)] * isinstance(error, UnreachableError)
+        return name not in self.left_out
+
+    def _choose_reference(self, series: Series | None) -> str:
+        chosen = self.axis.name_of(self.plan.reference) if self.plan.reference else None
+        if series and chosen and chosen not in series.releases:
+            raise JaxperfError(
+                f"A new reference must be in the history already. First run {self.axis.info.prefix}{chosen}."
+            )
+        if chosen:
+            return chosen
+        if series and self._starts(series.reference, series.reference):
+            return series.reference
+        # Only a point that the history has can join new points to its curves.
+        for name in reversed([name for name in series.releases if name in self.axis.names] if series else []):
+            if self._starts(name, name):
+                return name
+        for name in reversed(self.axis.names[1:]):
+            if self._starts(name, name):
+                return name
+        return self.axis.names[0]
+
+    def _list_cases(self) -> None:
+        # On the oldest too: an API that the benchmarks use may be gone from the reference.
+        oldest = [
+            name
+            for name in self.axis.names[:1]
+            if name != self.reference and self._starts(name, self.reference)
+        ]
+        specs = [self.axis.point(name, self.reference) for name in (self.reference, *oldest)]
+        listing = self.executor.survey(specs, for_history=True).listing
+        self.cases = [_with_projects(case, specs[0]) for case in listing.cases if self.plan.holds(case)]
+        for name, cause in listing.broken.items():
+            log.warning(f"Leaving out {name}: {cause}")
+            self.problems.append(cause)
+
+    def _is_measured(self, case: Case, name: str, series: Series | None) -> bool:
+        curve = series.curves.get(case.name) if series and not self.plan.again else None
+        return bool(curve and same_code(curve.benchmark, curve.started, case.info) and name in curve.points)
+
+    def _work(self, series: Series | None) -> list[tuple[list[str], tuple[Case, ...]]]:
+        """Blocks of points, each with some of the cases that its points lack."""
+        missing = {
+            n: {c.name for c in self.cases if not self._is_measured(c, n, series)} for n in self.axis.names
+        }
+        size = max(1, min(_BLOCK, cache.size_cap() // _ENVIRONMENT_BYTES - 1))
+        others = [name for name, cases in missing.items() if cases and name != self.reference]
+        blocks = [others[start : start + size] for start in range(0, len(others), size)] or [[]]
+        work = []
+        for block in blocks:
+            needed = [*block, self.reference] if block is blocks[0] else block
+            names = {name for point in needed for name in missing.get(point, ())}
+            work += [
+                (block, chunk)
+                for chunk in _chunks([c for c in self.cases if c.name in names], _CASES_PER_RECORD)
+            ]
+        return work
+
+    def _begin(self) -> Series | None:
+        if series := self.series():
+            self.axis.start_at(next(iter(series.releases)))
+        self.reference = self._choose_reference(series)
+        self._list_cases()
+        return series
+
+    def _join_older_series(self) -> bool:
+        """Older records have a script's arguments in the benchmark's version alone. Their curves go on."""
+        older = replace(self.key, setup=self.axis.specs[-1].series_key)
+        if older != self.key and any(s.key == older and self.curves(s) for s in load_history(self.results)):
+            self.key = older
+            return True
+        return False
+
+    def measure(self) -> None:
+        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
+        if not (series := self._begin()) and self._join_older_series():
+            series = self._begin()
+        work = self._work(series)
+        sizes = [(len(block) + 1) * len(cases) for block, cases in work]
+        options = self.executor.options
+        stop = FixedRounds(self.plan.rounds, watch=options.watch, threshold=options.threshold)
+        if self.executor.width > 1:
+            self.executor.anticipate(
+                [self.trial([self.reference, *block], cases, stop) for block, cases in work]
+            )
+        started, checked = self.executor.clock(), set()
+        for index, (block, cases) in enumerate(work):
+            try:
+                working = [name for name in block if name in checked or self._starts(name, self.reference)]
+                checked.update(working)
+                if working or not all(self._is_measured(case, self.reference, series) for case in cases):
+                    self.run([self.reference, *working], cases, stop)
+            except OutOfTime:
+                points = dict.fromkeys(
+                    name for block, _ in work[index:] for name in block or [self.reference]
+                )
+                self.open.append(f"the points of {', '.join(points)}")
+                return
+            done = sum(sizes[: index + 1])
+            left = format_duration((self.executor.clock() - started) * (sum(sizes) - done) / done)
+            log.info(
+                f"{done / sum(sizes):.0%} of the sweep is done" + f", about {left} left" * (done < sum(sizes))
+            )

@@ -1,0 +1,1 @@
+"""From readings to verdicts. Nothing here has a clock, a file or a process."""

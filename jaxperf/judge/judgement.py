@@ -1,0 +1,204 @@
+"""The verdict on one benchmark, as a pure function of what a record holds: its description and its pairs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from statistics import median
+
+from jaxperf.judge.rule import Rule
+from jaxperf.judge.watches import Watches
+from jaxperf.records.model import BenchmarkInfo, Reading, Result
+from jaxperf.stats.intervals import log_ratio, pair_log_ratio, trimmed_estimate
+from jaxperf.units import format_ratio, format_value
+
+Pair = Sequence[Reading]
+# How far a side must overrun the other's time for that to be a verdict: in one pair, or in two.
+_OVERRUN_FACTORS = {1: 10.0, 2: 2.0}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    result: Result
+    observations: Sequence[float] = ()
+    """The log ratios on which an `unsure` verdict turns."""
+    is_final: bool = False
+    """More pairs would not change it, whatever the verdict."""
+    needs_watch: bool = False
+    """A watch showed a cost that a typical call does not pay, and only more watches can judge it."""
+
+
+def _on_sides(names: Sequence[str], texts: Sequence[str]) -> list[str]:
+    if texts[0] == texts[1]:
+        return [f"both sides: {texts[0]}"] if texts[0] else []
+    return [f"{name}: {text}" for name, text in zip(names, texts, strict=True) if text]
+
+
+def _overrun(info: BenchmarkInfo, pairs: Sequence[Pair], names: Sequence[str]) -> Judgement | None:
+    """Where one side hit the time limit and the other finished, the ratio is at least their quotient."""
+    late = next((index for index, reading in enumerate(pairs[-1]) if reading.overran), None)
+    if late is None or info.unit != "seconds" or pairs[-1][1 - late].status != "measured":
+        return None
+    overruns = [overran for pair in pairs if (overran := pair[late].overran)]
+    limit, other = min(overruns, key=lambda overran: overran[0] / overran[1])
+    if limit / other < _OVERRUN_FACTORS[2]:
+        return None
+    note = (
+        f"{names[late]} ran past the time limit of {limit:g} s on work that {names[1 - late]} did in "
+        f"{format_value(other, 'seconds')}, so it takes at least {format_ratio(limit / other)} as long"
+    )
+    base, head = (other, limit) if late else (limit, other)
+    result = Result(
+        info.name, "slower" if late else "faster", info.unit, head / base, None, base, head, len(pairs)
+    )
+    result = replace(result, notes=(note,), basis="bound")
+    if limit / other >= _OVERRUN_FACTORS[min(2, len(overruns))]:
+        return Judgement(result, is_final=True)
+    return Judgement(replace(result, verdict="unsure"))
+
+
+def _trouble(info: BenchmarkInfo, pair: Pair, names: Sequence[str]) -> Result:
+    base, head = pair
+    notes = _on_sides(names, [reading.reason for reading in pair])
+    only_head = base.status == "measured"
+    # To asv, nan is a way to skip. That is no excuse for a value that was finite on base.
+    if any(reading.status == "failed" for reading in pair) or (only_head and not head.finite):
+        return Result(info.name, "failed", info.unit, notes=tuple(notes))
+    if only_head:
+        notes.append(f"it runs on {names[0]} and is skipped on {names[1]}, so a change would go unseen")
+    return Result(info.name, "skipped", info.unit, notes=tuple(notes), lost=only_head)
+
+
+@lru_cache(maxsize=8192)
+def _observed(
+    floor: float | None, base: tuple[float, ...], head: tuple[float, ...]
+) -> tuple[float, tuple[float, float]]:
+    """A pair's log ratio and its two medians. They are kept, as every look goes through all the pairs again."""
+    floored = ([sample if floor is None else max(floor, sample) for sample in side] for side in (base, head))
+    return pair_log_ratio(*floored), (median(base), median(head))
+
+
+def _weighed(pair: Pair) -> float:
+    """The log ratio of a script's part, which counts as no smaller than half the script, or half a second of it."""
+    whole = min(reading.whole or 0.0 for reading in pair)
+    base, head = (reading.samples[0] for reading in pair)
+    padding = max(0.0, max(whole / 2, min(whole, 0.5)) - min(base, head))
+    return log_ratio(base + padding, head + padding)
+
+
+def _measured(info: BenchmarkInfo, log_ratios: Sequence[float], values: Sequence[Sequence[float]]) -> Result:
+    """An `unsure` result with these figures."""
+    estimate = trimmed_estimate(log_ratios)
+    low, high = estimate.interval()
+    base, head = map(median, zip(*values, strict=True))
+    result = Result(info.name, "unsure", info.unit, None, None, base, head, len(log_ratios))
+    if -700 < low <= high < 700:
+        result = replace(result, ratio=math.exp(estimate.centre), interval=(math.exp(low), math.exp(high)))
+    return replace(result, higher_is_better=info.higher_is_better)
+
+
+def _is_glaring(info: BenchmarkInfo, values: Sequence[Sequence[float]]) -> bool:
+    """Two pairs are enough where the same side took ten times as long in each, and a second more."""
+    return (
+        info.unit == "seconds"
+        and len(values) > 1
+        and any(
+            all(pair[slow] > max(10 * pair[1 - slow], pair[1 - slow] + 1) for pair in values)
+            for slow in (0, 1)
+        )
+    )
+
+
+def _typical(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule) -> Judgement:
+    log_ratios, values = zip(
+        *(_observed(info.floor, base.samples, head.samples) for base, head in pairs), strict=True
+    )
+    result = _measured(info, log_ratios, values)
+    observations = [-ratio if info.higher_is_better else ratio for ratio in log_ratios]
+    if is_part := all(reading.whole for pair in pairs for reading in pair):
+        observations = list(map(_weighed, pairs))
+    verdict, notes = rule.decide(observations), []
+    if not is_part and _is_glaring(info, values):
+        verdict = "slower" if observations[0] > 0 else "faster"
+    least, change = min(result.base or 0, result.head or 0), abs((result.head or 0) - (result.base or 0))
+    if is_part and verdict == "same" and abs(result.worsening) > math.log(rule.threshold):
+        share = change / median(pair[0].whole or 1 for pair in pairs)
+        notes.append(
+            f"{format_value(change, info.unit)} is {share:.0%} of the whole script, too little to count"
+        )
+    elif info.floor and least < info.floor:
+        notes.append(
+            f"less than {format_value(info.floor, info.unit)} counts as {format_value(info.floor, info.unit)}"
+        )
+    if info.higher_is_better:
+        notes.append("higher is better")
+    elif (
+        info.type == "track"
+        and not info.better
+        and verdict != "same"
+        and info.unit not in ("seconds", "bytes", "count")
+    ):
+        notes.append("lower is taken as better; if it is not, set higher_is_better = True")
+    result = replace(
+        result, verdict=verdict, notes=tuple(notes), basis="single" if pairs[0][0].once else "typical"
+    )
+    return Judgement(result, observations)
+
+
+def _with_mean(
+    info: BenchmarkInfo, watches: Watches, rule: Rule, names: Sequence[str], typical: Judgement
+) -> Judgement:
+    """Judges the mean call too, if the watches show that it parts from the typical one. The worse verdict counts."""
+    plain = replace(typical.result, calls=watches.calls)
+    limit = math.log(2 if plain.worsening > math.log(2) else rule.threshold)
+    if not watches.hide_a_cost(limit):
+        return replace(typical, result=plain)
+    verdict = rule.decide(watches.log_ratios)
+    mean = replace(_measured(info, watches.log_ratios, watches.means), verdict=verdict, calls=plain.calls)
+    growth = _on_sides(names, [watches.growth_words(side, limit) for side in (0, 1)])
+    if plain.verdict == "slower":
+        # The answer is known. The mean is worth waiting for only briefly, and only if it looks far worse.
+        is_pending = verdict == "unsure" and len(watches.means) < rule.pairs_for_change(0)
+        excess = mean.worsening - plain.worsening
+        mean_counts = excess > limit if verdict == "slower" else is_pending and excess > math.log(2)
+    else:
+        mean_counts = verdict in ("slower", "unsure") or (
+            plain.verdict != "unsure" and verdict != plain.verdict
+        )
+    if not mean_counts:
+        return replace(typical, result=replace(plain, notes=(*plain.notes, *growth)))
+    stalls = [watches.stall_words(side, value or 0.0) for side, value in enumerate((plain.base, plain.head))]
+    note = f"this is the mean call, and the typical one is {format_ratio(plain.ratio)}"
+    result = replace(mean, notes=(note, *_on_sides(names, stalls), *growth, *plain.notes), basis="mean")
+    return Judgement(result, watches.log_ratios, needs_watch=verdict == "unsure")
+
+
+def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> Result:
+    """Adds what the sides had to say. A result that turns to inf or nan in any of head's processes fails."""
+    said = [dict.fromkeys(note for pair in pairs for note in pair[side].notes) for side in (0, 1)]
+    notes = [
+        line
+        for note in said[0] | said[1]
+        for line in _on_sides(names, [note * (note in one) for one in said])
+    ]
+    for side, other in ((0, 1), (1, 0)):
+        broken = sum(not pair[side].finite for pair in pairs)
+        if broken and any(pair[other].finite for pair in pairs):
+            where = f" in {broken} of {len(pairs)} processes" * (broken < len(pairs))
+            notes.insert(
+                0,
+                f"{names[side]}: its result holds inf or nan{where}, where that of {names[other]} is finite",
+            )
+            result = replace(result, verdict="failed") if side else result
+    return replace(result, notes=(*result.notes, *notes))
+
+
+def judge(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule, names: Sequence[str]) -> Judgement:
+    """`names` are what the notes call base and head."""
+    if not pairs:
+        return Judgement(Result(info.name, "unsure", info.unit))
+    if troubled := [pair for pair in pairs if any(reading.status != "measured" for reading in pair)]:
+        return _overrun(info, pairs, names) or Judgement(_trouble(info, troubled[-1], names), is_final=True)
+    found = _with_mean(info, Watches(pairs), rule, names, _typical(info, pairs, rule))
+    result = _with_notes(found.result, pairs, names)
+    return replace(found, result=result, is_final=result.verdict != "unsure")

@@ -1,0 +1,115 @@
+"""The executor that builds environments on this machine, and runs workers in them."""
+
+import importlib.util
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from jaxperf.errors import JaxperfError
+from jaxperf.files import digest
+from jaxperf.judge.rule import PAIRS_FOR_CHANGE
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.local_workers import WORKER, ProcessSide
+from jaxperf.measure.other_runs import warning_of_other_runs
+from jaxperf.measure.parents import Parents
+from jaxperf.measure.rounds import Outcome
+from jaxperf.measure.trial import Trial
+from jaxperf.measure.workers import Side
+from jaxperf.options import Options
+from jaxperf.probe.protocol import PROGRAMS
+from jaxperf.records.model import TargetInfo
+from jaxperf.suites.suite import Suite
+from jaxperf.targets.preparing import Target, prepare
+from jaxperf.targets.spec import Spec
+
+_MOST_PARENTS = 3 * PAIRS_FOR_CHANGE
+_FREE_BYTES_FOR_A_PARENT = 400_000_000
+
+
+def with_programs(target: Target, spec: Spec, folder: Path, twin: int = 0) -> Target:
+    """Gives the side its own place for compiled programs. A GPU's compiler tunes by timing, so it gets none."""
+    if spec.device != "cpu":
+        return target
+    own = folder / digest([spec.key, target.info.packages, twin])
+    return replace(target, variables={**target.variables, PROGRAMS: str(own)})
+
+
+class LocalExecutor(Executor):
+    def __init__(
+        self, options: Options, suite: Suite | None = None, shell: Mapping[str, str] = os.environ
+    ) -> None:
+        super().__init__(options, suite, shell)
+        self._parents = Parents(WORKER)
+        self._unforkable: set[tuple[Path, str]] = set()
+        self._programs: Path | None = None
+        self._unannounced: ExitStack | None = None
+        """The span of the current command, until that starts to load the machine."""
+
+    @contextmanager
+    def sides(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
+        with ExitStack() as leases:
+            targets = prepare(specs, leases, self.suite.tools, self.shell)
+            if command := self._unannounced:
+                self._unannounced = None
+                command.enter_context(warning_of_other_runs())
+            leases.callback(self._after_round)
+            sides, parents = [], self._parents if self.suite.may_import_jax else None
+            for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
+                twin = sum(other.key == spec.key for other in specs[:index])
+                ready = with_programs(target, spec, self._programs, twin) if self._programs else target
+                sides.append(ProcessSide(ready, self.suite.root, parents, self._unforkable, twin, self.views))
+            yield sides
+
+    def _after_round(self) -> None:
+        self._parents.rest(PAIRS_FOR_CHANGE)
+
+    def further_rounds(
+        self, trial: Trial, known: Mapping[str, Sequence[Outcome]]
+    ) -> tuple[tuple[TargetInfo, ...], dict[str, list[Outcome]]]:
+        """Go on with a trial for another machine. Rounds come and go by the key of their case."""
+        key = trial.key(targets := self._targets_of(trial))
+        for case_key, outcomes in known.items():
+            for outcome in outcomes:
+                self.journal.add(f"{key} {case_key}", outcome)
+        rounds = {case.key: self.journal.outcomes(f"{key} {case.key}") for case in self.run(trial).cases}
+        return targets, {
+            case_key: [replace(outcome, machine=outcome.machine or self.machine) for outcome in outcomes]
+            for case_key, outcomes in rounds.items()
+        }
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """For this span, its trials share their compiled programs, and any parents that are worth keeping."""
+        room = psutil.virtual_memory().available // _FREE_BYTES_FOR_A_PARENT
+        self._parents.kept = min(_MOST_PARENTS, room) if self._revisits else 0
+        folder = tempfile.TemporaryDirectory(prefix="jaxperf-programs-", ignore_cleanup_errors=True)
+        with folder, closing(self._parents), ExitStack() as self._unannounced:
+            self._programs = Path(folder.name)
+            try:
+                yield
+            finally:
+                self._programs = None
+                if self.views:
+                    self.views.close()
+
+    @contextmanager
+    def command(self, *question: object, revisits: bool = False) -> Iterator[None]:
+        with super().command(*question, revisits=revisits), self.at_work():
+            yield
+
+
+def executor_for(options: Options) -> Executor:
+    if not options.cluster:
+        return LocalExecutor(options)
+    if not importlib.util.find_spec("distributed"):
+        raise JaxperfError(
+            "--cluster needs Dask. Install jaxperf with it: pip install '.[cluster]' in the clone."
+        )
+    from jaxperf.measure.cluster.executor import ClusterExecutor
+
+    return ClusterExecutor(options)

@@ -1,0 +1,1 @@
+"""Takes a benchmark apart for `explain` and `reduce`."""

@@ -1,0 +1,148 @@
+"""What `explain` reads rather than times: a Python profile, the compiler's texts and a trace."""
+
+import cProfile
+import gzip
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jaxperf.probe import runtime
+from jaxperf.probe.case import Subject
+from jaxperf.probe.inspection import lines, subjects
+from jaxperf.probe.protocol import CompilerTexts, Cost, Reply, Request
+from jaxperf.probe.timing import waiting
+
+_DENSE_TRACE_SECONDS = 0.01
+_DENSE_EVENTS = 1000
+_MOST_JITTED = 8
+_OURS = f"{Path(__file__).parents[1]}/"
+
+
+def _function_name(code: Any) -> str:
+    """Without line numbers and install folders, which differ between the sides."""
+    path = code.co_filename.rpartition("site-packages/")[2]
+    path = "jax/" + path.rpartition("/jax/")[2] if "/jax/" in path else path
+    return f"{Path(path).name if path.startswith('/') else path}:{code.co_name}"
+
+
+def _profile(subject: Subject, first_call: bool) -> dict[str, Cost]:
+    profiler = cProfile.Profile(time.thread_time, builtins=False)
+    deadline, repeats = time.perf_counter() + 0.3, 0
+    while not repeats or (time.perf_counter() < deadline and repeats < 200 and not first_call):
+        args = subject.arguments()
+        with profiler:
+            waiting.block(subject.run(*args))
+        repeats += 1
+    functions: dict[str, Cost] = {}
+    for entry in profiler.getstats():
+        if not isinstance(entry.code, str) and not entry.code.co_filename.startswith(_OURS):
+            totals = functions.setdefault(_function_name(entry.code), {"calls": 0, "seconds": 0, "own": 0})
+            totals["calls"] += entry.callcount / repeats
+            totals["seconds"] += entry.totaltime / repeats
+            totals["own"] += entry.inlinetime / repeats
+    return functions
+
+
+def _compiler_texts(jitted: Any, args: tuple[Any, ...], options: dict[str, Any]) -> CompilerTexts:
+    import jax
+
+    lowered = jitted.lower(*args, **options)
+    compiled = lowered.compile()
+    memory = compiled.memory_analysis()
+    return {
+        "jaxpr": str(jax.make_jaxpr(lambda: jitted(*args, **options))()),
+        "stablehlo": lowered.as_text(),
+        "hlo": compiled.as_text(),
+        "temporary_bytes": getattr(memory, "temp_size_in_bytes", None),
+    }
+
+
+def _trace(subject: Subject, seconds: float | None) -> str:
+    import jax
+
+    args = subject.arguments()
+    with tempfile.TemporaryDirectory() as folder:
+        jax.profiler.start_trace(folder)
+        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, jax.profiler.stop_trace)
+        timer.name = waiting.OWN_THREAD
+        timer.start()
+        try:
+            subjects.call(subject, args)
+        finally:
+            timer.cancel()
+            timer.join()
+            with suppress(RuntimeError):  # The timer has stopped it.
+                jax.profiler.stop_trace()
+        return gzip.decompress(next(Path(folder).rglob("*.trace.json.gz")).read_bytes()).decode(
+            errors="replace"
+        )
+
+
+def _readable_trace(subject: Subject, first_call: bool) -> str:
+    """A loop of tiny operations fills a trace with copies of one pass, so a dense trace is cut short."""
+    is_long = not first_call and subjects.call(subject, subject.arguments()) > 2 * _DENSE_TRACE_SECONDS
+    if is_long and (start := _trace(subject, _DENSE_TRACE_SECONDS)).count("hlo_op") > _DENSE_EVENTS:
+        return start
+    if first_call:
+        runtime.clear_caches()
+    return _trace(subject, None)
+
+
+def read_profile(subject: Subject, first_call: bool) -> Reply:
+    """The profile and the trace, of a first call or a steady one."""
+    if not first_call:
+        subjects.call(subject, subject.arguments())
+    reply: Reply = {"profile": _profile(subject, first_call)}
+    try:
+        reply["trace"] = _readable_trace(subject, first_call)
+    except Exception as error:
+        reply["trace_problem"], reply["in_full"] = type(error).__name__, f"{type(error).__name__}: {error}"
+    return reply
+
+
+class Inspector:
+    """Answers requests about one subject. The watch is there if the address's purpose is `compiled`."""
+
+    def __init__(self, subject: Subject, watch: subjects.JitWatch | None) -> None:
+        self._subject, self._watch = subject, watch
+        self._is_warm = False
+
+    @cached_property
+    def _calls(self) -> list[subjects.JitCall]:
+        return self._watch.calls_of(self._subject)[:_MOST_JITTED] if self._watch else []
+
+    @cached_property
+    def _compiled_lines(self) -> lines.CompiledLines:
+        return lines.CompiledLines(self._calls)
+
+    def _lines(self, request: Request) -> Reply:
+        if request["lines"] == "recompiling":
+            return lines.recompilations(self._subject)
+        if request["lines"] != "python":
+            compiled = self._compiled_lines
+            return {"lines": compiled.running() if request["lines"] == "running" else compiled.compiling()}
+        if not self._is_warm:
+            self._is_warm = True
+            subjects.call(self._subject, self._subject.arguments())
+        return {"lines": lines.python_lines(self._subject, request["cold"])}
+
+    def _capture(self, request: Request) -> Reply:
+        from jaxperf.probe.inspection import capture_calls, capture_compiled
+
+        if request["capture"] == "compiled":
+            return {"program": capture_compiled.capture(self._calls)}
+        return {"program": capture_calls.capture(self._subject, tracing=request["capture"] == "tracing")}
+
+    def answer(self, request: Request) -> Reply:
+        if "lines" in request:
+            return self._lines(request)
+        if "capture" in request:
+            return self._capture(request)
+        if not self._watch:
+            return read_profile(self._subject, request["cold"])
+        longest = (_compiler_texts(call.jitted, call.args, call.options) for call in self._calls)
+        return {"texts": next(longest)} if self._calls else {}

@@ -1,0 +1,1 @@
+"""Finds where along an axis a change came in, and which candidates are worth a verdict."""

@@ -1,0 +1,65 @@
+"""JAX's releases."""
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from jaxperf.records.model import JAX_RELEASES
+from jaxperf.search.axes.axis import Axis
+from jaxperf.search.bisection import Finding
+from jaxperf.search.culprit import Culprit
+from jaxperf.search.dependencies import differing
+from jaxperf.search.inquiry import Inquiry
+from jaxperf.search.jax_culprit import find_jax_culprit
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import JaxCommit, Released, Spec
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.release import Release
+
+
+@dataclass
+class JaxReleases(Axis):
+    from_oldest: bool = False
+
+    @classmethod
+    def _of(cls, releases: list[Release], reader: SpecReader, from_oldest: bool = False) -> "JaxReleases":
+        names = [release.version for release in releases]
+        return cls(
+            reader, JAX_RELEASES, names, [reader.on(name, Released(name)) for name in names], from_oldest
+        )
+
+    @classmethod
+    def between(cls, good: Spec, bad: Spec, reader: SpecReader) -> Axis | None:
+        if good.is_release and bad.is_release:
+            return cls._of(catalogue().between(good.label, bad.label), reader)
+        # Commits of JAX need different jaxlibs, so they are searched as a culprit, with the two ends as the step.
+        if all(end.is_release or (isinstance(end.jax, JaxCommit) and not end.library) for end in (good, bad)):
+            return cls(reader, JAX_RELEASES, [good.label, bad.label], [good, bad])
+        return None
+
+    def culprit(self, inquiry: Inquiry, found: Finding) -> Culprit:
+        old, new = self.specs[found.before], self.specs[found.after]
+        commits = (spec.jax.commit for spec in (old, new) if isinstance(spec.jax, JaxCommit))
+        if repository := self.reader.jax_repository or next((commit.repository for commit in commits), None):
+            return find_jax_culprit(inquiry, old, new, found.result, repository)
+        base, head = inquiry.targets(old, new)
+        if base.jaxlib == head.jaxlib and not differing(base, head):
+            return Culprit("jax", "Nothing else differs between the two.")
+        return Culprit()
+
+    @classmethod
+    def spelled(cls, text: str, reader: SpecReader) -> Axis:
+        reader.refuse_jax_option()
+        is_new = text.lower() == "new"
+        return cls._of(catalogue().select("all" if is_new else text, reader.options.device), reader, is_new)
+
+    def name_of(self, spelling: str) -> str:
+        return catalogue().find(spelling).version
+
+    def point(self, name: str, reference: str) -> Spec:
+        return self.reader.on(name, Released(name))
+
+    def start_at(self, oldest: str) -> None:
+        if self.from_oldest:
+            start = sum(Version(name) < Version(oldest) for name in self.names[:-1])
+            self.names, self.specs = self.names[start:], self.specs[start:]

@@ -1,0 +1,171 @@
+"""`bisect`: the steps between two targets, placed on the finest axis that there is, with their causes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from jaxperf.deadline import OutOfTime
+from jaxperf.errors import JaxperfError, UnreachableError
+from jaxperf.history.status import allowed_after_fix
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.trial import Trial
+from jaxperf.progress import log
+from jaxperf.records.model import Result, TargetInfo
+from jaxperf.search.axes import axis_between
+from jaxperf.search.axes.axis import Axis
+from jaxperf.search.bisection import Finding, Search
+from jaxperf.search.culprit import Culprit
+from jaxperf.search.inquiry import Inquiry
+from jaxperf.targets.reader import SpecReader
+
+
+@dataclass(frozen=True)
+class PlacedStep:
+    name: str
+    package: str | None
+    """The distribution whose versions or commits `before` and `after` are. Several are joined by commas."""
+    before: str
+    after: str
+    exact: bool
+    result: Result
+    bridged: bool
+    culprit: Culprit = field(default_factory=Culprit)
+    fixed_in: str | None = None
+    stepped_round: tuple[str, ...] = ()
+
+
+@dataclass
+class Bisection:
+    good: TargetInfo
+    bad: TargetInfo
+    ends: list[Result] = field(default_factory=list)
+    steps: list[PlacedStep] = field(default_factory=list)
+    undecided: list[PlacedStep] = field(default_factory=list)
+    """Ranges that may hold a change which could not be confirmed."""
+    open: list[str] = field(default_factory=list)
+    """What the time limit left undone."""
+
+
+def _with_fixes(steps: list[PlacedStep]) -> list[PlacedStep]:
+    """A regression is fixed by the step that takes the running total back to about where it was."""
+    marked = []
+    for index, step in enumerate(steps):
+        total, fixed_in = step.result.worsening, None
+        allowed = math.log(allowed_after_fix(step.result.ratio and math.exp(total)))
+        for later in (s for s in steps[index + 1 :] if s.package == step.package) if total > 0 else ():
+            total += later.result.worsening
+            if not total > allowed:
+                fixed_in = later.after
+                break
+        marked.append(replace(step, fixed_in=fixed_in))
+    return marked
+
+
+def culprit_of(axis: Axis, inquiry: Inquiry, found: Finding) -> Culprit:
+    try:
+        return axis.culprit(inquiry, found)
+    except (UnreachableError, OutOfTime):
+        raise
+    except JaxperfError as error:  # The step is still an answer.
+        return Culprit(None, str(error))
+
+
+@dataclass
+class _Bisector:
+    """Follows one benchmark's changes down through the axes."""
+
+    inquiry: Inquiry
+    outcome: Bisection
+
+    def search(self, axis: Axis) -> Search:
+        def show(low: int, high: int) -> None:
+            ends = f"{axis.specs[low].label} and {axis.specs[high].label}"
+            log.info(
+                f"{self.inquiry.case.name}: between {ends}, {high - low} candidate{'s' * (high - low > 1)} left"
+            )
+
+        return self.inquiry.search(axis.specs, show)
+
+    def _step(self, axis: Axis, search: Search, found: Finding) -> PlacedStep:
+        skipped = tuple(
+            axis.names[point] for point in sorted(search.unable) if found.before < point < found.after
+        )
+        try:
+            targets = self.inquiry.targets(axis.specs[found.before], axis.specs[found.after])
+        except OutOfTime:
+            targets = (self.outcome.good, self.outcome.bad)
+        names, bridged = (
+            (axis.names[found.before], axis.names[found.after]),
+            any(side.bridged for side in targets),
+        )
+        package = axis.info.package or None
+        return PlacedStep(
+            self.inquiry.case.name, package, *names, found.exact, found.result, bridged, stepped_round=skipped
+        )
+
+    def _leave_open(self, axis: Axis, found: Finding, what: str) -> None:
+        ends = f"{axis.specs[found.before].label} and {axis.specs[found.after].label}"
+        self.outcome.open.append(f"{self.inquiry.case.name}: {what} between {ends}")
+
+    def _refined(self, axis: Axis, search: Search, found: Finding) -> list[PlacedStep]:
+        step = self._step(axis, search, found)
+        try:
+            if not (finer := axis.finer(self.inquiry, found)):
+                return [replace(step, culprit=culprit_of(axis, self.inquiry, found))]
+        except OutOfTime:
+            self._leave_open(axis, found, "the cause of the step")
+            return [step]
+        closer, whole = self.search(finer), Finding(0, len(finer.specs) - 1, found.result)
+        return self.steps(finer, closer, (not whole.exact and closer.narrow(whole)) or [whole])
+
+    def steps(self, axis: Axis, search: Search, findings: Sequence[Finding]) -> list[PlacedStep]:
+        self.outcome.undecided += [self._step(axis, search, found) for found in search.undecided]
+        for found in search.unsearched:
+            seen = f"the change ({found.result.verdict})" if found.result.changed else "any change"
+            self._leave_open(axis, found, f"where {seen} lies")
+        ordered = sorted(findings, key=lambda found: (found.after, -found.before))
+        return [step for found in ordered for step in self._refined(axis, search, found)]
+
+
+def _axis(reader: SpecReader, good: str, bad: str) -> Axis:
+    old, new = reader.specs(good, bad)
+    if old.key == new.key:
+        raise JaxperfError(
+            f"{good} and {bad} are the same, so the range is empty. Give an older one and a newer one."
+        )
+    if not (axis := axis_between(old, new, reader)):
+        raise JaxperfError(
+            "bisect searches between two releases or commits of one package, or between two environments given as "
+            "python:PATH. Use `jaxperf compare` for other targets."
+        )
+    if len(axis.specs) < 2:
+        raise JaxperfError(
+            f"{good} and {bad} are the same, so the range is empty. Give an older one and a newer one."
+        )
+    return axis
+
+
+def bisect(executor: Executor, good: str, bad: str, *, scan: bool = False) -> Bisection:
+    """Find each step between two targets. With `scan`, also those that a later step undoes."""
+    with executor.command("bisect", good, bad, scan, revisits=True):
+        axis = _axis(SpecReader(executor.options), good, bad)
+        ends, last, stop = (
+            (axis.specs[0], axis.specs[-1]),
+            len(axis.specs) - 1,
+            UntilVerdict.of(executor.options),
+        )
+        survey = executor.survey(ends)
+        outcome = Bisection(survey.targets[0], survey.targets[1], survey.listing.failures())
+        # All at once, so that the benchmarks share their workers.
+        report = executor.run(Trial(ends, tuple(survey.listing.cases), stop))
+        for case, result in zip(report.cases, report.record.results, strict=True):
+            inquiry = Inquiry(
+                executor, case, stop.after(result) if not scan else stop, report.cases if scan else ()
+            )
+            bisector = _Bisector(inquiry, outcome)
+            search = bisector.search(axis)
+            result, findings = (result, search.scan(last)) if scan else search.bisect(last, result)
+            outcome.ends.append(result)
+            outcome.steps += _with_fixes(bisector.steps(axis, search, findings))
+    return outcome

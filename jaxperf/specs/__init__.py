@@ -1,1 +1,0 @@
-"""What a side is asked to be, before anything is built."""

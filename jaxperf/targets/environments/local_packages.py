@@ -1,0 +1,171 @@
+"""Turns the user's folders, revisions and wheels into cached wheels that are named by their content."""
+
+import hashlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from jaxperf.errors import BuildError, JaxperfError
+from jaxperf.files import digest
+from jaxperf.targets.environments import cache
+from jaxperf.targets.environments.views import LAUNCHER, Views
+from jaxperf.targets.versions.commits import Commit, Repository
+from jaxperf.targets.versions.resolver import uv
+
+_NOT_SOURCE = ("__pycache__", "build", "dist", "node_modules", "jaxperf-explain")
+_REQUIRES = re.compile(rb"^Requires-Dist: *(.*?)\r?\n", re.MULTILINE)
+
+
+def is_jax_itself(name: str) -> bool:
+    """Whether the target decides this package's version, whatever else asks for one."""
+    return re.fullmatch(r"jax(lib|-(cuda|rocm)\d.*)?", canonicalize_name(name)) is not None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A requirement, with what is known about it if it is a project of the user's."""
+
+    requirement: Requirement
+    content: str = ""
+    """A hash of the project's files."""
+    set_aside: tuple[Requirement, ...] = ()
+    """What the project asks of JAX. Its wheel no longer does, so that it installs on any release."""
+
+    @property
+    def name(self) -> str:
+        return canonicalize_name(self.requirement.name)
+
+
+def _sources(folder: Path) -> Iterator[tuple[str, int, int]]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (
+                name.startswith(".")
+                or name.endswith(".egg-info")
+                or Path(parent, name, "pyvenv.cfg").exists()
+            )
+            and name != "__pycache__"
+            and not (name in _NOT_SOURCE and Path(parent) == folder)
+        )
+        for path in filter(Path.exists, (Path(parent, name) for name in sorted(files))):
+            yield str(path), path.stat().st_size, path.stat().st_mtime_ns
+
+
+def _build_wheel(project: Path, destination: Path, label: str) -> None:
+    if not any((project / name).exists() for name in ("pyproject.toml", "setup.py")):
+        raise BuildError(
+            f"{label} has no pyproject.toml or setup.py. Give the folder of an installable project."
+        )
+    # In a view, as a build leaves its folders, and may write a version into the source.
+    with closing(Views([project])) as views, views.lend(str(destination)) as view:
+        options = ("--wheel", f"--python={sys.executable}", f"--out-dir={destination}")
+        uv("build", *options, project, doing=f"building {label}", variables=view, launcher=LAUNCHER)
+
+
+def cached_wheel(path: Path, leases: ExitStack) -> Path:
+    """A copy whose address changes with its content, as a rebuilt wheel keeps its name."""
+    with path.open("rb") as stream:
+        key = digest([path.name, hashlib.file_digest(stream, "sha256").hexdigest()])
+
+    def copy(folder: Path) -> None:
+        shutil.copy(path, folder)
+
+    return cache.acquire(key, f"a copy of {path.name}", copy, leases) / path.name
+
+
+def _folder_wheel(project: Path, leases: ExitStack) -> Path:
+    key, label = digest(list(_sources(project))), f"a wheel of {project.name}"
+    built = cache.acquire(key, label, lambda folder: _build_wheel(project, folder, str(project)), leases)
+    return next(built.glob("*.whl"))
+
+
+def _revision_wheel(commit: Commit, leases: ExitStack) -> Path:
+    prefix = commit.repository.text("rev-parse", "--show-prefix")
+
+    def build(folder: Path) -> None:
+        # A clone, not an archive: many projects take their version from git's tags.
+        with tempfile.TemporaryDirectory() as clone:
+            commit.check_out(Path(clone))
+            project = Path(clone, prefix)
+            installable = any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
+            _build_wheel(project if installable else Path(clone), folder, f"revision {commit.short}")
+
+    built = cache.acquire(digest([commit.hash, prefix]), f"a wheel of revision {commit.short}", build, leases)
+    return next(built.glob("*.whl"))
+
+
+def _without_jax(wheel: Path, features: str, leases: ExitStack) -> Wanted:
+    set_aside = []
+
+    def keep(line: re.Match[bytes]) -> bytes:
+        if not is_jax_itself((requirement := Requirement(line[1].decode())).name):
+            return line[0]
+        if not requirement.marker or "extra" not in str(requirement.marker):
+            set_aside.append(requirement)
+        return b""
+
+    with zipfile.ZipFile(wheel) as original:
+        content = digest(sorted((member.filename, member.CRC) for member in original.infolist()))
+        name = next(name for name in original.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+        metadata = _REQUIRES.sub(keep, original.read(name))
+
+        def copy(folder: Path) -> None:
+            with zipfile.ZipFile(folder / wheel.name, "w") as new:
+                for member in original.infolist():
+                    new.writestr(member, metadata if member.filename == name else original.read(member))
+
+        copied = (
+            cache.acquire(digest(["without jax", wheel.name, content]), wheel.name, copy, leases) / wheel.name
+        )
+    requirement = Requirement(f"{parse_wheel_filename(wheel.name)[0]}{features} @ {copied.as_uri()}")
+    return Wanted(requirement, content, tuple(set_aside))
+
+
+def at_commit(commit: Commit, leases: ExitStack) -> Wanted:
+    return _without_jax(_revision_wheel(commit, leases), "", leases)
+
+
+def as_wanted(text: str, leases: ExitStack, *, may_be_revision: bool = False) -> Wanted:
+    """Read a requirement, a project folder, a wheel or `git:REV`, and build its wheel if it needs one."""
+    here = Repository(Path.cwd())
+    location, bracket, features = text.partition("[")
+    path = Path(location).expanduser()
+    is_project = os.path.exists(path / "pyproject.toml") or os.path.exists(path / "setup.py")
+    is_path = location.startswith((".", "/", "~")) or (
+        os.path.exists(path) and ("/" in location or path.suffix == ".whl")
+    )
+    if text.startswith("git:") and not text.startswith("git://"):
+        wheel = _revision_wheel(here.commit(location.removeprefix("git:")), leases)
+    elif is_path or is_project:
+        if not path.exists():
+            raise JaxperfError(f"There is no folder or wheel at {location}. Check the path.")
+        wheel = _folder_wheel(path.resolve(), leases) if path.is_dir() else path
+    elif may_be_revision and (commit := here.find(location)):
+        wheel = _revision_wheel(commit, leases)
+    else:
+        try:
+            return Wanted(Requirement(text))
+        except InvalidRequirement:
+            raise JaxperfError(
+                f"{text!r} is not a requirement, a folder or a revision. Write flax, 'flax==0.8.5', ./my-project, "
+                "git:main or 'NAME @ git+URL'. A file of requirements goes after -r."
+            ) from None
+    try:
+        return _without_jax(wheel, bracket + features, leases)
+    except (InvalidWheelFilename, InvalidRequirement, zipfile.BadZipFile, StopIteration):
+        raise JaxperfError(
+            f"{text} is not a wheel or a project folder. Name each package with its own --with, or a file of "
+            "requirements with -r."
+        ) from None

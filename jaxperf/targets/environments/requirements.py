@@ -1,0 +1,173 @@
+"""Works out the packages on top of JAX for a spec: its extras, and the library under test."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from datetime import date
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from jaxperf.errors import BuildError, JaxperfError, NoSolutionError, UnreachableError
+from jaxperf.targets.environments import local_packages
+from jaxperf.targets.environments.build import Recipe, overlay, site_packages
+from jaxperf.targets.environments.extras import Needs, alone, choose_extras, import_problem
+from jaxperf.targets.environments.installed import distributions_in
+from jaxperf.targets.environments.local_packages import Wanted, is_jax_itself
+from jaxperf.targets.spec import Library, Spec
+from jaxperf.targets.versions import pinning
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.resolver import Pins, requirement_lines, resolve
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What goes on top of one side's JAX."""
+
+    pins: Pins
+    under_test: tuple[str, ...]
+    """The packages whose installed version must be the one that is imported."""
+    notes: tuple[str, ...]
+
+
+class _Side:
+    def __init__(self, spec: Spec, recipe: Recipe, as_of: date | None, leases: ExitStack) -> None:
+        self.spec, self._leases = spec, leases
+        self._pins_of: list[tuple[str, Requirement]] = []
+        """What a project or a file asks for, and may not get."""
+        named: dict[str, Wanted] = {}
+        listed: list[Requirement] = []
+        constraints: list[Requirement] = []
+        for extra in spec.extras:
+            wanted = local_packages.as_wanted(extra.text, leases, may_be_revision=extra.one_side)
+            if not extra.file or wanted.content:
+                named[wanted.name] = wanted
+                continue
+            self._pins_of.append((extra.file, wanted.requirement))
+            # A lock made for a GPU lists NVIDIA's libraries too, which are JAX's to choose.
+            if not is_jax_itself(wanted.name) and not wanted.name.startswith("nvidia-"):
+                (constraints if extra.is_constraint else listed).append(wanted.requirement)
+        self._named, self._as_of = named, as_of
+        recipe = replace(recipe, index_variables={**spec.index_variables, **recipe.index_variables})
+        self._plain = Needs(recipe, (), as_of, tuple(listed), tuple(constraints))
+
+    def _wanted(self, library: Library | None) -> dict[str, Wanted]:
+        if library and library.commit:
+            return self._named | {library.name: local_packages.at_commit(library.commit, self._leases)}
+        return self._named | (
+            {library.name: Wanted(Requirement(f"{library.name}=={library.version}"))} if library else {}
+        )
+
+    def needs(self, library: Library | None) -> Needs:
+        wanted, plain = self._wanted(library), self._plain
+        dates = (
+            [self._as_of, pinning.as_of(library.date) if library.date else None] if library else [self._as_of]
+        )
+        return replace(
+            plain,
+            requirements=tuple(one.requirement for one in wanted.values()),
+            as_of=max(filter(None, dates)) if all(dates) else None,
+            listed=tuple(r for r in plain.listed if canonicalize_name(r.name) not in wanted),
+            constraints=tuple(r for r in plain.constraints if canonicalize_name(r.name) not in wanted),
+            may_move_dependencies=bool(
+                library or plain.listed or any(one.content for one in wanted.values())
+            ),
+            library=library.name if library else None,
+        )
+
+    def choice(self, pins: Pins) -> Choice:
+        wanted, final = self._wanted(self.spec.library), self._plain.recipe.pins | pins
+        asked = [*self._pins_of, *((name, pin) for name, one in wanted.items() for pin in one.set_aside)]
+        if pins and (published := [name for name, one in wanted.items() if not one.content]):
+            recipe = self._plain.recipe
+            found = distributions_in(site_packages(overlay(recipe, pins, self._leases)))
+            needs = (
+                (name, r)
+                for name in published
+                if name in found
+                for r in found[name].requirements(recipe.python)
+            )
+            asked += [(name, requirement) for name, requirement in needs if is_jax_itself(requirement.name)]
+        notes = []
+        for owner, requirement in asked:
+            has = final.get(name := canonicalize_name(requirement.name), "://")
+            applies = not requirement.marker or requirement.marker.evaluate(
+                {"python_version": self._plain.recipe.python}
+            )
+            if (
+                applies
+                and name not in wanted
+                and "://" not in has
+                and not requirement.specifier.contains(has, prereleases=True)
+            ):
+                notes.append(
+                    f"{owner} asks for {name}{requirement.specifier}. That pin is set aside for {name} {has}."
+                )
+        under_test = [name for name, one in wanted.items() if one.content]
+        under_test += [self.spec.library.name] if self.spec.library else []
+        return Choice(pins, tuple(under_test), tuple(notes))
+
+    def with_library(self, library: Library) -> Pins:
+        """Its other packages are the anchor's where those fit and import, and otherwise those of its own day."""
+        own = self.needs(library)
+        choices = [own]
+        if self.spec.anchor and self.spec.anchor != library:
+            try:
+                anchored = self.needs(self.spec.anchor)
+                choices.insert(
+                    0, replace(own, as_of=anchored.as_of, preferred=alone(anchored, anchored.as_of))
+                )
+            except UnreachableError:
+                raise
+            except BuildError:
+                pass  # The anchor's own side will say so.
+        problem = ""
+        for needs in choices:
+            try:
+                pins = alone(needs, needs.as_of)
+            except NoSolutionError as error:
+                problem = (
+                    f"does not install there.{_advice(library, own)}\n{str(error).partition(chr(10))[2]}"
+                )
+                continue
+            if not (cause := import_problem(needs.recipe, pins, [library.name])):
+                return pins
+            problem = f"does not import there: {cause.rstrip('.')}.{_advice(library, own)}"
+        raise BuildError(f"{self.spec.label} does not fit jax {own.recipe.pins['jax']}, as it {problem}")
+
+
+def _advice(library: Library, needs: Needs) -> str:
+    """Pairs of the library and JAX that resolve together, each from the other's day."""
+    if library.commit:
+        return " If the commit is sound, choose another --jax."
+    recipe, name, pairs = needs.recipe, library.name, []
+    with suppress(JaxperfError):
+        day = pinning.as_of(library.date) if library.date else None
+        jax = resolve([f"{name}=={library.version}", "jax", "jaxlib"], recipe.python, as_of=day)["jax"]
+        pairs.append((library.version, catalogue().find(jax).version))
+    with suppress(JaxperfError):
+        day = pinning.as_of(catalogue().find(recipe.pins["jax"]).date)
+        others = requirement_lines({other: pin for other, pin in recipe.pins.items() if other != name})
+        for cut_off in (day, None):
+            with suppress(NoSolutionError):
+                pins = resolve([name, *others], recipe.python, as_of=cut_off, undated=list(recipe.pins))
+                pairs.append((pins[name], recipe.pins["jax"]))
+                break
+    ways = [
+        f"{name}=={version} with --jax {jax}"
+        for version, jax in pairs
+        if (version, jax) != (library.version, recipe.pins["jax"])
+    ]
+    return f" Try {', or '.join(ways)}." if ways else " No release of JAX from 0.4.8 on was found to fit it."
+
+
+def choose(
+    specs: Sequence[Spec], recipes: Sequence[Recipe], dates: Sequence[date | None], leases: ExitStack
+) -> list[Choice]:
+    sides = [_Side(*described, leases) for described in zip(specs, recipes, dates, strict=True)]
+    plain = [side for side in sides if not side.spec.library]
+    shared = iter(choose_extras([side.needs(None) for side in plain]))
+    return [
+        side.choice(side.with_library(side.spec.library) if side.spec.library else next(shared))
+        for side in sides
+    ]

@@ -1,0 +1,201 @@
+"""Turns the targets and options that a user typed into specs."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from jaxperf.errors import JaxperfError
+from jaxperf.options import Options, check_variables
+from jaxperf.privacy import shown_arguments, shown_settings
+from jaxperf.progress import log
+from jaxperf.project import builtin_folder
+from jaxperf.redact import public
+from jaxperf.targets.environments import local_packages
+from jaxperf.targets.environments.variables import merged
+from jaxperf.targets.jax_sources import JAXLIB_SUFFIX, read_jax_source
+from jaxperf.targets.requirement_files import RequirementsFile, read_requirements
+from jaxperf.targets.spec import Extra, Installed, JaxSource, Library, Spec
+from jaxperf.targets.versions import libraries
+from jaxperf.targets.versions.catalogue import catalogue
+from jaxperf.targets.versions.commits import Commit, Repository
+
+_NAMED = re.compile(r"\s*([A-Za-z][\w.-]*)\s*==\s*(.*?)\s*")
+
+
+def named_library(text: str) -> tuple[str, str] | None:
+    """The name and the rest of `NAME==...`, for any name but jax."""
+    named = _NAMED.fullmatch(text)
+    return (canonicalize_name(named[1]), named[2]) if named and named[1].lower() != "jax" else None
+
+
+def library_release(name: str, version: str) -> Library:
+    return Library(name, version, date=libraries.date_of(name, version))
+
+
+def _project_name(commit: Commit) -> str:
+    with suppress(ValueError, KeyError):
+        project = tomllib.loads(commit.read("./pyproject.toml") or commit.read("pyproject.toml"))
+        return canonicalize_name((project.get("project") or project["tool"]["poetry"])["name"])
+    with ExitStack() as leases:
+        return local_packages.at_commit(commit, leases).name
+
+
+def _extra(text: str, one_side: bool = False, file: str = "") -> Extra:
+    with ExitStack() as leases:
+        return Extra(
+            text, local_packages.as_wanted(text, leases, may_be_revision=one_side).content, one_side, file
+        )
+
+
+def _shareable(location: str | Path) -> str:
+    """A path as it may be published: relative to the working folder, or only its last part."""
+    path = Path(os.path.abspath(location))
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else path.name
+
+
+class SpecReader:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._under_libraries: tuple[str, JaxSource] | None = None
+        self.jax_repository = Repository.open(options.jax_repo) if options.jax_repo else None
+        self.repository = Repository.open(options.repo, partial=False) if options.repo else None
+
+    @cached_property
+    def _files(self) -> dict[str, RequirementsFile]:
+        return {_shareable(path): read_requirements(path) for path in self.options.requirements}
+
+    @cached_property
+    def _extras(self) -> tuple[Extra, ...]:
+        extras = []
+        for file, listed in self._files.items():
+            extras += [_extra(text, file=file) for text in listed.requirements]
+            extras += [Extra(text, file=file, is_constraint=True) for text in listed.constraints]
+        return (*extras, *map(_extra, self.options.extras))
+
+    def commit(self, revision: str) -> Commit:
+        """A revision of --repo, of --jax-repo, or of the working folder."""
+        return (self.repository or self.jax_repository or Repository.open(".")).commit(revision)
+
+    def is_of_jax(self, commit: Commit) -> bool:
+        return commit.repository == self.jax_repository or commit.is_jax
+
+    def on(self, label: str, jax: JaxSource) -> Spec:
+        """A spec with all that the options say about every side."""
+        options = self.options
+        spec = Spec(
+            label,
+            jax,
+            variables=dict(options.env),
+            device=options.device,
+            size=options.size,
+            public=tuple(options.public),
+        )
+        if isinstance(jax, Installed):
+            return spec
+        index_variables = {
+            name: value for listed in self._files.values() for name, value in listed.index_variables.items()
+        }
+        return replace(spec, extras=self._extras, index_variables=index_variables, python=options.python)
+
+    def _jax_under(self, newest: Library) -> JaxSource:
+        if not self._under_libraries:
+            if not (text := self.options.jax):
+                text = catalogue().latest(newest.date or "9999").version
+                log.info(
+                    f"Using jax {text}, the newest when that {newest.name} came out. --jax chooses another."
+                )
+            self._under_libraries = read_jax_source(text, self.options.jax_repo, self.options.nightly_index)
+            if isinstance(self._under_libraries[1], Installed):
+                raise JaxperfError(
+                    f"jaxperf never changes {text}, so it cannot install {newest.name} there. Give --jax a release."
+                )
+        return self._under_libraries[1]
+
+    def library_commit(self, commit: Commit) -> Library:
+        return Library(_project_name(commit), commit=commit, date=commit.date)
+
+    def with_library(self, label: str, library: Library, anchor: Library | None = None) -> Spec:
+        anchor = anchor or library
+        return replace(self.on(label, self._jax_under(anchor)), library=library, anchor=anchor)
+
+    def _library(self, text: str) -> Library | None:
+        if named := named_library(text):
+            return library_release(named[0], libraries.find(*named))
+        if text.startswith("git:") and not JAXLIB_SUFFIX.fullmatch(text):
+            commit = self.commit(text.removeprefix("git:"))
+            return None if self.is_of_jax(commit) else self.library_commit(commit)
+        return None
+
+    def refuse_jax_option(self) -> None:
+        if self.options.jax:
+            raise JaxperfError(
+                "--jax names the JAX under a library's releases or commits, and these targets are JAX's own. "
+                "Leave it out, or name a library, as in equinox==0.11.4."
+            )
+
+    def specs(self, *texts: str) -> list[Spec]:
+        """Targets that will be measured together. Versions of one library share the other packages of the newest."""
+        found = [self._library(text) for text in texts]
+        if not any(found):
+            self.refuse_jax_option()
+        specs = []
+        for text, library in zip(texts, found, strict=True):
+            if library:
+                alike = [other for other in found if other and other.name == library.name]
+                label = f"{library.name}=={library.version}" if library.version else text
+                specs.append(
+                    self.with_library(
+                        label, library, max(reversed(alike), key=lambda other: other.date or "")
+                    )
+                )
+            else:
+                repository = self.options.repo or self.options.jax_repo
+                specs.append(
+                    self.on(
+                        *read_jax_source(
+                            text, self.options.jax_repo or repository, self.options.nightly_index
+                        )
+                    )
+                )
+        return specs
+
+    def for_one_side(self, spec: Spec, variables: Mapping[str, str], extras: Sequence[str]) -> Spec:
+        check_variables(variables)
+        if extras and isinstance(spec.jax, Installed):
+            raise JaxperfError(
+                f"jaxperf never changes {spec.label}. Install {', '.join(extras)} there yourself."
+            )
+        own = (_extra(text, one_side=True) for text in extras)
+        return replace(spec, variables=merged(spec.variables, variables), extras=(*spec.extras, *own))
+
+    def arguments(self) -> tuple[str, ...]:
+        """The options that measure the same thing again, fit to be published. A script's arguments come last."""
+        options = self.options
+        words = []
+        if options.suite and Path(options.suite).resolve() != builtin_folder():
+            words += ["--suite", _shareable(options.suite)]
+        if self._under_libraries:
+            words += ["--jax", public(self._under_libraries[0])]
+        if options.repo:
+            words += [
+                "--repo",
+                _shareable(options.repo) if os.path.isdir(options.repo) else public(options.repo),
+            ]
+        words += [word for extra in options.extras for word in ("--with", public(extra))]
+        words += [word for file in options.requirements for word in ("-r", _shareable(file))]
+        settings = shown_settings(options.env, options.public)
+        words += [word for pair in settings.items() for word in ("--env", "=".join(pair))]
+        words += [word for name in options.public for word in ("--public", name)]
+        for name in ("form", "python", "device", "size", "threshold"):
+            if getattr(options, name) != getattr(Options, name):
+                words += [f"--{name}", str(getattr(options, name))]
+        words += ["--in-place"] * options.in_place
+        for_script = shown_arguments(options.script_args, options.public)
+        return (*words, *(["--", *for_script] if for_script else []))

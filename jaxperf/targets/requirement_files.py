@@ -1,0 +1,122 @@
+"""Reads what -r names: requirements files, pylock.toml and uv.lock. uv does the parsing."""
+
+import os
+import re
+import shlex
+import sys
+import tempfile
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlparse
+
+from packaging.requirements import Requirement
+
+from jaxperf.errors import BuildError, JaxperfError
+from jaxperf.targets.versions.resolver import uv
+
+_SCRATCH_PROJECT = '[project]\nname = "jaxperf-reader"\nversion = "0"\nrequires-python = ">=3.8"\n'
+_OPTION = re.compile(r"^[ \t]*(-[rcif]|--[a-z-]+)[ \t=]*(\S.*?)(?:[ \t]+#.*)?$", re.MULTILINE)
+_INDEX_OPTIONS = {
+    **dict.fromkeys(("-i", "--index-url"), ("UV_DEFAULT_INDEX", "")),
+    "--extra-index-url": ("UV_EXTRA_INDEX_URL", " "),
+    **dict.fromkeys(("-f", "--find-links"), ("UV_FIND_LINKS", ",")),
+}
+
+
+@dataclass
+class RequirementsFile:
+    requirements: list[str] = field(default_factory=list)
+    """Each is a requirement, or the path of a local project or wheel."""
+    constraints: list[str] = field(default_factory=list)
+    index_variables: dict[str, str] = field(default_factory=dict)
+
+
+def _parsed_by_uv(path: Path, folder: Path) -> list[str]:
+    """`uv add` writes out what it read, and with --frozen it resolves nothing."""
+    with tempfile.TemporaryDirectory() as scratch:
+        project = Path(scratch, "pyproject.toml")
+        project.write_text(_SCRATCH_PROJECT)
+        options = (
+            f"--project={scratch}",
+            f"--directory={folder}",
+            f"--python={sys.executable}",
+            "--no-workspace",
+        )
+        uv("add", "--frozen", "--raw", *options, "-r", path, doing=f"reading {path.name}")
+        lines = tomllib.loads(project.read_text("utf-8"))["project"].get("dependencies", [])
+    return list(map(_local_as_path, lines))
+
+
+def _local_as_path(line: str) -> str:
+    requirement = Requirement(line)
+    if not (requirement.url or "").startswith("file:"):
+        return line
+    features = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return unquote(urlparse(requirement.url or "").path) + features
+
+
+def _add_options(path: Path, listed: RequirementsFile, seen: set[Path]) -> None:
+    """`uv add` passes over constraints and indexes, so they are picked out here."""
+    seen.add(path)
+    for option, value in _OPTION.findall(path.read_text("utf-8-sig", errors="replace")):
+        value = os.path.expandvars(shlex.split(value)[0] if value[0] in "'\"" else value.strip())
+        named = (path.parent / value).resolve()
+        if option in ("-c", "--constraint") and named.is_file():
+            listed.constraints += _parsed_by_uv(named, Path.cwd())
+        elif option in ("-r", "--requirement") and named.is_file() and named not in seen:
+            _add_options(named, listed, seen)
+        elif option in _INDEX_OPTIONS:
+            variable, separator = _INDEX_OPTIONS[option]
+            earlier = [listed.index_variables.get(variable)] if separator else []
+            value = str(named) if "://" not in value and named.exists() else value
+            listed.index_variables[variable] = separator.join(filter(None, [*earlier, value]))
+
+
+def _locked_package(package: dict[str, Any], folder: Path) -> str:
+    name, marker = package["name"], f" ; {package['marker']}" if "marker" in package else ""
+    if local := package.get("directory", {}).get("path") or package.get("archive", {}).get("path"):
+        return str((folder / local).resolve())
+    if source := package.get("vcs"):
+        inner = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
+        return f"{name} @ {source['type']}+{source['url']}@{source['commit-id']}{inner}{marker}"
+    if "archive" in package:
+        return f"{name} @ {package['archive']['url']}{marker}"
+    return f"{name}=={package['version']}{marker}"
+
+
+def _pylock(path: Path) -> RequirementsFile:
+    try:
+        packages = tomllib.loads(path.read_text("utf-8-sig"))["packages"]
+        return RequirementsFile([_locked_package(package, path.parent) for package in packages])
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise JaxperfError(
+            f"{path} is not a readable lock ({type(error).__name__}: {error}). Write it again with your locking tool."
+        ) from None
+
+
+def _uv_lock(path: Path) -> RequirementsFile:
+    with tempfile.TemporaryDirectory() as scratch:
+        exported = Path(scratch, "requirements.txt")
+        options = ("--frozen", "--no-hashes", f"--project={path.parent}", f"--python={sys.executable}")
+        exported.write_text(uv("export", *options, doing=f"reading {path.name}"), "utf-8")
+        return RequirementsFile(_parsed_by_uv(exported, path.parent))
+
+
+def read_requirements(location: str | Path) -> RequirementsFile:
+    path = Path(location).expanduser().resolve()
+    if not path.is_file():
+        raise JaxperfError(f"There is no file at {location}. Check the path after -r.")
+    if re.fullmatch(r"pylock(\..+)?\.toml", path.name.lower()):
+        return _pylock(path)
+    try:
+        if path.name == "uv.lock":
+            return _uv_lock(path)
+        listed = RequirementsFile(_parsed_by_uv(path, Path.cwd()))
+    except BuildError as error:
+        raise JaxperfError(
+            f"{error}\n-r takes a requirements file, pylock.toml or uv.lock. For a project, use --with and its folder."
+        ) from None
+    _add_options(path, listed, set())
+    return listed

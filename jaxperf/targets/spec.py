@@ -1,0 +1,164 @@
+"""One frozen, serialisable description of a side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from jaxperf.files import digest
+from jaxperf.privacy import sealed_for_settings, stand_in
+from jaxperf.records.model import setup_key
+from jaxperf.redact import public
+from jaxperf.targets.versions.commits import Commit
+
+
+@dataclass(frozen=True)
+class Released:
+    version: str
+    jaxlib: str | None = None
+    """Set for a jaxlib other than the release's own."""
+    kind: Literal["release"] = "release"
+
+
+@dataclass(frozen=True)
+class JaxCommit:
+    commit: Commit
+    on: Released
+    """The release that supplies jaxlib and every other package."""
+    kind: Literal["commit"] = "commit"
+
+
+@dataclass(frozen=True)
+class Wheels:
+    files: Mapping[str, Path]
+    nearest: str
+    """The release that supplies the other packages."""
+    kind: Literal["wheels"] = "wheels"
+
+
+@dataclass(frozen=True)
+class Nightly:
+    index: str
+    version: str | None = None
+    kind: Literal["nightly"] = "nightly"
+
+
+@dataclass(frozen=True)
+class Installed:
+    """An environment of the user's, which is never changed."""
+
+    python: Path
+    content: str
+    """A hash of its packages, and of the source of the editable ones."""
+    kind: Literal["installed"] = "installed"
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The old environment's packages, with some taken from the new one."""
+
+    old: Installed
+    new: Installed
+    moved: tuple[str, ...]
+    kind: Literal["mixture"] = "mixture"
+
+
+JaxSource = Annotated[
+    Released | JaxCommit | Wheels | Nightly | Installed | Mixture, Field(discriminator="kind")
+]
+
+
+@dataclass(frozen=True)
+class Library:
+    """The package under test, where that is not JAX: one of its releases, or one of its commits."""
+
+    name: str
+    version: str | None = None
+    commit: Commit | None = None
+    date: str | None = None
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A package that the benchmarks need: a requirement, a folder, a wheel or a revision."""
+
+    text: str
+    content: str = ""
+    """For a project of the user's, a hash of its files."""
+    one_side: bool = False
+    file: str = ""
+    """The requirements file or lock that lists it."""
+    is_constraint: bool = False
+
+
+@dataclass(frozen=True)
+class Spec:
+    label: str
+    jax: JaxSource
+    library: Library | None = None
+    anchor: Library | None = None
+    """The version of the library whose dependencies the side keeps where they fit, so that they hold still."""
+    extras: tuple[Extra, ...] = ()
+    repinned: Mapping[str, str] = field(default_factory=dict)
+    """Other versions for some of JAX's own dependencies."""
+    index_variables: Mapping[str, str] = field(default_factory=dict)
+    """Where else to look for the extras, as a requirements file says."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    python: str | None = None
+    device: str = "cpu"
+    size: str = "default"
+    public: tuple[str, ...] = ()
+    """The variables whose values the user allows to be shown."""
+
+    def to_document(self) -> dict[str, Any]:
+        document: dict[str, Any] = _adapter().dump_python(self, mode="json")
+        return document
+
+    @staticmethod
+    def from_document(document: object) -> "Spec":
+        return _adapter().validate_python(document)
+
+    @cached_property
+    def key(self) -> str:
+        """Differs between any two sides that are asked to differ. How they were spelled does not count."""
+        return digest(self.to_document() | {"label": "", "public": ()})
+
+    @property
+    def series_key(self) -> str:
+        """The key less the side's place on its axis. It is stored, so no secret can be read back from it.
+
+        The content of the user's projects is left out too: as with any edit to their code, that starts new curves.
+        """
+        key = setup_key(
+            [public(e.text) if e.content else stand_in(e.text) for e in self.extras],
+            {name: stand_in(value, name) for name, value in self.variables.items()},
+            python=self.python,
+            jax=self.library and self.to_document()["jax"],
+        )
+        return sealed_for_settings(key, self.variables)
+
+    @property
+    def is_release(self) -> bool:
+        """Whether it is a release of JAX as published."""
+        return isinstance(self.jax, Released) and not (self.jax.jaxlib or self.library or self.repinned)
+
+    @property
+    def needs_this_disk(self) -> bool:
+        """Whether it is built from something local: a repository, a wheel, a project or an environment."""
+        has_commit = any(library and library.commit for library in (self.library, self.anchor))
+        return (
+            has_commit or not isinstance(self.jax, Released | Nightly) or any(e.content for e in self.extras)
+        )
+
+    @property
+    def shown_extras(self) -> tuple[str, ...]:
+        names = (f"-r {extra.file}" if extra.file else extra.text for extra in self.extras)
+        return tuple(dict.fromkeys(map(public, names)))
+
+
+@cache
+def _adapter() -> TypeAdapter[Spec]:
+    return TypeAdapter(Spec)
