@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxperf.errors import JaxperfError
-from jaxperf.judge.rule import PAIRS_FOR_CHANGE, Rule
 from jaxperf.privacy import HIDDEN
+
+_LEAST_PAIRS = 5
 
 
 def _refuse_placeholders(words: Iterable[str]) -> None:
@@ -41,7 +42,7 @@ class Options:
     env: Mapping[str, str] = field(default_factory=dict)
     device: str = "cpu"
     size: str = "default"
-    threshold: float = Rule.threshold
+    threshold: float = 1.1
     max_pairs: int | None = None
     """With None, pairs are added for as long as the budget lasts and a verdict is in reach."""
     budget: float = 60.0
@@ -68,12 +69,14 @@ class Options:
 
     in_place: bool = False
     """Run the user's code in the real working folder, and not in a private view of it."""
+    accept: Mapping[str, float] = field(default_factory=dict)
+    """Slowdowns that are tolerated up to a ratio, by name."""
 
     def __post_init__(self) -> None:
         if not 1 < self.threshold < math.inf:
             raise JaxperfError(f"The threshold is a ratio above 1, not {self.threshold}. Write 1.1 for 10%.")
-        if self.max_pairs is not None and self.max_pairs < PAIRS_FOR_CHANGE:
-            raise JaxperfError(f"A verdict can need {PAIRS_FOR_CHANGE} pairs. Raise --max-pairs.")
+        if self.max_pairs is not None and self.max_pairs < _LEAST_PAIRS:
+            raise JaxperfError(f"A verdict needs {_LEAST_PAIRS} pairs or more. Raise --max-pairs.")
         limits = [limit for limit in (self.timeout, self.time_limit) if limit is not None]
         if not (self.budget >= 0 and (self.watch or 0) >= 0 and all(limit > 0 for limit in limits)):
             raise JaxperfError(

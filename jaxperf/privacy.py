@@ -110,7 +110,7 @@ def stand_in(value: str, name: str = "") -> str:
 
 def sealed(key: str) -> str:
     """For a key that was made from a hidden value: one against which guesses are slow to check."""
-    return key if key.endswith(_SEAL) else _slow_hash(key)[:16] + _SEAL
+    return key if is_sealed(key) else _slow_hash(key)[:16] + _SEAL
 
 
 def sealed_for_settings(key: str, settings: Mapping[str, str]) -> str:
@@ -119,5 +119,5 @@ def sealed_for_settings(key: str, settings: Mapping[str, str]) -> str:
     return sealed(key) if hidden_values(others, ()) else key
 
 
-def is_same_key(stored: str, current: str) -> bool:
-    return stored == current or (current.endswith(_SEAL) and sealed(stored) == current)
+def is_sealed(key: str) -> bool:
+    return key.endswith(_SEAL)

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxperf.history.fitting import rounds_of
-from jaxperf.history.series import load_history, same_code
+from jaxperf.history.series import load_history
 from jaxperf.records import store
+from jaxperf.records.legacy import same_code
 from jaxperf.records.model import Record
 from jaxperf.stats.levels import Levels, fit_levels
 from jaxperf.stats.pooling import pooled

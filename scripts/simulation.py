@@ -118,10 +118,12 @@ class SimulatedLink:
         if (truth := self.side.truth(address.get("row"))) is None:
             return {"failed": "it cannot run here", "seconds": 0.0}
         self.program, self.made = truth if isinstance(truth, Program) else Program(truth), 0
-        if address.get("phase", "execute") != "execute":  # A simulated program only ever executes.
+        if (
+            address.get("question", {"about": "phase"}).get("phase", "execute") != "execute"
+        ):  # A simulated program only ever executes.
             self.program = Program(1e-9)
         self.speed = self.offset * machine.random.choice([1, self.program.slow_speed])
-        return {"once": "purpose" in address, "seconds": machine.run(0.4)[0]}
+        return {"once": "question" in address, "seconds": machine.run(0.4)[0]}
 
     def _sample(self, program: Program, timeout: float) -> Reply:
         machine, calls = self.side.machine, self.request.get("calls")

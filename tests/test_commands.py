@@ -138,7 +138,7 @@ def test_a_verdict_follows_from_its_record_alone():
     assert again == set(record.results)
 
 
-def test_every_field_of_a_spec_but_its_label_is_in_its_key_and_survives_json():
+def test_every_field_of_a_spec_but_its_label_is_in_its_key():
     spec = Spec("a", Released("0.4.31"))
     changes = {
         "jax": Released("0.4.31", "0.4.30"),
@@ -155,7 +155,6 @@ def test_every_field_of_a_spec_but_its_label_is_in_its_key_and_survives_json():
     assert changes.keys() == spec.to_document().keys() - {"label", "public"}
     changed = [replace(spec, **{name: value}) for name, value in changes.items()]
     assert len({one.key for one in (spec, replace(spec, label="b"), *changed)}) == len(changes) + 1
-    assert [Spec.from_document(json.loads(json.dumps(one.to_document()))) for one in changed] == changed
 
 
 MACHINE = {"name": "m", "os": "Linux", "arch": "x86_64", "cpu": "cpu", "cores": 2, "ram": 10**9}

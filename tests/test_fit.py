@@ -1,6 +1,5 @@
 """One fit for a curve, what became of a regression, and where further pairs go. All on invented numbers."""
 
-import math
 import random
 
 import pytest
@@ -8,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_history import Invented, benchmark, write_history
 
-from jaxperf.history.confirm import shifts
 from jaxperf.history.curve import bare_jumps
 from jaxperf.history.run import run
 from jaxperf.history.series import load_history
@@ -73,10 +71,14 @@ def test_small_steps_that_add_up_are_creep_and_a_confirmed_step_is_not(tmp_path,
     assert bool(curve_of(tmp_path, values).creep) == creeps
 
 
-def test_the_whole_curve_shows_a_step_that_its_neighbours_hide(tmp_path):
-    curve = curve_of(tmp_path, [1, 1.01, 0.99, 1, 1.01, 1.04, 1.15, 1.2, 1.19, 1.21, 1.2], confirmed=False)
-    assert not bare_jumps(curve)
-    assert [ends for ends, size in shifts(curve) if size > math.log(1.1)] == [tuple(VERSIONS[5:7])]
+@pytest.mark.parametrize("seed", range(3))
+def test_run_finds_a_step_just_beyond_the_threshold(tmp_path, seed):
+    truth = dict(zip(VERSIONS, [1, 1, 1, 1.16, 1.16], strict=False))
+    executor = SimulatedExecutor(
+        Machine(seed, 0.03), lambda spec, row: truth[spec.label] / 100, Options(results=tmp_path)
+    )
+    (curve,) = run(executor, f"{VERSIONS[0]}..{VERSIONS[4]}", Plan()).series().curves.values()
+    assert [step.after for step in curve.steps] == [VERSIONS[3]]
 
 
 @pytest.mark.parametrize("seed", range(3))

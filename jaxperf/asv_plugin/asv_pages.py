@@ -10,7 +10,7 @@ from asv.commands.publish import Publish
 from asv.config import Config
 from pydantic import TypeAdapter
 
-from jaxperf.asv_plugin import publisher  # noqa: F401  (asv finds publishers by their base class
+from jaxperf.asv_plugin import publisher  # noqa: F401  (asv finds publishers by their base class)
 from jaxperf.asv_plugin.export import UNDATED, export_afresh
 from jaxperf.asv_plugin.repo import ReleaseRepo
 from jaxperf.asv_plugin.result_files import timestamp

@@ -13,11 +13,10 @@ from jaxperf.asv_plugin import result_files
 from jaxperf.asv_plugin.environment import environment_name
 from jaxperf.asv_plugin.result_files import OnDamage, Row, clean_name
 from jaxperf.history.curve import Curve, Point
-from jaxperf.history.grouping import SeriesKey, group
-from jaxperf.history.series import Series, build_history, in_order
+from jaxperf.history.series import Series, build_history, group, in_order
 from jaxperf.progress import log
 from jaxperf.records import diagnoses, store
-from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, TargetInfo
+from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, SeriesKey, TargetInfo
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.release import release_id
 

@@ -1,15 +1,11 @@
 """The --accept file: slowdowns that are known and tolerated."""
 
-import math
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import json5
 
 from jaxperf.errors import JaxperfError
-from jaxperf.records.model import Result
-from jaxperf.units import format_ratio
 
 MAX_BYTES = 100_000
 _LINE = re.compile(r"(.+?)\s*[\s=:]\s*(\d+(?:\.\d+)?)x?")
@@ -44,24 +40,3 @@ def read_accepted(path: Path) -> dict[str, float]:
         if isinstance(ratio, bool) or not isinstance(ratio, (int, float)) or not ratio >= 1:
             raise JaxperfError(f"{path}: {name} needs a ratio of at least 1, such as 1.5, not {ratio!r}.")
     return {name: float(str(ratio)) for name, ratio in entries.items()}
-
-
-def tolerated_ratio(result: Result, accepted: dict[str, float]) -> float | None:
-    """A name without its parameters covers all of them."""
-    return accepted.get(result.name, accepted.get(result.name.partition("(")[0]))
-
-
-def is_accepted(result: Result, accepted: dict[str, float]) -> bool:
-    limit = tolerated_ratio(result, accepted)
-    # A side that hit the time limit may be any amount slower.
-    if limit is None or result.ratio is None or result.basis == "bound":
-        return False
-    return result.worsening <= math.log(limit)
-
-
-def annotated(result: Result, accepted: dict[str, float]) -> Result:
-    limit = tolerated_ratio(result, accepted)
-    if limit is None or result.verdict not in ("slower", "unsure"):
-        return result
-    word = "accepted, up to" if is_accepted(result, accepted) else "beyond the accepted"
-    return replace(result, notes=(*result.notes, f"{word} {format_ratio(limit)}"))

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from jaxperf.cli import arguments, documents, markdown, terminal, wording
-from jaxperf.cli.accepted import annotated, is_accepted, read_accepted
+from jaxperf.cli.accepted import read_accepted
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
 from jaxperf.cli.listing import list_rows
@@ -48,15 +48,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_results(parser)
 
 
-def exit_code(
-    results: Sequence[Result], strict: bool, accepted: dict[str, float], unfinished: bool = False
-) -> int:
-    def fails(result: Result) -> bool:
-        return result.verdict == "slower" or (strict and (result.verdict == "unsure" or result.lost))
+def _fails(result: Result, strict: bool) -> bool:
+    if strict and (result.outputs_differ or result.lost):
+        return True
+    if result.verdict == "slower" and not result.tolerated:
+        return True
+    is_open = result.verdict in ("slower", "unsure") and not result.accepted
+    return is_open and (strict or (result.accepted is False and result.changed))
 
-    if any(fails(result) and not is_accepted(result, accepted) for result in results):
-        return 1
-    if strict and any(result.outputs_differ for result in results):
+
+def exit_code(results: Sequence[Result], strict: bool, unfinished: bool = False) -> int:
+    if any(_fails(result, strict) for result in results):
         return 1
     verdicts = {result.verdict for result in results}
     return 2 if unfinished or "failed" in verdicts or verdicts <= {"skipped"} else 0
@@ -77,7 +79,7 @@ def _print(console: Console, comparison: Comparison) -> None:
 def run(args: argparse.Namespace) -> int:
     accepted = read_accepted(args.accept) if args.accept else {}
     arguments.check_writable(args.markdown)
-    executor = executor_for(arguments.options_from(args))
+    executor = executor_for(replace(arguments.options_from(args), accept=accepted))
     base_env, head_env = map(arguments.variables_from, (args.base_env, args.head_env))
 
     def sides(reader: SpecReader) -> list[Spec]:
@@ -101,9 +103,6 @@ def run(args: argparse.Namespace) -> int:
     names = {name for result in comparison.results for name in (result.name, result.name.partition("(")[0])}
     if (unused := accepted.keys() - names) and not args.bench:
         log.warning(f"{args.accept} names no benchmark of this suite: {', '.join(sorted(unused))}")
-    comparison = replace(
-        comparison, results=tuple(annotated(result, accepted) for result in comparison.results)
-    )
     _print(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
@@ -112,4 +111,4 @@ def run(args: argparse.Namespace) -> int:
         bool({"output", "all"} & set(args.public)),
     )
     write_json(args.json, **documents.comparison(comparison, differing, shows_output))
-    return exit_code(comparison.results, args.strict, accepted, bool(comparison.open))
+    return exit_code(comparison.results, args.strict, bool(comparison.open))

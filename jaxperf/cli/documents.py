@@ -30,10 +30,10 @@ def machine(described: Machine) -> Document:
 
 
 def result(found: Result) -> Document:
-    return _keys(
-        found,
-        "name verdict unit ratio interval base head pairs notes basis higher_is_better calls lost outputs_differ",
+    figures = _keys(
+        found, "name verdict unit ratio interval base head pairs notes basis higher_is_better calls"
     )
+    return figures | _keys(found, "lost outputs_differ accepted")
 
 
 def benchmark(info: BenchmarkInfo) -> Document:

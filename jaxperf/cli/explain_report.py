@@ -60,8 +60,8 @@ def _jit_section(found: Explanation) -> Section:
     if not all(result.pairs for result in found.under_jit):
         return Section(title, quoted=list(dict.fromkeys(note for r in found.under_jit for note in r.notes)))
     trace, run = found.under_jit
-    lost = abs((found.result.head or 0) - (found.result.base or 0))
-    stays = abs((run.head or 0) - (run.base or 0)) > lost / 10 and run.verdict != "same"
+    lost = abs(found.result.difference)
+    stays = abs(run.difference) > lost / 10 and run.verdict != "same"
     answer = "Not entirely." if stays else "Yes."
     sentence = (
         f"{answer} Under jit, tracing happens once and its ratio is {format_ratio(trace.ratio)}; "

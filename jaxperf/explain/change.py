@@ -4,15 +4,15 @@ import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import OutOfTime, or_leave_open
 from jaxperf.errors import JaxperfError
 from jaxperf.explain import phases
 from jaxperf.explain.evidence import Evidence, collect
 from jaxperf.explain.lines import Lines, find_lines
 from jaxperf.explain.settings import flips_between
-from jaxperf.judge.rule import Rule
 from jaxperf.measure.compare import worst_first
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
@@ -32,8 +32,10 @@ from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Spec
 
-_PAIRS_TO_SCREEN = 2
-_PAIRS_FOR_A_RATIO = 4
+# A setting is a way round if it takes back this much of the change, on a log scale.
+_SHARE_TAKEN_BACK = 0.25
+# What is left with the setting needs an interval, and no verdict.
+_PAIRS_FOR_A_RATIO = 3
 
 
 @dataclass
@@ -70,13 +72,17 @@ def _most_changed(results: Sequence[Result]) -> Result:
 
 
 def _until_the_largest_is_known(executor: Executor, trial: Trial, stop: UntilVerdict) -> Report:
-    """Only one benchmark is explained, so one that cannot overtake it may stay `unsure`."""
-    pairs = Rule(stop.threshold, trial.rows).pairs_for_change(0)
-    report = executor.run(replace(trial, stop=replace(stop, pause=pairs)))
-    results = report.record.results
-    largest = max((result.worsening for result in results if result.verdict == "slower"), default=-math.inf)
-    may_be_overtaken = any(r.verdict == "unsure" and r.worsening_range[1] > largest for r in results)
-    return executor.run(trial) if may_be_overtaken and not report.unfinished else report
+    """Measure until the largest slowdown is known. Rows that cannot overtake it may stay `unsure`."""
+    for pairs in count(1):
+        report = executor.run(replace(trial, stop=replace(stop, pause=pairs)))
+        results = report.record.results
+        largest = max(
+            (result.worsening for result in results if result.verdict == "slower"), default=-math.inf
+        )
+        rivals = [r for r in results if r.verdict == "unsure" and r.worsening_range[1] > largest]
+        if report.unfinished or all(rival.pairs < pairs for rival in rivals):
+            break
+    return report
 
 
 def largest_change(executor: Executor, specs: tuple[Spec, Spec]) -> tuple[Report, Result, Case]:
@@ -123,9 +129,10 @@ class _Explainer:
     def find_lines(self) -> None:
         found, case = self.found, self.inquiry.case
         if self.out and found.result.unit == "seconds" and found.phase != "import":
-            change = (found.result.head or 0) - (found.result.base or 0)
             first_call = phases.is_first_call(case, found.result)
-            found.lines = find_lines(self.inquiry.executor, self.specs, case, found.phase, change, first_call)
+            found.lines = find_lines(
+                self.inquiry.executor, self.specs, case, found.phase, found.result.difference, first_call
+            )
 
     def check_dependencies(self) -> None:
         log.info("Checking the dependencies")
@@ -133,22 +140,18 @@ class _Explainer:
             self.inquiry, *self.specs, self.found.result, self._undone
         )
 
-    def _may_gain(self, head: Spec, undone: Spec, needed: float) -> bool:
-        """A pair that is twofold short of the needed gain, or two that exclude it, spare a full comparison."""
-        needed = min(needed, -math.log(self.inquiry.stop.threshold))
-        if self.inquiry.glimpse(head, undone, 1).worsening_range[0] > needed + math.log(2):
-            return False
-        return self.inquiry.glimpse(head, undone, _PAIRS_TO_SCREEN).worsening_range[0] <= needed
-
     def try_flipped_defaults(self) -> None:
         found, (base, head) = self.found, self.specs
         for flip in flips_between(found.base.jax, found.head.jax) if found.result.verdict == "slower" else ():
             log.info(f"Trying {flip.setting}")
             undone = replace(head, variables=merged(head.variables, flip.variables))
-            needed = -found.result.worsening / 4
-            gain = self.inquiry.compare(head, undone) if self._may_gain(head, undone, needed) else None
+            needed = min(-_SHARE_TAKEN_BACK * found.result.worsening, -math.log(self.inquiry.stop.threshold))
+            may_gain = self.inquiry.race(head, undone, needed).may_beat(needed)
+            gain = self.inquiry.compare(head, undone) if may_gain else None
             if gain and gain.verdict == "faster" and gain.worsening <= needed:
-                left = self._undone[flip.setting] = self.inquiry.glimpse(base, undone, _PAIRS_FOR_A_RATIO)
+                left = self._undone[flip.setting] = self.inquiry.compare(
+                    base, undone, pause=_PAIRS_FOR_A_RATIO
+                )
                 found.workarounds.append(
                     Workaround(flip.setting, flip.variable, flip.change, left.ratio, gain.ratio, flip.value)
                 )
@@ -159,8 +162,6 @@ class _Explainer:
             return
         try:
             axis = axis_between(*self.specs, self.reader)
-        except OutOfTime:
-            raise
         except JaxperfError as error:
             self.found.culprit = Culprit(None, str(error))
             return
@@ -184,10 +185,8 @@ class _Explainer:
                 ("the dependencies", self.check_dependencies),
                 ("the commit", self.find_culprit),
             ):
-                try:
+                with or_leave_open(found.open, part):
                     fill()
-                except OutOfTime:
-                    found.open.append(part)
 
 
 def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanation:
@@ -217,9 +216,7 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
 def explain_change(inquiry: Inquiry, reader: SpecReader, specs: tuple[Spec, Spec]) -> Explanation:
     """Within another command: measure one benchmark afresh, and explain it if it is slower. It writes no files."""
     base, head = inquiry.targets(*specs)
-    report = inquiry.executor.run(Trial(specs, (inquiry.case,), inquiry.stop))
-    if report.unfinished:
-        raise OutOfTime
+    report = inquiry.executor.run(Trial(specs, (inquiry.case,), inquiry.stop)).finished()
     change = report.record.results[0]
     found = Explanation(inquiry.case.name, base, head, report.record.machine, "", change, [change])
     if change.verdict == "slower":

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxperf.explain import compiled_code
+from jaxperf.explain.inspecting import ask
 from jaxperf.measure.executor import Executor
 from jaxperf.outputs import write_output
-from jaxperf.probe.protocol import Cost, Reply, Request
+from jaxperf.probe.protocol import Cost, Findings
 from jaxperf.progress import status
 from jaxperf.redact import public
 from jaxperf.suites.case import Case
@@ -72,11 +73,11 @@ def grown_functions(base: Profile, head: Profile) -> list[Growth]:
     ]
 
 
-def _add_profiles(evidence: Evidence, replies: Sequence[Reply], out: Path) -> None:
+def _add_profiles(evidence: Evidence, replies: Sequence[Findings], out: Path) -> None:
     profiles = []
     for name, reply in zip(_SIDES, replies, strict=True):
         profiles += [reply["profile"]] if "profile" in reply else []
-        if problem := reply.get("failed") or reply.get("skipped") or reply.get("trace_problem"):
+        if problem := reply.get("problem"):
             evidence.problems.append(public(f"No trace of {name}: {problem}"))
         elif "trace" in reply:
             evidence.files.append(f"{name}.trace.json.gz")
@@ -86,9 +87,9 @@ def _add_profiles(evidence: Evidence, replies: Sequence[Reply], out: Path) -> No
         evidence.functions = grown_functions(*profiles)
 
 
-def _add_compiled(evidence: Evidence, replies: Sequence[Reply], out: Path) -> None:
+def _add_compiled(evidence: Evidence, replies: Sequence[Findings], out: Path) -> None:
     if not all("texts" in reply for reply in replies):
-        if problem := replies[0].get("failed") or replies[1].get("failed"):
+        if problem := replies[0].get("problem") or replies[1].get("problem"):
             evidence.problems.append(public(f"No compiled code to compare: {problem}"))
         return
     base, head = (reply["texts"] for reply in replies)
@@ -110,11 +111,6 @@ def _add_compiled(evidence: Evidence, replies: Sequence[Reply], out: Path) -> No
 def collect(executor: Executor, specs: Sequence[Spec], case: Case, first_call: bool, out: Path) -> Evidence:
     status("Reading profiles, traces and compiled code")
     evidence = Evidence()
-    requests: list[Request] = [{"do": "inspect", "cold": first_call}] * len(_SIDES)
-    _add_profiles(
-        evidence, executor.inspect(specs, case, {**case.address, "purpose": "profile"}, [requests])[0], out
-    )
-    _add_compiled(
-        evidence, executor.inspect(specs, case, {**case.address, "purpose": "compiled"}, [requests])[0], out
-    )
+    _add_profiles(evidence, ask(executor, specs, case, {"about": "profile", "cold": first_call})[0], out)
+    _add_compiled(evidence, ask(executor, specs, case, {"about": "texts"})[0], out)
     return evidence

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from statistics import median
 
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import or_leave_open
 from jaxperf.explain import phases
+from jaxperf.explain.inspecting import ask
 from jaxperf.explain.lines import Lines, find_lines, shown_path
 from jaxperf.explain.slowest import slowest_time
 from jaxperf.measure.executor import Executor
@@ -50,8 +51,7 @@ def _phases(
     executor: Executor, spec: Spec, case: Case, timed: Result, names: tuple[str, ...]
 ) -> list[Result]:
     cases = phases.phase_cases(case, timed, names)
-    if (report := executor.run(Trial((spec,), cases, _ROUNDS))).unfinished:
-        raise OutOfTime
+    report = executor.run(Trial((spec,), cases, _ROUNDS)).finished()
     results = []
     for one in cases:
         readings = [row[0] for row in report.record.rounds[one.name]]
@@ -84,12 +84,7 @@ def _fill_in(found: Examination, executor: Executor, spec: Spec, case: Case, tim
     first_call = phases.is_first_call(case, timed)
     found.lines = find_lines(executor, [spec], case, found.phase, found.seconds, first_call)
     if timed.basis != "single":
-        ((reply,),) = executor.inspect(
-            [spec],
-            case,
-            {**case.address, "purpose": "profile"},
-            [[{"do": "inspect", "lines": "recompiling"}]],
-        )
+        ((reply,),) = ask(executor, [spec], case, {"about": "recompilations"})
         found.recompilations = list(map(_recompiled, reply.get("recompilations", [])))
     if found.phase == "dispatch":
         _, jitted = _phases(executor, spec, case, timed, phases.UNDER_JIT)
@@ -105,8 +100,6 @@ def examine(executor: Executor, target: str) -> Examination:
         timed = Result(
             case.name, "same", "seconds", base=seconds, head=seconds, basis="single" if once else "typical"
         )
-        try:
+        with or_leave_open(found.open, "the rest of the explanation"):
             _fill_in(found, executor, spec, case, timed)
-        except OutOfTime:
-            found.open.append("the rest of the explanation")
     return found

@@ -4,12 +4,15 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
+from jaxperf.explain.inspecting import ask
+from jaxperf.judge.rule import Rule
 from jaxperf.measure.executor import Executor
-from jaxperf.probe.protocol import Address, LineCost, LineMethod, Request
+from jaxperf.measure.stopping import PAIRS_FOR_ALL
+from jaxperf.probe.protocol import LineCost, Question
 from jaxperf.progress import status
 from jaxperf.redact import public
 from jaxperf.suites.case import Case
@@ -18,14 +21,13 @@ from jaxperf.targets.spec import Spec
 Place = tuple[str, int]
 Times = dict[Place, float]
 
-_PAIRS = 2
-_TURNS = 4
-_LEAST_SHARE = 0.1
-_LEAST_SHARE_IF_MILD = 0.3
-_LEAST_SHARE_OF_ONE_TARGET = 0.02
-_LEAST_RATIO = 1.2
-_LEAST_PASS_SECONDS = 100e-6
+# A line with less of the change, or of one target's time, is not worth the reader's attention.
+_LEAST_SHARE, _LEAST_SHARE_OF_ONE_TARGET = 0.1, 0.02
+# Lines that carry less than this together are only a hint.
 _SURE_FROM = 0.5
+# A shorter pass of a compiled loop is mostly the loop's own cost.
+_LEAST_PASS_SECONDS = 100e-6
+_ROUNDS_FOR_ONE_TARGET = 3
 _HOW = {
     "python": "The stack was sampled, with JAX waiting for each operation.",
     "running": "Each line's operations were compiled and timed alone.",
@@ -82,57 +84,76 @@ def _own_times(turn: Sequence[Sequence[LineCost]]) -> list[Times]:
     return sides
 
 
-def ranked(pairs: Sequence[Sequence[Sequence[Sequence[LineCost]]]], whole: float) -> list[Line]:
-    """`pairs` has, for each pair, for each turn, each side's costs. `whole` is the change, or one target's time."""
+def ranked(
+    rounds: Sequence[Sequence[Sequence[LineCost]]], whole: float, rule: Rule
+) -> tuple[list[Line], bool]:
+    """Return the lines that carry the change or one target's time, and whether more rounds could add one.
+
+    `rounds` has each side's costs in each round. `whole` is the change, or that time.
+    """
     sources = {
-        (c["path"][-1][0], c["path"][-1][1]): c["source"]
-        for p in pairs
-        for t in p
-        for side in t
-        for c in side
+        (cost["path"][-1][0], cost["path"][-1][1]): cost["source"]
+        for sides in rounds
+        for side in sides
+        for cost in side
     }
-    times = [list(map(_own_times, pair)) for pair in pairs]
-    is_paired, sign = len(pairs[0][0]) == 2, math.copysign(1, whole)
-    found: dict[Place, tuple[float, float, float]] = {}
-    for place in sources:
-        turns = [[(turn[0][place] * is_paired, turn[-1][place]) for turn in pair] for pair in times]
-        growth = [median(sign * (head - base) for base, head in pair) for pair in turns]
-        base, head = (max(0.0, median(turn[side] for pair in turns for turn in pair)) for side in (0, 1))
-        # A heavy line's noise can outweigh a light line's real growth, but it does not recur, and its ratio is near 1.
-        if min(growth) > (_LEAST_RATIO - 1) * min(base, head) and min(growth) > median(growth) / 3:
-            found[place] = base, head, median(growth)
-    total = max(abs(whole), sum(growth for _, _, growth in found.values()))
-    least = _LEAST_SHARE if is_paired else _LEAST_SHARE_OF_ONE_TARGET
-    lines = [
-        Line(shown_path(file), line, sources[file, line], base if is_paired else None, head, growth / total)
-        for (file, line), (base, head, growth) in found.items()
-        # On a busy machine a heavy line can seem a little slower in every pair, so a small share needs more.
-        if growth / total >= (least if not is_paired or growth > min(base, head) else _LEAST_SHARE_IF_MILD)
-    ]
-    return sorted(lines, key=lambda line: -line.share)
+    times = list(map(_own_times, rounds))
+    is_paired, sign = len(rounds[0]) == 2, math.copysign(1, whole)
+    pairs = {
+        place: [(max(0.0, one[0][place]) * is_paired, max(0.0, one[-1][place])) for one in times]
+        for place in sources
+    }
+    growth = {place: median(sign * (head - base) for base, head in pairs[place]) for place in sources}
+    least = abs(whole) * (_LEAST_SHARE if is_paired else _LEAST_SHARE_OF_ONE_TARGET)
+    places = [place for place in sources if growth[place] > least]
+    is_open = len(rounds) < _ROUNDS_FOR_ONE_TARGET
+    if is_paired:
+        # The padding keeps a line that took next to no time from giving a wild ratio.
+        rule = replace(rule, rows=max(1, len(places)))
+        ratios = {
+            p: [sign * math.log((head + least) / (base + least)) for base, head in pairs[p]] for p in places
+        }
+        verdicts = {place: rule.decide(ratios[place]) for place in places}
+        places, is_open = (
+            [p for p in places if verdicts[p] == "slower"],
+            is_open or "unsure" in verdicts.values(),
+        )
+    total = max(abs(whole), sum(growth[place] for place in places))
+    lines = []
+    for place in sorted(places, key=growth.__getitem__, reverse=True):
+        base, head = map(median, zip(*pairs[place], strict=True))
+        share = growth[place] / total
+        lines.append(
+            Line(shown_path(place[0]), place[1], sources[place], base if is_paired else None, head, share)
+        )
+    return lines, is_open
 
 
 def _by(
-    method: LineMethod, executor: Executor, specs: Sequence[Spec], case: Case, whole: float, cold: bool
+    method: str, executor: Executor, specs: Sequence[Spec], case: Case, whole: float, cold: bool
 ) -> Lines:
-    request: Request = {"do": "inspect", "lines": method, "cold": cold}
-    address: Address = {**case.address, "purpose": "profile" if method == "python" else "compiled"}
-    # Work that is dispatched and left running would be charged to whichever line came next.
-    address["synchronous"] = method == "python"
-    pairs, count = [], 1 if method == "compiling" else _TURNS
-    for number in range(_PAIRS):
-        turns = executor.inspect(specs, case, address, [[request] * len(specs)] * count, number)
-        if unable := [reply for turn in turns for reply in turn if "lines" not in reply]:
-            problem = unable[0].get("failed") or unable[0].get("skipped") or "a side gave none"
-            return Lines(how=public(f"The lines could not be timed: {problem}"))
-        pairs.append([[reply["lines"] for reply in turn] for turn in turns])
-    lines = Lines(ranked(pairs, whole))
+    question, rule = Question(about="lines", method=method, cold=cold), Rule(executor.options.threshold)
+    for count in range(1, PAIRS_FOR_ALL + 1):
+        rounds = ask(executor, specs, case, question, count)
+        if unable := [found for found in rounds[-1] if "lines" not in found]:
+            return Lines(
+                how=public(f"The lines could not be timed: {unable[0].get('problem', 'a side gave none')}")
+            )
+        named, is_open = ranked([[found["lines"] for found in sides] for sides in rounds], whole, rule)
+        lines = Lines(named)
+        # A heavy line's noise can keep it open for long, and matters little once others carry the change.
+        if (
+            not is_open
+            or not any(found["lines"] for found in rounds[-1])
+            or (len(specs) > 1 and lines.share > 1 - _LEAST_SHARE)
+        ):
+            break
     if not lines.found:
         sureness = "No line stands out: the time may be spread thin, or arise only where lines are fused."
     elif lines.share < _SURE_FROM:
         sureness = f"These carry only {lines.share:.0%} of it, so take them as a hint."
     else:
-        sureness = f"These carry {lines.share:.0%} of it, in each of {_PAIRS} sets of fresh processes."
+        sureness = f"These carry {lines.share:.0%} of it, over {count} sets of fresh processes."
     lines.how = f"{_HOW[method]} {sureness}"
     return lines
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxperf.deadline import OutOfTime
-from jaxperf.judge.rule import PAIRS_FOR_CHANGE
+from jaxperf.explain.inspecting import asking
+from jaxperf.measure.stopping import PAIRS_FOR_ALL
 from jaxperf.measure.trial import Trial
-from jaxperf.probe.protocol import Address
+from jaxperf.probe.protocol import Question
 from jaxperf.records.model import BenchmarkInfo, Result
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.suites.case import Case
@@ -16,27 +16,24 @@ STAGES = ("trace", "lower", "compile")
 _AGAIN = tuple(f"{stage} again" for stage in STAGES)
 PHASES = ("import", *STAGES, "memory", "dispatch", "execute", *_AGAIN, "recompilations")
 UNDER_JIT = ("jit trace", "jit run")
-_PAIRS_FOR_A_CLOSER_LOOK = 16
+# A phase below these is mostly measuring error: a millisecond of a first call, or a fiftieth of a later one.
+_LEAST_SECONDS, _LEAST_SHARE = 1e-3, 0.02
+# A small phase can be the only one with a clear verdict, and still not be the reason.
+_SHARE_OF_THE_REASON = 0.25
 _UNITS = {"memory": "bytes", "recompilations": "count"}
 
 
 def phase_cases(case: Case, change: Result, phases: Sequence[str]) -> tuple[Case, ...]:
-    """A phase under a fiftieth of a call is mostly measuring error, and cannot explain anything."""
     call = min(change.base or 0, change.head or 0) if change.unit == "seconds" else 0
-    floors = dict.fromkeys(("import", *STAGES), 1e-3) | dict.fromkeys(
-        ("dispatch", "execute", *_AGAIN), call / 50
+    floors = dict.fromkeys(("import", *STAGES), _LEAST_SECONDS)
+    floors |= dict.fromkeys(("dispatch", "execute", *_AGAIN), call * _LEAST_SHARE)
+    shared = Question(
+        about="phase", phases=list(phases), mean_of=min(change.calls, 1000) * (change.basis == "mean")
     )
-    shared: Address = {**case.address, "purpose": "phase", "phases": list(phases)}
-    if change.basis == "mean":
-        shared["mean_of"] = min(change.calls, 1000)
     return tuple(
         replace(
-            case,
+            asking(case, shared | {"phase": phase}),
             info=BenchmarkInfo(phase, _UNITS.get(phase, "seconds"), case.key, floor=floors.get(phase)),
-            address={**shared, "phase": phase},
-            group="phases",
-            timeout=5 * case.timeout,
-            growth_over=0,
         )
         for phase in phases
     )
@@ -64,12 +61,12 @@ def moved_most(case: Case, change: Result, phases: Sequence[Result]) -> str | No
         for p in phases
         if p.name in candidates(case, change) and change.changed and p.verdict == change.verdict
     ]
-    most = max(moved, key=lambda phase: abs((phase.head or 0) - (phase.base or 0)), default=None)
-    if not most:
+    most = max(moved, key=lambda phase: abs(phase.difference), default=None)
+    if not most or (
+        change.unit == "seconds" and abs(most.difference) <= _SHARE_OF_THE_REASON * abs(change.difference)
+    ):
         return None
-    share = abs((most.head or 0) - (most.base or 0)) / (abs((change.head or 0) - (change.base or 0)) or 1)
-    # A small phase can be the only one with a clear verdict, and still not be the reason.
-    return most.name.removesuffix(" again") if share > 0.25 or change.unit != "seconds" else None
+    return most.name.removesuffix(" again")
 
 
 def measured(
@@ -77,26 +74,27 @@ def measured(
     specs: tuple[Spec, Spec],
     change: Result,
     names: Sequence[str],
-    pairs: int = PAIRS_FOR_CHANGE,
+    pairs: int = PAIRS_FOR_ALL,
 ) -> list[Result]:
-    cases = phase_cases(inquiry.case, change, names)
+    """The change itself is known to be real, so its phases need not share the rate of false alarms."""
+    stop = replace(inquiry.stop, watch=0, pause=pairs)
     report = inquiry.executor.run(
-        Trial(specs, cases, replace(inquiry.stop, max_pairs=pairs, watch=0, pause=None))
-    )
-    if report.unfinished:
-        raise OutOfTime
+        Trial(specs, phase_cases(inquiry.case, change, names), stop, among=1)
+    ).finished()
     # The last note of an unsure row says how to settle it, which a minor phase does not need.
     return [replace(r, notes=r.notes[:-1]) if r.verdict == "unsure" else r for r in report.record.results]
 
 
 def split(inquiry: Inquiry, specs: tuple[Spec, Spec], change: Result, names: Sequence[str]) -> list[Result]:
-    """Only the phase that moved needs a verdict, and the minor ones would use up every pair."""
-    found = measured(inquiry, specs, change, names)
-    if moved_most(inquiry.case, change, found):
-        return found
-    pairs = inquiry.stop.max_pairs or _PAIRS_FOR_A_CLOSER_LOOK
-    closer = measured(inquiry, specs, change, candidates(inquiry.case, change), pairs)
-    return list({result.name: result for result in (*found, *closer)}.values())
+    """Measure until the phase that moved most is known. The minor ones would use up every pair."""
+    for pairs in range(1, (inquiry.stop.max_pairs or PAIRS_FOR_ALL) + 1):
+        found = measured(inquiry, specs, change, names, pairs)
+        largest = max(
+            (p for p in found if p.name in candidates(inquiry.case, change)), key=lambda p: abs(p.difference)
+        )
+        if largest.verdict != "unsure":
+            break
+    return found
 
 
 def phase_of(inquiry: Inquiry, specs: tuple[Spec, Spec], change: Result) -> str | None:

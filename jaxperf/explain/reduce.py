@@ -3,16 +3,16 @@
 import math
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from jaxperf import deadline
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import OutOfTime, or_leave_open
 from jaxperf.errors import JaxperfError
 from jaxperf.explain import phases
 from jaxperf.explain.change import largest_change
+from jaxperf.explain.inspecting import ask
 from jaxperf.explain.reduction.calls import Calls
 from jaxperf.explain.reduction.compiled import Compiled
 from jaxperf.explain.reduction.reproducer import Inexpressible, Reproducer
@@ -20,7 +20,6 @@ from jaxperf.files import digest, write_atomically
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.outputs import write_output
-from jaxperf.probe.protocol import Address, Request
 from jaxperf.progress import log, status
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisection import Attempt
@@ -93,15 +92,11 @@ class _Reducer:
         return Inquiry(self.executor, case, self.stop)
 
     def _shows(self, result: Result, share: float) -> bool:
-        lost = (result.head or 0) - (result.base or 0)
-        least = min(
-            _LEAST_SECONDS_LOST.get(self.phase, 0),
-            ((self.found.original.head or 0) - (self.found.original.base or 0)) / 2,
-        )
+        least = min(_LEAST_SECONDS_LOST.get(self.phase, 0), self.found.original.difference / 2)
         return (
             result.basis != "bound"
             and result.worsening >= share * self._size
-            and lost >= least * (share / _SHARE_OF_THE_FILE) ** 2
+            and result.difference >= least * (share / _SHARE_OF_THE_FILE) ** 2
         )
 
     def holds(self, program: Reproducer) -> bool:
@@ -117,12 +112,10 @@ class _Reducer:
         except Inexpressible as problem:
             self.found.notes.append(f"Plain JAX cannot express {problem}.")
             return False
-        # One pair turns most candidates down. One that passes narrowly gets more.
-        for pairs in (1, 2, 3):
-            if not self._shows(result := inquiry.glimpse(*self.specs, pairs), _SHARE_OF_A_CANDIDATE):
-                return False
-            if result.worsening_range[0] > _SHARE_OF_A_CANDIDATE * self._size + 0.2 / pairs:
-                break
+        if not self._shows(
+            inquiry.race(*self.specs, _SHARE_OF_A_CANDIDATE * self._size), _SHARE_OF_A_CANDIDATE
+        ):
+            return False
         self.trail.append(program)
         return True
 
@@ -160,28 +153,22 @@ class _Reducer:
 def _captured(
     found: Reduction, executor: Executor, specs: Sequence[Spec], case: Case
 ) -> Iterator[Reproducer]:
-    def ask(request: Request) -> list[dict[str, Any]]:
-        """Base's program, as what an older JAX can say, a newer one can too."""
-        address: Address = {
-            **case.address,
-            "purpose": "compiled" if request["capture"] == "compiled" else "profile",
-        }
-        (replies,) = executor.inspect(specs, case, address, [[request] * len(specs)])
+    def capture(method: str) -> list[dict[str, Any]]:
+        """Return base's program, as what an older JAX can say, a newer one can too."""
+        (replies,) = ask(executor, specs, case, {"about": "program", "method": method})
         if not (programs := [reply["program"] for reply in replies if "program" in reply]):
-            found.notes.append(
-                f"It could not be captured: {replies[0].get('failed') or replies[0].get('skipped')}"
-            )
+            found.notes.append(f"It could not be captured: {replies[0].get('problem')}")
         return programs[0] if programs else []
 
     if found.phase in ("execute", "compile", "lower"):
-        for program in map(Compiled.read, ask({"do": "inspect", "capture": "compiled"})):
+        for program in map(Compiled.read, capture("compiled")):
             found.notes += [
                 f"Plain JAX cannot express {what}, so an input stands in for it." for what in program.left_out
             ]
             yield program
     if found.phase in ("execute", "dispatch", "trace"):
         is_traced = found.phase == "trace"
-        yield Calls.read(ask({"do": "inspect", "capture": "tracing" if is_traced else "calls"}), is_traced)
+        yield Calls.read(capture("tracing" if is_traced else "calls"), is_traced)
 
 
 def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: Path) -> None:
@@ -198,11 +185,8 @@ def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: P
     with tempfile.TemporaryDirectory(prefix="jaxperf-reduce-") as folder:
         reducer = _Reducer(found, executor, replace(inquiry.stop, watch=0), plain, Path(folder), found.phase)
         try:
-            try:
+            with or_leave_open(found.open, "further shrinking"):
                 reducer.shrink(programs)
-            except OutOfTime:
-                found.open.append("further shrinking")
-                executor.leave_unfinished()
             if reducer.trail:
                 reducer.write_the_best(out)
             elif not found.open:
@@ -232,13 +216,7 @@ def reduce(executor: Executor, base: str, head: str, out: Path) -> Reduction:
             )
             found.notes.append(f"The verdict is {change.verdict} ({format_ratio(change.ratio)}), and {why}.")
             return found
-        with suppress(OutOfTime):
-            _reduce(
-                found,
-                Inquiry(executor, case, UntilVerdict.of(executor.options).after(change)),
-                (old, new),
-                out,
-            )
-            return found
-        found.open.append("the confirmation of a file")
+        inquiry = Inquiry(executor, case, UntilVerdict.of(executor.options).after(change))
+        with or_leave_open(found.open, "the confirmation of a file"):
+            _reduce(found, inquiry, (old, new), out)
     return found

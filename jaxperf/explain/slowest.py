@@ -2,7 +2,6 @@
 
 from statistics import median
 
-from jaxperf.deadline import OutOfTime
 from jaxperf.errors import JaxperfError
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import FixedRounds
@@ -19,9 +18,7 @@ def slowest_time(executor: Executor, spec: Spec) -> tuple[Case, float, bool]:
     """
     listing = executor.survey([spec]).listing
     times = [case for case in listing.cases if case.info.unit == "seconds"]
-    report = executor.run(Trial((spec,), tuple(times), FixedRounds(1)))
-    if report.unfinished:
-        raise OutOfTime
+    report = executor.run(Trial((spec,), tuple(times), FixedRounds(1))).finished()
     readings = {case.name: report.record.rounds[case.name][0][0] for case in times}
     if not (measured := [case for case in times if readings[case.name].samples]):
         causes = listing.broken | {name: reading.reason for name, reading in readings.items()}

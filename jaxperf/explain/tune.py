@@ -7,13 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from jaxperf.deadline import OutOfTime
-from jaxperf.errors import BuildError, UnreachableError
+from jaxperf.deadline import or_leave_open
 from jaxperf.explain import phases
 from jaxperf.explain.settings import SETTINGS, Setting
 from jaxperf.explain.slowest import slowest_time
 from jaxperf.measure.executor import Executor
-from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.stopping import PAIRS_FOR_ALL, UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.progress import log
 from jaxperf.records.model import Result, TargetInfo
@@ -24,7 +23,7 @@ from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Spec
 
-_PAIRS_TO_CONFIRM = 12
+# Compile time and memory are shown beside the verdict, and get none of their own.
 _PAIRS_FOR_COSTS = 2
 _MOST_FINALISTS = 3
 
@@ -80,10 +79,9 @@ class _Tuner:
         return -math.log(self.inquiry.stop.threshold) / 2
 
     def _look(self, old: Candidate, new: Candidate) -> Placing:
-        """A second pair goes to whatever the first does not rule out. It takes two to compare results."""
-        result = self.inquiry.glimpse(old.spec, new.spec, 1)
-        if result.ratio and result.worsening < -self._promising / 2:
-            result = self.inquiry.glimpse(old.spec, new.spec, 2)
+        result = self.inquiry.race(old.spec, new.spec, self._promising)
+        if result.pairs == 1 and result.may_beat(self._promising):  # It takes two pairs to compare results.
+            result = self.inquiry.compare(old.spec, new.spec, pause=2)
         return Placing(
             new,
             None,
@@ -120,31 +118,20 @@ class _Tuner:
             look = self._look(together.candidate, added)
             if look.result.worsening < self._promising and not look.changes_results:
                 # A line to paste must earn its place.
-                gain = self.inquiry.glimpse(together.candidate.spec, added.spec, _PAIRS_TO_CONFIRM)
+                gain = self.inquiry.compare(together.candidate.spec, added.spec, pause=PAIRS_FOR_ALL)
                 together = look if gain.verdict == "faster" else together
         if together and together is not safe[0]:
             yield together
 
     def confirm(self, entry: Placing, among: int) -> None:
-        executor, first = self.inquiry.executor, self.found.first
-        specs = (first.candidate.spec, entry.candidate.spec)
-        stop = replace(self.inquiry.stop, pause=self.inquiry.stop.max_pairs or _PAIRS_TO_CONFIRM)
-        try:
-            report = executor.run(
-                Trial(specs, (self.inquiry.case,), stop, attempt=Attempt.CONFIRMATION, among=among)
-            )
-        except UnreachableError:
-            raise
-        except BuildError as error:
-            entry = replace(
-                entry, result=replace(first.result, verdict="failed", ratio=None, notes=(str(error),))
-            )
-        else:
-            if report.unfinished:
-                raise OutOfTime
-            result = report.record.results[0]
-            differs = entry.changes_results or bool(result.outputs_differ)
-            entry = replace(entry, target=report.record.targets[1], result=result, changes_results=differs)
+        specs, inquiry = (
+            (self.found.first.candidate.spec, entry.candidate.spec),
+            replace(self.inquiry, among=among),
+        )
+        result = inquiry.compare(*specs, Attempt.CONFIRMATION, inquiry.stop.max_pairs or PAIRS_FOR_ALL)
+        differs = entry.changes_results or bool(result.outputs_differ)
+        target = inquiry.targets(*specs)[1] if result.pairs else None
+        entry = replace(entry, target=target, result=result, changes_results=differs)
         self.found.ranking.append(entry)
         self.found.ranking.sort(key=lambda e: e.result.worsening if e.result.ratio else math.inf)
 
@@ -156,9 +143,7 @@ class _Tuner:
                 stop = replace(self.inquiry.stop, pause=_PAIRS_FOR_COSTS)
                 report = self.inquiry.executor.run(
                     Trial((first.candidate.spec, entry.candidate.spec), cases, stop)
-                )
-                if report.unfinished:
-                    raise OutOfTime
+                ).finished()
                 compiling, memory = (result.ratio for result in report.record.results)
                 self.found.ranking[place] = replace(entry, compile_ratio=compiling, memory_ratio=memory)
 
@@ -196,10 +181,7 @@ def tune(executor: Executor, versions: str) -> Tuning:
         (target,) = executor.targets(releases[:1])
         first = Placing(Candidate(releases[0]), target, unchanged, False, 1.0, 1.0)
         found = Tuning(case.name, first, [first], notes=list(target.notes))
-        try:
-            _Tuner(found, Inquiry(executor, case, replace(UntilVerdict.of(executor.options), watch=0))).tune(
-                releases
-            )
-        except OutOfTime:
-            found.open.append("the rest of the search")
+        inquiry = Inquiry(executor, case, replace(UntilVerdict.of(executor.options), watch=0))
+        with or_leave_open(found.open, "the rest of the search"):
+            _Tuner(found, inquiry).tune(releases)
     return found

@@ -5,20 +5,18 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import fmean
 
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import or_leave_open
 from jaxperf.errors import BuildError
 from jaxperf.history.curve import JUMP, Curve
 from jaxperf.history.status import possible_fixes
 from jaxperf.history.sweep import Sweep
-from jaxperf.measure.stopping import FixedRounds, UntilVerdict
+from jaxperf.measure.stopping import PAIRS_FOR_ALL, FixedRounds, UntilVerdict
 from jaxperf.progress import log
 from jaxperf.suites.case import Case
 
 ALWAYS = 1.5
-# Unless --max-pairs asks for more, a question that is still unsure after this many is left as it is.
-_PAIRS_FOR_A_JUMP = 16
 _FURTHER_ROUNDS = FixedRounds(3)
 
 Ends = tuple[str, str]
@@ -37,23 +35,6 @@ class Question:
         return self.case.name, self.points
 
 
-def shifts(curve: Curve) -> Iterator[tuple[Ends, float]]:
-    """Where the level of the whole curve changes, and by how much. It finds steps that one point's noise hides."""
-    import numpy as np
-    from ruptures import Pelt
-
-    names = curve.measured
-    logs = [curve.worsening(names[0], name) for name in names]
-    if len(logs) < 6 or not all(map(math.isfinite, logs)):
-        return
-    # Most neighbours differ by noise alone, so their median difference gives its standard deviation.
-    noise = max(0.01, median(abs(b - a) for a, b in pairwise(logs)) / 0.954)
-    penalty = 2 * noise**2 * math.log(len(logs))
-    ends = [0, *Pelt("l2", min_size=2, jump=1).fit_predict(np.array(logs), penalty)]
-    for first, middle, last in zip(ends, ends[1:], ends[2:], strict=False):
-        yield (names[middle - 1], names[middle]), abs(median(logs[middle:last]) - median(logs[first:middle]))
-
-
 def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
     """The comparisons that the curve calls for, each with the log of the size at stake."""
     unpooled = curve.unpooled()
@@ -65,7 +46,6 @@ def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
         before, after = (curve.excess.get(name) for name in ends)
         if before is not None and after is not None and abs(after - before) > math.log(threshold) / 2:
             yield ends, abs(after - before + unpooled.worsening(*ends))
-    yield from ((ends, size) for ends, size in shifts(unpooled) if size > math.log(threshold))
     # What became of a regression is a comparison with the point before it. Counts need none.
     for step in (step for step in curve.steps if step.slower and curve.levels):
         fixes = (fix for fix in possible_fixes(curve, step) if (step.before, fix) not in curve.checks)
@@ -81,9 +61,7 @@ def open_questions(curves: dict[str, Curve], cases: list[Case], stop: UntilVerdi
         for points, size in dict(sorted(_doubts(curve, stop.threshold), key=lambda doubt: doubt[1])).items():
             # More pairs than an earlier run allowed may settle what it left unsure.
             check = checks.get(points)
-            if not check or (
-                check.verdict == "unsure" and check.pairs < (stop.max_pairs or _PAIRS_FOR_A_JUMP)
-            ):
+            if not check or (check.verdict == "unsure" and check.pairs < (stop.max_pairs or PAIRS_FOR_ALL)):
                 yield Question(case, points, size, points in jumps)
 
 
@@ -150,14 +128,12 @@ class _Confirmer:
             free = [question for question in questions if question.size >= math.log(ALWAYS)]
             if not (batches := _batches(questions if self._has_budget else free)):
                 return len(questions)
-            try:
+            jumps = f"{len(questions)} jump{'s' * (len(questions) > 1)}"
+            with or_leave_open(self.sweep.open, f"the confirmation of {jumps}"):
                 done = self._run(batches, stop, {question.key for question in free})
-            except OutOfTime:
-                self.sweep.open.append(
-                    f"the confirmation of {len(questions)} jump{'s' * (len(questions) > 1)}"
-                )
-                return 0
-            asked.update((case.name, points) for points in done for case in batches[points])
+                asked.update((case.name, points) for points in done for case in batches[points])
+            if self.sweep.open:
+                break
         return 0
 
     def firm_up(self) -> None:
@@ -175,10 +151,8 @@ class _Confirmer:
             if name != reference
         }
         ranked = sorted(uncertain.items(), key=lambda item: -len(item[1]))
-        try:
+        with or_leave_open(self.sweep.open, "further rounds for the uncertain points"):
             self._run({points: cases for points, cases in ranked if cases}, _FURTHER_ROUNDS)
-        except OutOfTime:
-            self.sweep.open.append("further rounds for the uncertain points")
 
 
 def confirm_jumps(sweep: Sweep) -> int:

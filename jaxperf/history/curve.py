@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
-from jaxperf.judge.rule import Rule
+from jaxperf.options import Options
 from jaxperf.records.diagnoses import Diagnosis
 from jaxperf.records.model import BenchmarkInfo, Result
 from jaxperf.stats.intervals import log_ratio
@@ -14,7 +14,7 @@ from jaxperf.stats.intervals import log_ratio
 if TYPE_CHECKING:
     from jaxperf.stats.levels import Levels
 
-NOTICEABLE = Rule.threshold
+NOTICEABLE = Options.threshold
 JUMP = NOTICEABLE**2
 """A sweep's few rounds cannot tell a smaller difference between neighbours from noise."""
 _SURE_WITHIN = 1.15

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import OutOfTime, or_leave_open
 from jaxperf.errors import BuildError
 from jaxperf.explain.change import Explanation, explain_change
 from jaxperf.history.curve import Step
 from jaxperf.history.sweep import Sweep
-from jaxperf.measure.stopping import UntilVerdict
+from jaxperf.measure.stopping import PAIRS_FOR_ALL, UntilVerdict
 from jaxperf.progress import log
 from jaxperf.records import diagnoses, store
 from jaxperf.records.diagnoses import Diagnosis
@@ -17,8 +17,6 @@ from jaxperf.redact import public
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.suites.case import Case
 from jaxperf.units import format_ratio
-
-_PAIRS_TO_SEE_IT_AGAIN = 16
 
 
 def _why_no_phase(change: Result, phases: Sequence[Result]) -> str:
@@ -73,20 +71,22 @@ def diagnose_regressions(sweep: Sweep, least: float = 1.0) -> None:
         if step.after == name and step.slower and not step.diagnosis
         if not step.ratio or max(step.ratio, 1 / step.ratio) >= least
     ]
-    stop = replace(UntilVerdict.of(sweep.executor.options), pause=_PAIRS_TO_SEE_IT_AGAIN)
+    stop = replace(UntilVerdict.of(sweep.executor.options), pause=PAIRS_FOR_ALL)
     for done, (case, step) in enumerate(waiting):
         log.info(f"Explaining {done + 1} of {len(waiting)}: {case.name} in {step.after}")
         base, head = (sweep.axis.point(name, sweep.reference) for name in (step.before, step.after))
-        try:
-            own = stop if curves[case.name].is_of_means else replace(stop, watch=0)
-            found = explain_change(Inquiry(sweep.executor, case, own), sweep.axis.reader, (base, head))
+        inquiry = Inquiry(
+            sweep.executor, case, stop if curves[case.name].is_of_means else replace(stop, watch=0)
+        )
+        with or_leave_open(sweep.open, f"the explanation of {len(waiting) - done} of the regressions"):
+            try:
+                found = explain_change(inquiry, sweep.axis.reader, (base, head))
+            except BuildError as error:
+                log.warning(f"Cannot explain it. {error}")
+                sweep.problems.append(str(error))
+                continue
             if found.open:
                 raise OutOfTime
-        except OutOfTime:
-            sweep.open.append(f"the explanation of {len(waiting) - done} of the regressions")
-            return
-        except BuildError as error:
-            log.warning(f"Cannot explain it. {error}")
-            sweep.problems.append(str(error))
-        else:
             diagnoses.save(_diagnosis(sweep, case, step, found), sweep.results)
+        if sweep.open:
+            return

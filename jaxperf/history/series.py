@@ -7,15 +7,22 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from jaxperf.history import grouping
 from jaxperf.history.curve import Curve
 from jaxperf.history.fitting import fitted_curve
-from jaxperf.history.grouping import SeriesKey
 from jaxperf.history.status import creep_of, with_statuses
-from jaxperf.privacy import is_same_key
+from jaxperf.privacy import HIDDEN
 from jaxperf.records import diagnoses, store
 from jaxperf.records.diagnoses import Diagnosis
-from jaxperf.records.model import AxisInfo, BenchmarkInfo, Machine, Record, TargetInfo
+from jaxperf.records.legacy import diagnoses_of, same_code, up_to_date
+from jaxperf.records.model import (
+    JAX_RELEASES,
+    AxisInfo,
+    BenchmarkInfo,
+    Machine,
+    Record,
+    SeriesKey,
+    TargetInfo,
+)
 
 
 @dataclass
@@ -55,14 +62,27 @@ def in_order(targets: Mapping[str, TargetInfo]) -> dict[str, TargetInfo]:
     }
 
 
-def same_code(old: BenchmarkInfo, measured: str, new: BenchmarkInfo) -> bool:
-    """Whether a benchmark that was measured at that time ran the code that `new` describes."""
-    if old.version != new.version:
-        return False
-    # Format 1 kept no hash of imported files, and format 2 none of data, so their age must tell.
-    hashes = ((old.inputs, new.inputs), (old.data, new.data))
-    is_older = (new.edited or "") < measured
-    return all((not now or is_older) if then is None else then == now for then, now in hashes)
+def _names(grouped: Mapping[SeriesKey, Sequence[Record]]) -> dict[SeriesKey, str]:
+    """The first series of JAX's releases on a machine has the machine's name, and later ones say how they differ.
+
+    A name depends only on older series, so it stays as the history grows.
+    """
+    found: dict[SeriesKey, str] = {}
+    for key, records in grouped.items():
+        target, axis = records[0].targets[0], key.axis
+        name = key.machine
+        for variable, value in (item for record in records for item in record.targets[0].variables.items()):
+            name = name.replace(f" {variable}={HIDDEN}", f" {variable}={value}")  # Made public by the user.
+        name += f" {axis.package} {axis.kind}s" if axis != JAX_RELEASES else ""
+        name += f" on jax {target.jax}" if axis.package != "jax" else ""
+        taken = {other for like, other in found.items() if (like.device, like.size) == (key.device, key.size)}
+        choices = [
+            name,
+            f"{name} with {' '.join(target.extras)}" if target.extras else name,
+            f"{name} {key.setup[:6]}",
+        ]
+        found[key] = next(choice for choice in choices if choice not in taken)
+    return found
 
 
 def _other_hardware(first: Machine, records: Sequence[Record]) -> tuple[Machine, ...]:
@@ -87,11 +107,7 @@ def _curve(
     benchmark: BenchmarkInfo, records: Sequence[Record], order: Iterable[str], found: Sequence[Diagnosis]
 ) -> Curve:
     curve = fitted_curve(benchmark, records, order)
-    own = {
-        (d.before, d.after): d
-        for d in found
-        if d.benchmark == benchmark.name and is_same_key(d.version, benchmark.version)
-    }
+    own = {(one.before, one.after): one for one in found if one.benchmark == benchmark.name}
     curve.steps = [
         replace(step, diagnosis=own.get((step.before, step.after))) for step in with_statuses(curve)
     ]
@@ -103,6 +119,7 @@ def _series(key: SeriesKey, name: str, records: Sequence[Record], found: Sequenc
     sweeps = [record for record in records if record.kind == "sweep"]
     # Only a benchmark's latest version is drawn: old and new numbers never share a curve.
     latest = _latest_versions(sweeps)
+    found = diagnoses_of(key, latest.values(), found)
     swept = {benchmark.name: record.created for record in sweeps for benchmark in record.benchmarks}
     holding: dict[str, list[Record]] = defaultdict(list)
     for record in records:
@@ -125,14 +142,18 @@ def _series(key: SeriesKey, name: str, records: Sequence[Record], found: Sequenc
     return Series(key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, others)
 
 
+def group(records: Iterable[Record]) -> dict[SeriesKey, list[Record]]:
+    """Sort records, given oldest first, into their series."""
+    grouped: dict[SeriesKey, list[Record]] = defaultdict(list)
+    for record in up_to_date([record for record in records if record.kind != "comparison"]):
+        grouped[record.series].append(record)
+    return {key: own for key, own in grouped.items() if any(record.kind == "sweep" for record in own)}
+
+
 def build_history(records: Iterable[Record], found: Sequence[Diagnosis] = ()) -> list[Series]:
     """Derive every series and its curves from records, which must come oldest first."""
-    grouped = grouping.group(records)
-    names = grouping.names(grouped)
-    history = (
-        _series(key, names[key], own, [d for d in found if key.continues(d.series)])
-        for key, own in grouped.items()
-    )
+    grouped = group(records)
+    history = (_series(key, name, grouped[key], found) for key, name in _names(grouped).items())
     return sorted(history, key=lambda series: (series.name, series.device, series.size))
 
 

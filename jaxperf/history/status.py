@@ -11,14 +11,10 @@ from itertools import accumulate
 from statistics import fmean, pstdev
 
 from jaxperf.history.curve import NOTICEABLE, Creep, Curve, Status, Step
+from jaxperf.judge.rule import allowed_after_fix
 
 _LEAST_CREEP = 1.5
 _WINDOW = 5
-
-
-def allowed_after_fix(ratio: float | None) -> float:
-    """A regression is fixed once within 10%, or a quarter of its size on a log scale, but at most 1.5x."""
-    return min(1.5, max(1.1, math.pow(ratio or 1, 0.25)))
 
 
 def _allowed(curve: Curve, step: Step) -> float:

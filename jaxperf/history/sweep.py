@@ -4,18 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import or_leave_open
 from jaxperf.errors import BuildError, JaxperfError, UnreachableError
 from jaxperf.files import digest
 from jaxperf.history.curve import Curve
-from jaxperf.history.grouping import SeriesKey
-from jaxperf.history.series import Series, load_history, same_code
+from jaxperf.history.series import Series, load_history
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.privacy import sealed, shown_settings
 from jaxperf.progress import log
 from jaxperf.records import store
+from jaxperf.records.legacy import same_code
+from jaxperf.records.model import SeriesKey
 from jaxperf.search.axes.axis import Axis
 from jaxperf.suites.case import Case
 from jaxperf.targets.environments import cache
@@ -122,8 +123,7 @@ class Sweep:
         report = self.executor.run(self.trial(points, cases, stop), keep)
         known = {case.name for case in self.cases}
         self.cases += [case for case in report.cases if is_sweep and case.name not in known]
-        if report.unfinished:
-            raise OutOfTime
+        report.finished()
 
     def _starts(self, name: str, reference: str) -> bool:
         if name not in self.left_out:
@@ -190,25 +190,12 @@ class Sweep:
             ]
         return work
 
-    def _begin(self) -> Series | None:
+    def measure(self) -> None:
+        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
         if series := self.series():
             self.axis.start_at(next(iter(series.releases)))
         self.reference = self._choose_reference(series)
         self._list_cases()
-        return series
-
-    def _join_older_series(self) -> bool:
-        """Older records have a script's arguments in the benchmark's version alone. Their curves go on."""
-        older = replace(self.key, setup=self.axis.specs[-1].series_key)
-        if older != self.key and any(s.key == older and self.curves(s) for s in load_history(self.results)):
-            self.key = older
-            return True
-        return False
-
-    def measure(self) -> None:
-        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
-        if not (series := self._begin()) and self._join_older_series():
-            series = self._begin()
         work = self._work(series)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
         options = self.executor.options
@@ -219,16 +206,13 @@ class Sweep:
             )
         started, checked = self.executor.clock(), set()
         for index, (block, cases) in enumerate(work):
-            try:
+            points = dict.fromkeys(name for block, _ in work[index:] for name in block or [self.reference])
+            with or_leave_open(self.open, f"the points of {', '.join(points)}"):
                 working = [name for name in block if name in checked or self._starts(name, self.reference)]
                 checked.update(working)
                 if working or not all(self._is_measured(case, self.reference, series) for case in cases):
                     self.run([self.reference, *working], cases, stop)
-            except OutOfTime:
-                points = dict.fromkeys(
-                    name for block, _ in work[index:] for name in block or [self.reference]
-                )
-                self.open.append(f"the points of {', '.join(points)}")
+            if self.open:
                 return
             done = sum(sizes[: index + 1])
             left = format_duration((self.executor.clock() - started) * (sum(sizes) - done) / done)

@@ -1,4 +1,4 @@
-"""The verdict on one benchmark, as a pure function of what a record holds: its description and its pairs."""
+"""The verdict on a benchmark, as a pure function of what a record holds: its description and its pairs."""
 
 import math
 from collections.abc import Sequence
@@ -13,15 +13,20 @@ from jaxperf.stats.intervals import log_ratio, pair_log_ratio, trimmed_estimate
 from jaxperf.units import format_ratio, format_value
 
 Pair = Sequence[Reading]
-# How far a side must overrun the other's time for that to be a verdict: in one pair, or in two.
+
+# A time limit bounds the ratio. By the pairs that hit it: the bound that no noise could reach.
 _OVERRUN_FACTORS = {1: 10.0, 2: 2.0}
+# A script's part counts as no smaller than this share of the script, or than this many seconds of it.
+_LEAST_SHARE_OF_A_PART = _LEAST_SECONDS_OF_A_PART = 0.5
+# The second process loads the programs that the first compiled, so it shows that a count does not depend on that.
+_PAIRS_FOR_A_COUNT = 2
 
 
 @dataclass(frozen=True)
 class Judgement:
     result: Result
     observations: Sequence[float] = ()
-    """The log ratios on which an `unsure` verdict turns."""
+    """The log ratios on which the verdict turns."""
     is_final: bool = False
     """More pairs would not change it, whatever the verdict."""
     needs_watch: bool = False
@@ -49,12 +54,11 @@ def _overrun(info: BenchmarkInfo, pairs: Sequence[Pair], names: Sequence[str]) -
     )
     base, head = (other, limit) if late else (limit, other)
     result = Result(
-        info.name, "slower" if late else "faster", info.unit, head / base, None, base, head, len(pairs)
+        info.name, "unsure", info.unit, head / base, None, base, head, len(pairs), (note,), "bound"
     )
-    result = replace(result, notes=(note,), basis="bound")
-    if limit / other >= _OVERRUN_FACTORS[min(2, len(overruns))]:
-        return Judgement(result, is_final=True)
-    return Judgement(replace(result, verdict="unsure"))
+    if limit / other < _OVERRUN_FACTORS[min(2, len(overruns))]:
+        return Judgement(result)
+    return Judgement(replace(result, verdict="slower" if late else "faster"), is_final=True)
 
 
 def _trouble(info: BenchmarkInfo, pair: Pair, names: Sequence[str]) -> Result:
@@ -73,108 +77,94 @@ def _trouble(info: BenchmarkInfo, pair: Pair, names: Sequence[str]) -> Result:
 def _observed(
     floor: float | None, base: tuple[float, ...], head: tuple[float, ...]
 ) -> tuple[float, tuple[float, float]]:
-    """A pair's log ratio and its two medians. They are kept, as every look goes through all the pairs again."""
+    """Return a pair's log ratio and its two medians. They are kept, as every look goes through all the pairs again."""
     floored = ([sample if floor is None else max(floor, sample) for sample in side] for side in (base, head))
     return pair_log_ratio(*floored), (median(base), median(head))
 
 
 def _weighed(pair: Pair) -> float:
-    """The log ratio of a script's part, which counts as no smaller than half the script, or half a second of it."""
+    """Return the log ratio of a script's part, which a small part dilutes."""
     whole = min(reading.whole or 0.0 for reading in pair)
     base, head = (reading.samples[0] for reading in pair)
-    padding = max(0.0, max(whole / 2, min(whole, 0.5)) - min(base, head))
+    least = max(whole * _LEAST_SHARE_OF_A_PART, min(whole, _LEAST_SECONDS_OF_A_PART))
+    padding = max(0.0, least - min(base, head))
     return log_ratio(base + padding, head + padding)
 
 
 def _measured(info: BenchmarkInfo, log_ratios: Sequence[float], values: Sequence[Sequence[float]]) -> Result:
-    """An `unsure` result with these figures."""
+    """Return an `unsure` result with these figures."""
     estimate = trimmed_estimate(log_ratios)
-    low, high = estimate.interval()
     base, head = map(median, zip(*values, strict=True))
     result = Result(info.name, "unsure", info.unit, None, None, base, head, len(log_ratios))
-    if -700 < low <= high < 700:
+    low, high = estimate.interval()
+    if -700 < low <= high < 700:  # Beyond that no float holds the ratio.
         result = replace(result, ratio=math.exp(estimate.centre), interval=(math.exp(low), math.exp(high)))
     return replace(result, higher_is_better=info.higher_is_better)
 
 
-def _is_glaring(info: BenchmarkInfo, values: Sequence[Sequence[float]]) -> bool:
-    """Two pairs are enough where the same side took ten times as long in each, and a second more."""
-    return (
-        info.unit == "seconds"
-        and len(values) > 1
-        and any(
-            all(pair[slow] > max(10 * pair[1 - slow], pair[1 - slow] + 1) for pair in values)
-            for slow in (0, 1)
+def _remarks(info: BenchmarkInfo, result: Result, rule: Rule, whole: float | None) -> list[str]:
+    notes = []
+    if whole and result.verdict == "same" and abs(result.worsening) > rule.limit:
+        change = abs(result.difference)
+        notes.append(
+            f"{format_value(change, info.unit)} is {change / whole:.0%} of the whole script, too little to count"
         )
-    )
+    elif info.floor and min(result.base or 0, result.head or 0) < info.floor:
+        floor = format_value(info.floor, info.unit)
+        notes.append(f"less than {floor} counts as {floor}")
+    is_guessed = info.type == "track" and not info.better and info.unit not in ("seconds", "bytes", "count")
+    if info.higher_is_better:
+        notes.append("higher is better")
+    elif is_guessed and result.verdict != "same":
+        notes.append("lower is taken as better; if it is not, set higher_is_better = True")
+    return notes
 
 
 def _typical(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule) -> Judgement:
     log_ratios, values = zip(
         *(_observed(info.floor, base.samples, head.samples) for base, head in pairs), strict=True
     )
-    result = _measured(info, log_ratios, values)
-    observations = [-ratio if info.higher_is_better else ratio for ratio in log_ratios]
-    if is_part := all(reading.whole for pair in pairs for reading in pair):
-        observations = list(map(_weighed, pairs))
-    verdict, notes = rule.decide(observations), []
-    if not is_part and _is_glaring(info, values):
-        verdict = "slower" if observations[0] > 0 else "faster"
-    least, change = min(result.base or 0, result.head or 0), abs((result.head or 0) - (result.base or 0))
-    if is_part and verdict == "same" and abs(result.worsening) > math.log(rule.threshold):
-        share = change / median(pair[0].whole or 1 for pair in pairs)
-        notes.append(
-            f"{format_value(change, info.unit)} is {share:.0%} of the whole script, too little to count"
-        )
-    elif info.floor and least < info.floor:
-        notes.append(
-            f"less than {format_value(info.floor, info.unit)} counts as {format_value(info.floor, info.unit)}"
-        )
-    if info.higher_is_better:
-        notes.append("higher is better")
-    elif (
-        info.type == "track"
-        and not info.better
-        and verdict != "same"
-        and info.unit not in ("seconds", "bytes", "count")
-    ):
-        notes.append("lower is taken as better; if it is not, set higher_is_better = True")
-    result = replace(
-        result, verdict=verdict, notes=tuple(notes), basis="single" if pairs[0][0].once else "typical"
+    is_part = all(reading.whole for pair in pairs for reading in pair)
+    observations = (
+        list(map(_weighed, pairs)) if is_part else [-r if info.higher_is_better else r for r in log_ratios]
     )
-    return Judgement(result, observations)
+    if info.exact and len(pairs) >= _PAIRS_FOR_A_COUNT and len(set(values)) == 1:
+        observations = observations[:1] * (2 * rule.least_pairs)  # Further pairs could only repeat it.
+    result = replace(
+        _measured(info, log_ratios, values),
+        verdict=rule.decide(observations),
+        basis="single" if pairs[0][0].once else "typical",
+    )
+    notes = _remarks(info, result, rule, median(pair[0].whole or 0 for pair in pairs))
+    return Judgement(replace(result, notes=tuple(notes)), observations)
 
 
 def _with_mean(
     info: BenchmarkInfo, watches: Watches, rule: Rule, names: Sequence[str], typical: Judgement
 ) -> Judgement:
-    """Judges the mean call too, if the watches show that it parts from the typical one. The worse verdict counts."""
+    """Judge the mean call too, if the watches show that it parts from the typical one. The worse verdict counts."""
     plain = replace(typical.result, calls=watches.calls)
-    limit = math.log(2 if plain.worsening > math.log(2) else rule.threshold)
+    # Beside a large change, a rare cost matters only if it is large too.
+    limit = max(rule.limit, min(plain.worsening, math.log(2)))
     if not watches.hide_a_cost(limit):
         return replace(typical, result=plain)
     verdict = rule.decide(watches.log_ratios)
     mean = replace(_measured(info, watches.log_ratios, watches.means), verdict=verdict, calls=plain.calls)
     growth = _on_sides(names, [watches.growth_words(side, limit) for side in (0, 1)])
     if plain.verdict == "slower":
-        # The answer is known. The mean is worth waiting for only briefly, and only if it looks far worse.
-        is_pending = verdict == "unsure" and len(watches.means) < rule.pairs_for_change(0)
-        excess = mean.worsening - plain.worsening
-        mean_counts = excess > limit if verdict == "slower" else is_pending and excess > math.log(2)
+        mean_counts = verdict == "slower" and mean.worsening > plain.worsening + limit
     else:
-        mean_counts = verdict in ("slower", "unsure") or (
-            plain.verdict != "unsure" and verdict != plain.verdict
-        )
+        mean_counts = verdict in ("slower", "unsure") or plain.verdict not in ("unsure", verdict)
     if not mean_counts:
         return replace(typical, result=replace(plain, notes=(*plain.notes, *growth)))
-    stalls = [watches.stall_words(side, value or 0.0) for side, value in enumerate((plain.base, plain.head))]
+    stalls = [watches.stall_words(side) for side in (0, 1)]
     note = f"this is the mean call, and the typical one is {format_ratio(plain.ratio)}"
     result = replace(mean, notes=(note, *_on_sides(names, stalls), *growth, *plain.notes), basis="mean")
-    return Judgement(result, watches.log_ratios, needs_watch=verdict == "unsure")
+    return Judgement(result, watches.log_ratios, needs_watch=True)
 
 
 def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> Result:
-    """Adds what the sides had to say. A result that turns to inf or nan in any of head's processes fails."""
+    """Add what the sides had to say. A result that turns to inf or nan in any of head's processes fails."""
     said = [dict.fromkeys(note for pair in pairs for note in pair[side].notes) for side in (0, 1)]
     notes = [
         line
@@ -193,12 +183,32 @@ def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> 
     return replace(result, notes=(*result.notes, *notes))
 
 
-def judge(info: BenchmarkInfo, pairs: Sequence[Pair], rule: Rule, names: Sequence[str]) -> Judgement:
-    """`names` are what the notes call base and head."""
+def judge(
+    info: BenchmarkInfo,
+    pairs: Sequence[Pair],
+    rule: Rule,
+    names: Sequence[str],
+    tolerated: float | None = None,
+) -> Judgement:
+    """`names` are what the notes call base and head. `tolerated` is the ratio that --accept allows it."""
     if not pairs:
         return Judgement(Result(info.name, "unsure", info.unit))
     if troubled := [pair for pair in pairs if any(reading.status != "measured" for reading in pair)]:
         return _overrun(info, pairs, names) or Judgement(_trouble(info, troubled[-1], names), is_final=True)
     found = _with_mean(info, Watches(pairs), rule, names, _typical(info, pairs, rule))
     result = _with_notes(found.result, pairs, names)
-    return replace(found, result=result, is_final=result.verdict != "unsure")
+    if not tolerated or result.verdict not in ("slower", "unsure"):
+        return replace(found, result=result, is_final=result.verdict != "unsure")
+    accepted = rule.accepts(found.observations, tolerated)
+    words = {
+        True: "accepted, up to",
+        False: "beyond the accepted",
+        None: "too near to tell from the accepted",
+    }
+    result = replace(
+        result,
+        tolerated=tolerated,
+        accepted=accepted,
+        notes=(*result.notes, f"{words[accepted]} {format_ratio(tolerated)}"),
+    )
+    return replace(found, result=result, is_final=accepted is not None and (accepted or result.changed))

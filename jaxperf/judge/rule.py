@@ -1,107 +1,115 @@
-"""The rule that turns process pairs into a verdict. docs/verdicts.md gives the reasons."""
+"""The one test behind every verdict: Wang and Ramdas's t e-process (arXiv 2310.03722), with e-BH across rows.
+
+An e-value is a bet against a hypothesis. If that is true, the bet reaches 100 at most one time in 100, however often
+one looks and whenever one stops. All values here are log ratios of pairs, positive where head is worse.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, cycle, islice
+from statistics import median
 from typing import Literal
 
-from jaxperf.stats.intervals import Estimate, trimmed_at_each_end, trimmed_estimate
+from jaxperf.stats.intervals import trimmed_estimate
 
 Verdict = Literal["slower", "faster", "same", "unsure"]
 
 ERROR_RATE = 0.01
 """The most that a run may raise a false alarm, and that a change of `Rule.guarded` may be called `same`."""
 MOST_PAIRS = 100
-PAIRS_FOR_SAME = 5
-PAIRS_FOR_CHANGE = 6
-PAIRS_FOR_TENFOLD = 4
-_PAIRS_FOR_DISSENT = 3
-# Successive looks at growing data mostly agree, so a hundred of them need not share the error rate in a hundred
-# parts. This many keep it in simulation, also where processes have two speeds.
-_INDEPENDENT_LOOKS = 40
-# Half of a run's false alarms go to pairs that all split one way. A trimmed mean of a few pairs overshoots its t
-# interval about twice as often as it should, this far out in the tails, so intervals get half of the rest.
-_SHARE_OF_INTERVALS = 0.25
+
+# The precision of the prior on the effect. Where processes have two speeds, n pairs split the same way 2 times in
+# 4**n. With this value even pairs that agree exactly give less evidence than that, up to nine of them.
+_PRIOR_PRECISION = 0.5
+# One wild pair counts as no more than this many typical ones, so that it cannot block a verdict for good.
+_WILDEST = 2.0
+# The guarded change is the threshold to this power: 1.15 for 1.1.
+_GUARD = 1.45
+# A value that leaves zero has an infinite ratio, and counts as this one.
+_LARGEST = 50.0
+
+
+def _evidence(values: Sequence[float]) -> float:
+    """Return the log of the e-value against the hypothesis that the values are centred on zero."""
+    if not (limit := values and min(_LARGEST, _WILDEST * median(map(abs, values)))):
+        return -math.inf
+    tamed = [max(-1.0, min(value / limit, 1.0)) for value in values]
+    weight = len(tamed) + _PRIOR_PRECISION
+    explained = sum(tamed) ** 2 / (weight * sum(value * value for value in tamed))
+    return (math.log(_PRIOR_PRECISION / weight) - len(tamed) * math.log1p(-explained)) / 2
+
+
+def _is_below(values: Sequence[float], bound: float) -> bool:
+    """Whether the values are shown to be centred below the bound. A bet on one side only wins twice as much."""
+    gaps = [bound - value for value in values]
+    return median(gaps) > 0 and _evidence(gaps) >= math.log(1 + 1 / (2 * ERROR_RATE))
+
+
+def allowed_after_fix(ratio: float | None) -> float:
+    """A regression is fixed once within 10%, or a quarter of its size on a log scale, but at most 1.5x."""
+    return min(1.5, max(1.1, math.pow(ratio or 1, 0.25)))
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Repeated confidence intervals, with one level for every look, as in Pocock's design."""
+    threshold: float
+    rows: float = 1
+    """How many ways the rate of false alarms is split."""
 
-    threshold: float = 1.1
-    benchmarks: int = 1
-    max_pairs: int = MOST_PAIRS
+    @property
+    def limit(self) -> float:
+        return math.log(self.threshold)
 
     @property
     def guarded(self) -> float:
-        """A change this large is almost never called `same`. It is 1.15 for a threshold of 1.1."""
-        return math.pow(self.threshold, 1.45)
+        """The log of a change so large that it is almost never called `same`."""
+        return _GUARD * self.limit
 
     @property
-    def _level(self) -> float:
-        return ERROR_RATE / min(_INDEPENDENT_LOOKS, max(1, self.max_pairs - PAIRS_FOR_TENFOLD + 1))
+    def least_pairs(self) -> int:
+        """The pairs that a change needs if they all agree exactly."""
+        return next(pairs for pairs in count(1) if self._is_real([1.0] * pairs))
 
-    def pairs_for_change(self, log_ratio: float) -> int:
-        """Some programs settle into one of two speeds for a whole process.
+    def _is_real(self, values: Sequence[float]) -> bool:
+        return _evidence(values) >= math.log(self.rows / ERROR_RATE)
 
-        Then n pairs can all split the same way, and look certain. That happens to a benchmark at most 2 times in
-        4**n, and gets half of the run's error rate. No two speeds have been seen to lie tenfold apart.
-        """
-        if abs(log_ratio) >= math.log(10):
-            return PAIRS_FOR_TENFOLD
-        needed = math.ceil(math.log(2 * self.benchmarks / (ERROR_RATE / 2), 4))
-        return min(self.max_pairs, needed if abs(log_ratio) >= math.log(2) else max(needed, PAIRS_FOR_CHANGE))
+    def decide(self, values: Sequence[float]) -> Verdict:
+        if not values:
+            return "unsure"
+        estimate = trimmed_estimate(values)
+        if abs(estimate.centre) > self.limit:
+            is_real = self._is_real(values) and median(values) * estimate.centre > 0
+            return "unsure" if not is_real else "slower" if estimate.centre > 0 else "faster"
+        is_within = max(map(abs, estimate.interval())) <= self.limit
+        sides = (values, [-value for value in values])
+        return "same" if is_within and all(_is_below(side, self.guarded) for side in sides) else "unsure"
 
-    def _verdict(self, estimate: Estimate, pairs: int) -> Verdict:
-        limit, size = math.log(self.threshold), abs(estimate.centre)
-        if size > limit and pairs >= self.pairs_for_change(size):
-            if size > estimate.reach(self._level * _SHARE_OF_INTERVALS / self.benchmarks):
-                return "slower" if estimate.centre > 0 else "faster"
-        # Only one end of the interval can be wrong about a real change, so it gets the whole level.
-        elif size + estimate.reach(0.1) <= limit and size + estimate.reach(2 * self._level) < math.log(
-            self.guarded
-        ):
-            return "same" if pairs >= PAIRS_FOR_SAME else "unsure"
-        return "unsure"
+    def accepts(self, values: Sequence[float], ratio: float) -> bool | None:
+        """Whether a slowdown stays within a tolerated ratio, by the same two tests. None until one of them decides."""
+        excess = [value - math.log(ratio) for value in values]
+        if trimmed_estimate(excess).centre > 0:
+            return False if self._is_real(excess) else None
+        return _is_below(excess, self.guarded) or None
 
-    def _rests_on_trimming(self, log_ratios: Sequence[float], centre: float) -> bool:
-        """Whether the change looks certain only because the pairs against it were left out."""
-        if abs(centre) >= math.log(10) or not trimmed_at_each_end(len(log_ratios)):
-            return False
-        # That all pairs but one split the same way is about 4**3 times as likely, so it takes 3 more pairs.
-        needed = min(self.max_pairs, self.pairs_for_change(math.log(2)) + _PAIRS_FOR_DISSENT)
-        if len(log_ratios) < needed and any(value / centre < 0.5 for value in log_ratios):
-            return True
-        # A pair that overshoots is no evidence against the change, and one wild pair must not block it for good.
-        whole = trimmed_estimate(
-            [centre * max(-1.5, min(value / centre, 1.5)) for value in log_ratios], cut=0
+    def among(self, rows: Iterable[Sequence[float]]) -> "Rule":
+        """Return the rule for a run with these rows. By e-BH, k changes together each need a kth of the evidence."""
+        changed = (values for values in rows if values and abs(trimmed_estimate(values).centre) > self.limit)
+        ranked = enumerate(sorted(map(_evidence, changed), reverse=True), 1)
+        found = max(
+            (k for k, evidence in ranked if evidence >= math.log(self.rows / ERROR_RATE / k)), default=1
         )
-        return abs(whole.centre) <= whole.reach(self._level)
+        return replace(self, rows=max(1, self.rows / found))
 
-    def decide(self, log_ratios: Sequence[float]) -> Verdict:
-        """The verdict on these pairs' log ratios, in which positive means worse."""
-        if len(log_ratios) < PAIRS_FOR_TENFOLD:
-            return "unsure"
-        estimate = trimmed_estimate(log_ratios)
-        verdict = self._verdict(estimate, len(log_ratios))
-        if verdict in ("slower", "faster") and self._rests_on_trimming(log_ratios, estimate.centre):
-            return "unsure"
-        return verdict
+    def pairs_to_settle(self, values: Sequence[float], is_hopeful: bool = False) -> int | None:
+        """Return about how many pairs like these would give a verdict, or None if twice the most would not.
 
-    def pairs_to_settle(self, log_ratios: Sequence[float], doubt: float = 0.0) -> int | None:
-        """About how many pairs like these would give a verdict, or None if 200 would not.
-
-        The estimate will move yet. `doubt` lets it move by that many standard errors, towards a quicker verdict.
+        With `is_hopeful` the estimate may move by its standard error, towards a quicker verdict.
         """
-        estimate = trimmed_estimate(log_ratios)
-        if not math.isfinite(estimate.error):
-            return None
-        size, shift = abs(estimate.centre), doubt * estimate.error
-        for pairs in range(len(log_ratios) + 1, 201):
-            error = estimate.error * math.sqrt(len(log_ratios) / pairs)
-            expected = (
-                Estimate(centre, error, pairs * 3 // 4 + 1) for centre in (max(0, size - shift), size + shift)
-            )
-            if any(self._verdict(guess, pairs) != "unsure" for guess in expected):
-                return pairs
+        error = trimmed_estimate(values).error
+        pairs = len(values)
+        while math.isfinite(error) and (pairs := math.ceil(1.2 * pairs)) <= 2 * MOST_PAIRS:
+            for shift in (-error, error) if is_hopeful else (0.0,):
+                if self.decide([value + shift for value in islice(cycle(values), pairs)]) != "unsure":
+                    return pairs
         return None

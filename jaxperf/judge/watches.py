@@ -28,13 +28,13 @@ class Watches:
         # A short pair makes only the calls of a watch's first few turns. Those are noisy, so the bar is higher.
         return recurs([median(turns) - median(turns[:5]) for turns in self._turns], 2 * limit)
 
-    def stall_words(self, side: int, typical: float) -> str:
-        """What most of a side's watches agree on, if it adds a twentieth or more to the typical call."""
+    def stall_words(self, side: int) -> str:
+        """Return what most of a side's watches agree on, if it matters."""
         watches = sorted(
             (pair[side] for pair in self._watches), key=lambda one: one.stalls * one.stall / one.calls
         )
         watch = watches[(len(watches) - 1) // 2]
-        if watch.stalls * watch.stall <= 0.05 * watch.calls * typical:
+        if not watch.stalls_matter:
             return ""
         return f"one call in {watch.period:,.0f} takes {format_value(watch.stall, 'seconds')} more"
 

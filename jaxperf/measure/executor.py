@@ -12,15 +12,21 @@ from statistics import fmean
 from jaxperf import deadline
 from jaxperf.files import digest
 from jaxperf.measure.journal import Journal, journal_for
-from jaxperf.measure.rounds import Rounds, turn_order
-from jaxperf.measure.scrubbing import Secrets, scrubbed_side
-from jaxperf.measure.stopping import FixedRounds, FixedTally, PairedTally, Tally
+from jaxperf.measure.rounds import Rounds
+from jaxperf.measure.scrubbing import Secrets
+from jaxperf.measure.stopping import (
+    FixedRounds,
+    FixedTally,
+    PairedTally,
+    Tally,
+    UntilVerdict,
+    share_the_error_rate,
+)
 from jaxperf.measure.surveying import Surveyor, identify
 from jaxperf.measure.trial import Report, Trial
-from jaxperf.measure.workers import Lineage, Side, Workers
+from jaxperf.measure.workers import Side, Workers
 from jaxperf.options import Options
 from jaxperf.probe.programs import package_root
-from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.progress import STATUS, log, status
 from jaxperf.records import store
 from jaxperf.records.model import Record, TargetInfo
@@ -82,7 +88,7 @@ class Executor:
         self.machine = this_machine(options.machine)
         self.journal = Journal()
         self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
-        self._out_of_time = self._revisits = False
+        self._revisits = False
 
     def sides(self, specs: Sequence[Spec]) -> AbstractContextManager[Sequence[Side]]:
         """Sides that are ready to start workers. Raises BuildError for a spec that cannot be had."""
@@ -103,10 +109,6 @@ class Executor:
         """Later trials are of this suite, which the command has made itself."""
         self.suite = suite
 
-    def leave_unfinished(self) -> None:
-        """Keep the journal, as the command stopped short of the time limit to put its answer together."""
-        self._out_of_time = True
-
     def clock(self) -> float:
         return time.monotonic()
 
@@ -121,27 +123,19 @@ class Executor:
         key = digest([question, options, str(Path.cwd()), asdict(self.machine)])
         for remark in self.suite.remarks():
             log.info(remark)
-        with deadline.limited_to(self.options.time_limit, self.clock), journal_for(key) as self.journal:
+        with (
+            deadline.limited_to(self.options.time_limit, self.clock) as limit,
+            journal_for(key) as self.journal,
+        ):
             yield
-            if not self._out_of_time:
+            if not limit.was_reached:
                 self.journal.clear()
 
     @contextmanager
-    def _noting_the_time_limit(self) -> Iterator[None]:
-        try:
-            yield
-        except deadline.OutOfTime:
-            self._out_of_time = True
-            raise
-
-    @contextmanager
     def _opened(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
-        with self._noting_the_time_limit(), self.sides(specs) as sides:
+        with self.sides(specs) as sides:
             self._targets[tuple(spec.key for spec in specs)] = tuple(side.info for side in sides)
-            yield [
-                scrubbed_side(side, spec, self.secrets, self.suite.is_builtin)
-                for side, spec in zip(sides, specs, strict=True)
-            ]
+            yield sides
 
     def _prepare(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...]:
         with self._opened(specs) as sides:
@@ -187,29 +181,6 @@ class Executor:
             log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")
         return Survey(tuple(side.info for side in sides), listing, surveyor.footprint)
 
-    def inspect(
-        self,
-        specs: Sequence[Spec],
-        case: Case,
-        address: Address,
-        turns: Sequence[Sequence[Request]],
-        pair: int = 0,
-    ) -> list[list[Reply]]:
-        """Load the case on every side, in a process of its own. In each turn the sides then get a request each."""
-        with self._opened(specs) as sides, Workers(sides, Lineage("", pair)) as workers:
-            everyone = list(range(len(sides)))
-            if case.cache_key:
-                with Workers(sides) as writers:
-                    writers.ask(everyone, case.timeout, {"do": "setup_cache", "address": case.address})
-            latest = workers.ask(everyone, case.timeout, {"do": "load", "address": address})
-            answers = []
-            for turn, requests in enumerate(turns):
-                for side in turn_order(everyone, pair, turn):
-                    if not {"failed", "skipped"} & latest[side].keys():
-                        latest |= workers.ask([side], 5 * case.timeout, requests[side])
-                answers.append([latest[side] for side in everyone])
-        return answers
-
     def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
         """A tally for each case, and after it one for any row that it calls for, with what the journal has."""
         labels = [spec.label for spec in trial.specs]
@@ -231,7 +202,10 @@ class Executor:
             return made[case.name]
 
         cases = (row for case in trial.cases for row in (case, tally_of(case).companion()) if row)
-        return list({case.name: tally_of(case) for case in cases}.values())
+        tallies = list({case.name: tally_of(case) for case in cases}.values())
+        if isinstance(trial.stop, UntilVerdict):
+            share_the_error_rate(tallies, trial.stop, trial.rows)
+        return tallies
 
     def _measure(self, trial: Trial, key: str, tallies: list[Tally]) -> None:
         with ExitStack() as stack:
@@ -261,12 +235,14 @@ class Executor:
             },
             results=tuple(result for tally in tallies if (result := tally.result())),
             size=self.options.size,
-            threshold=self.options.threshold,
+            threshold=trial.stop.threshold,
+            among=trial.rows,
         )
         printed = [outcome.printed for tally in sampled for outcome in tally.outcomes if any(outcome.printed)]
         unfinished = tuple(tally.case.name for tally in tallies if tally.next_effort())
         cases = tuple(tally.case for tally in tallies)
-        return Report(record, cases, unfinished, printed[-1] if printed else ("", ""), machines)
+        findings = {tally.case.name: [outcome.findings for outcome in tally.outcomes] for tally in sampled}
+        return Report(record, cases, unfinished, printed[-1] if printed else ("", ""), machines, findings)
 
     def _targets_of(self, trial: Trial) -> tuple[TargetInfo, ...]:
         return tuple(target for group in trial.groups for target in self.targets(group))
@@ -281,9 +257,8 @@ class Executor:
         tallies = self._tallies(trial, key, [])
         try:
             if any(tally.next_effort() for tally in tallies):
-                self._measure(trial, key, tallies)
-        except deadline.OutOfTime:
-            pass
+                with deadline.or_leave_open([]):  # The report names what is open.
+                    self._measure(trial, key, tallies)
         finally:
             keep(report := self._report(trial, targets, tallies))
         return report

@@ -12,7 +12,6 @@ import psutil
 
 from jaxperf.errors import JaxperfError
 from jaxperf.files import digest
-from jaxperf.judge.rule import PAIRS_FOR_CHANGE
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.local_workers import WORKER, ProcessSide
 from jaxperf.measure.other_runs import warning_of_other_runs
@@ -27,7 +26,9 @@ from jaxperf.suites.suite import Suite
 from jaxperf.targets.preparing import Target, prepare
 from jaxperf.targets.spec import Spec
 
-_MOST_PARENTS = 3 * PAIRS_FOR_CHANGE
+# Most verdicts take up to so many pairs, and a search has up to three sides in play.
+_ROUNDS_KEPT = 7
+_MOST_PARENTS = 3 * _ROUNDS_KEPT
 _FREE_BYTES_FOR_A_PARENT = 400_000_000
 
 
@@ -60,13 +61,18 @@ class LocalExecutor(Executor):
             leases.callback(self._after_round)
             sides, parents = [], self._parents if self.suite.may_import_jax else None
             for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
+                self.secrets.hide(spec.variables)
                 twin = sum(other.key == spec.key for other in specs[:index])
                 ready = with_programs(target, spec, self._programs, twin) if self._programs else target
-                sides.append(ProcessSide(ready, self.suite.root, parents, self._unforkable, twin, self.views))
+                sides.append(
+                    ProcessSide(
+                        ready, self.suite.root, parents, self._unforkable, twin, self.views, self.secrets
+                    )
+                )
             yield sides
 
     def _after_round(self) -> None:
-        self._parents.rest(PAIRS_FOR_CHANGE)
+        self._parents.rest(_ROUNDS_KEPT)
 
     def further_rounds(
         self, trial: Trial, known: Mapping[str, Sequence[Outcome]]

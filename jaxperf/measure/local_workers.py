@@ -17,16 +17,18 @@ from typing import IO
 
 from jaxperf import deadline
 from jaxperf.measure.parents import Fork, Parents, can_fork
+from jaxperf.measure.scrubbing import Secrets
 from jaxperf.measure.workers import Lineage, Link
 from jaxperf.probe.protocol import NEEDS_OWN_PROCESS, Reply, Request, Sighting
 from jaxperf.processes import ProcessGroup
+from jaxperf.project import builtin_folder
 from jaxperf.records.model import TargetInfo
 from jaxperf.targets.environments.views import Views
 from jaxperf.targets.preparing import Target
 
 WORKER = "jaxperf.probe.worker"
 _OUTPUT_KEPT = 4000
-
+_BUILTIN = builtin_folder()
 Launch = Callable[[Mapping[str, str], int, Sequence[int]], ProcessGroup | Fork]
 """Starts a worker, given its variables, a descriptor for what it prints, and those for its requests and replies."""
 
@@ -50,7 +52,7 @@ class ProcessLink:
         self.alive = True
         self.exit_status: int | None = None
         self._sent = time.monotonic()
-        self._has_replied = False
+        self._has_replied = self._runs_users_code = False
         self._output = b""
         self._reader = threading.Thread(target=self._keep_tail, args=[printed], daemon=True)
         self._reader.start()
@@ -63,6 +65,7 @@ class ProcessLink:
     def send(self, request: Request) -> None:
         self._sent = time.monotonic()
         if "address" in request:
+            self._runs_users_code = self._side.root != _BUILTIN
             request = {**request, "address": {**request["address"], "root": str(self._side.root)}}
             if request["address"].get("rehearse") and not self._sightings:
                 descriptor, request["sightings"] = tempfile.mkstemp(
@@ -121,6 +124,8 @@ class ProcessLink:
         self._take_sightings()
         if self._sightings:
             reply["seen"], self._seen = self._seen, []
+        if self._side.secrets:
+            self._side.secrets.clean(reply, self._side.info.label if self._runs_users_code else None)
         return reply
 
     def close(self) -> str:
@@ -132,7 +137,8 @@ class ProcessLink:
             self._reader.join(1)
             self._take_sightings()
             self._held.close()
-        return self._output.decode(errors="replace")
+        printed = self._output.decode(errors="replace")
+        return self._side.secrets.scrub(printed) if self._side.secrets else printed
 
 
 class _ForkedLink:
@@ -183,6 +189,7 @@ class ProcessSide:
     """The Pythons and files whose forks were sent back."""
     twin: int = 0
     views: Views | None = None
+    secrets: Secrets | None = None
 
     @property
     def start_mark(self) -> Path | None:

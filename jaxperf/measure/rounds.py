@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from jaxperf.measure.efforts import Effort, Progress
 from jaxperf.measure.workers import Lineage, Side, Workers
-from jaxperf.probe.protocol import Address, Facts, Reply, Request, Summary
+from jaxperf.probe.protocol import Address, Facts, Findings, Reply, Request, Summary
 from jaxperf.records.model import Machine, Reading
 from jaxperf.redact import public
 from jaxperf.stats.watch import watch_of
@@ -30,6 +31,8 @@ class Outcome:
     """Set where that was not the one that runs the command."""
     results: tuple[Summary, ...] = ()
     """What each side computed. No record keeps it."""
+    findings: tuple[Any, ...] = ()
+    """For a case that asks a question: each side's `Findings`."""
 
 
 def turn_order(sides: list[int], round_number: int, turn: int) -> list[int]:
@@ -57,6 +60,7 @@ class _CaseInRound:
         self._progress = [Progress() for _ in range(sides)]
         self._facts: dict[int, Facts] = {}
         self._once: set[int] = set()
+        self.findings: list[Findings] = [{}] * sides
         self.seconds = 0.0
 
     @property
@@ -101,6 +105,7 @@ class _CaseInRound:
                 if not _trouble(reply):
                     self._progress[index].turns.append(reply["turn"])
                     self._progress[index].calls += calls or 0
+                    self.findings[index] = reply.get("findings", {})
             self._note_troubles(replies)
             turn += 1
             sampled = [self._progress[index] for index in self._able]
@@ -174,27 +179,28 @@ class Rounds:
         return dict(self._caches.get(case.cache_key or "", {}))
 
     def _loaded(self, workers: Workers, case: Case) -> _CaseInRound:
-        turns_taken = _CaseInRound(workers, case, len(self._sides), self._write_caches(case))
-        turns_taken.load(self._checks[case.name])
-        self._checks[case.name] += not turns_taken.troubles
-        return turns_taken
+        taken = _CaseInRound(workers, case, len(self._sides), self._write_caches(case))
+        taken.load(self._checks[case.name])
+        self._checks[case.name] += not taken.troubles
+        return taken
 
     def _measure(
-        self, workers: Workers, turns_taken: _CaseInRound, effort: Effort, number: int, is_last: bool
+        self, workers: Workers, taken: _CaseInRound, effort: Effort, number: int, is_last: bool
     ) -> Outcome:
         everyone = range(len(self._sides))
-        turns_taken.sample(effort, number, self._needs_all)
-        turns_taken.finish()
-        readings = tuple(map(turns_taken.reading, everyone))
+        taken.sample(effort, number, self._needs_all)
+        taken.finish()
+        readings = tuple(map(taken.reading, everyone))
         # After a failure the process may be in any state.
         printed = tuple(
             workers.dismiss(i) if is_last or readings[i].status == "failed" else "" for i in everyone
         )
         return Outcome(
             readings,
-            turns_taken.seconds,
-            printed if turns_taken.shows_output else (),
-            results=turns_taken.results,
+            taken.seconds,
+            printed if taken.shows_output else (),
+            results=taken.results,
+            findings=tuple(taken.findings),
         )
 
     def run(
@@ -211,13 +217,13 @@ class Rounds:
             with Workers(self._sides, lineage) as workers:
                 for place, (case, effort) in enumerate(group):
                     on_start(case)
-                    turns_taken = self._loaded(workers, case)
+                    taken = self._loaded(workers, case)
                     # All share the cost of the workers' start, or it would use up the first one's budget.
                     if not place:
-                        start = min(turns_taken.seconds, _MOST_START_SECONDS)
-                        turns_taken.seconds -= start
-                    turns_taken.seconds += start / len(group)
+                        start = min(taken.seconds, _MOST_START_SECONDS)
+                        taken.seconds -= start
+                    taken.seconds += start / len(group)
                     yield (
                         case,
-                        self._measure(workers, turns_taken, effort, number, is_last=place == len(group) - 1),
+                        self._measure(workers, taken, effort, number, is_last=place == len(group) - 1),
                     )

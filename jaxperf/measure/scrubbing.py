@@ -1,31 +1,16 @@
 """Takes private values out of all that a worker says, and sends a program's own messages to the terminal alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from jaxperf.measure.workers import Lineage, Link, Side
 from jaxperf.options import Options
 from jaxperf.privacy import Scrubber, hidden_values, with_secret_names
-from jaxperf.probe.protocol import Reply, Request
 from jaxperf.progress import log
 from jaxperf.records.masking import masked_benchmarks
-from jaxperf.records.model import BenchmarkInfo, TargetInfo
+from jaxperf.records.model import BenchmarkInfo
 from jaxperf.targets.environments.shell import is_input
-from jaxperf.targets.spec import Spec
 
-_WORDS = (
-    "failed",
-    "skipped",
-    "in_full",
-    "trace_problem",
-    "trace",
-    "texts",
-    "profile",
-    "recompilations",
-    "lines",
-)
+_WORDS = ("failed", "skipped", "in_full", "findings")
 
 
 class Secrets:
@@ -48,7 +33,10 @@ class Secrets:
 
     def _scrubbed(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: item if key == "path" else self._scrubbed(item) for key, item in value.items()}
+            return {
+                key: item if key in ("path", "program") else self._scrubbed(item)
+                for key, item in value.items()
+            }
         if isinstance(value, list):
             return list(map(self._scrubbed, value))
         return self.scrub(value) if isinstance(value, str) else value
@@ -68,54 +56,4 @@ class Secrets:
             reply[next(key for key in _WORDS if key in reply)] = message
         elif message not in self._said:
             self._said.add(message)
-            log.info(f"{speaker} {'skips' if 'skipped' in reply else 'fails'}: {message}")
-
-
-@dataclass
-class _ScrubbedLink:
-    link: Link
-    secrets: Secrets
-    speaker: str | None
-    _runs_the_program: bool = False
-
-    @property
-    def alive(self) -> bool:
-        return self.link.alive
-
-    def send(self, request: Request) -> None:
-        self._runs_the_program |= "address" in request
-        self.link.send(request)
-
-    def receive(self, timeout: float) -> Reply:
-        self.secrets.clean(
-            reply := self.link.receive(timeout), self.speaker if self._runs_the_program else None
-        )
-        return reply
-
-    def close(self) -> str:
-        return self.secrets.scrub(self.link.close())
-
-
-@dataclass(frozen=True)
-class _ScrubbedSide:
-    side: Side
-    secrets: Secrets
-    is_builtin: bool
-
-    @property
-    def info(self) -> TargetInfo:
-        return self.side.info
-
-    @property
-    def start_mark(self) -> Path | None:
-        return self.side.start_mark
-
-    def start(self, lineage: Lineage | None) -> Link:
-        speaker = None if self.is_builtin else f"On {self.info.label} it"
-        return _ScrubbedLink(self.side.start(lineage), self.secrets, speaker)
-
-
-def scrubbed_side(side: Side, spec: Spec, secrets: Secrets, is_builtin: bool) -> Side:
-    """The built-in benchmarks' messages are ours or JAX's, so they may be stored."""
-    secrets.hide(spec.variables)
-    return _ScrubbedSide(side, secrets, is_builtin)
+            log.info(f"On {speaker} it {'skips' if 'skipped' in reply else 'fails'}: {message}")

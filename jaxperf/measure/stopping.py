@@ -1,38 +1,44 @@
 """Stopping rules: given a benchmark's rounds so far, whether to run another, and what the rounds come to."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import median, variance
 
 from jaxperf.judge.agreement import agreement
 from jaxperf.judge.judgement import Judgement, judge
 from jaxperf.judge.rule import MOST_PAIRS, Rule
-from jaxperf.measure.efforts import Effort, ShortRun, Watch
+from jaxperf.measure.efforts import Effort, ShortRun, Watch, error_of_a_pair
 from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.records.model import Result
+from jaxperf.stats.intervals import log_ratio
 from jaxperf.stats.watch import LEAST_GROWTH_BYTES
 from jaxperf.suites.case import Case
 
-WATCHED_CALLS = 1000
-# Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
-_PAIRS_FOR_ALL = 16
+# A watch of the user's code: so many calls, within these seconds. Many rows share the longer time between them.
+_WATCHED_CALLS = 1000
+_WATCH_SECONDS = (0.5, 1.0, 5.0)
+_SHARED_WATCH_SECONDS = 30.0
+# A workload on the harness keeps no state, so it has little to hide.
 _HARNESSED_WATCH_SECONDS = 0.2
-# A workload on the harness is warm and keeps no state, so its first turns are as good as later ones.
-_HARNESSED = ShortRun(seconds=0.02, min_turns=4, slow_seconds=0.2)
-_BRIEF = ShortRun(seconds=0.02, min_turns=4, slow_seconds=0.1, noisy_seconds=0.1)
+# A later watch ends once it could have seen this many of the stalls that the first one saw.
+_STALLS_TO_SEE = 6
+# What the pairs of most benchmarks differ by on an idle machine. A benchmark's own pairs can only raise it.
+_USUAL_SPREAD = 0.015
+# Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
+PAIRS_FOR_ALL = 16
 
 
 @dataclass(frozen=True)
 class FixedRounds:
-    """Stop after a fixed number of rounds. This is for the points of a history, which have no verdict."""
+    """Stop after a fixed number of rounds. This is for what has no verdict, such as the points of a history."""
 
     rounds: int
-    effort: ShortRun = _BRIEF
+    threshold: float = Options.threshold
     watch: float | None = 0
     """As for a verdict. The first round is a watch, and later ones are while the mean parts from the typical call."""
-    threshold: float = Options.threshold
 
 
 @dataclass(frozen=True)
@@ -40,42 +46,40 @@ class UntilVerdict:
     threshold: float = Options.threshold
     max_pairs: int | None = None
     budget: float = Options.budget
-    """Seconds for one benchmark. It never cuts a benchmark short of the pairs that a verdict needs."""
+    """Seconds for one benchmark. Neither this nor `max_pairs` cuts a change short of the pairs that it needs."""
     watch: float | None = None
     """The seconds of a benchmark's first watch. None chooses them, and with zero only typical calls count."""
     pause: int | None = None
-    """Stop at so many pairs, under the same rule. The same trial without this goes on from them."""
+    """Stop at so many pairs. The same trial without this goes on from them."""
+    tolerated: Mapping[str, float] = field(default_factory=dict)
+    """The ratios that --accept allows, by name. A name without its parameters covers all of them."""
 
     @classmethod
     def of(cls, options: Options) -> "UntilVerdict":
-        return cls(options.threshold, options.max_pairs, options.budget, options.watch)
+        return cls(options.threshold, options.max_pairs, options.budget, options.watch, None, options.accept)
 
     def after(self, change: Result) -> "UntilVerdict":
-        """For tracking down a known change. One that typical calls show needs no more watches."""
+        """Return the rule for tracking down a known change. One that typical calls show needs no more watches."""
         return replace(self, watch=0) if change.changed and change.basis != "mean" else self
 
 
 class Tally:
     """One benchmark's rounds in one trial."""
 
-    def __init__(self, case: Case, watch: float | None, rows: int) -> None:
+    def __init__(self, case: Case, stop: FixedRounds | UntilVerdict, rows: int) -> None:
         """The trial's `rows` share its time for watching."""
-        self.case, self._watch, self._rows = case, watch, rows
+        self.case, self._watch, self._rows, self._limit = case, stop.watch, rows, math.log(stop.threshold)
         self.outcomes: list[Outcome] = []
 
     def add(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
 
-    @property
-    def seconds(self) -> float:
-        return sum(outcome.seconds for outcome in self.outcomes)
-
     def next_effort(self) -> Effort | None:
-        """How long to sample in the next round, or None if the benchmark gets no further round."""
+        """Return how long to sample in the next round, or None if the benchmark gets no further round."""
         raise NotImplementedError
 
     def rounds_left(self) -> int:
-        """A guess at how many rounds remain, for the progress message."""
+        """Guess how many rounds remain, for the progress message."""
         raise NotImplementedError
 
     def result(self) -> Result | None:
@@ -84,104 +88,128 @@ class Tally:
     def _first_watch(self) -> Watch:
         if self._watch:
             return Watch(0, self._watch, self._watch)
-        seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else min(5.0, max(0.5, 30 / self._rows))
-        return Watch(WATCHED_CALLS, min(1.0, seconds), seconds)
+        least, usual, most = _WATCH_SECONDS
+        shared = min(most, max(least, _SHARED_WATCH_SECONDS / self._rows))
+        seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else shared
+        return Watch(_WATCHED_CALLS, min(usual, seconds), seconds)
+
+    def _watch_of_growth(self) -> Watch:
+        return Watch(self.case.growth_over, _HARNESSED_WATCH_SECONDS, _WATCH_SECONDS[-1])
 
     def companion(self) -> Case | None:
-        """Return the row of memory growth, if the first watch calls for one."""
+        """Return the row of memory growth, if the first watch calls for one. It needs only enough calls to show it."""
         watches = [
             reading.watch for first in self.outcomes[:1] for reading in first.readings if reading.watch
         ]
         if not (retained := max((watch.retained for watch in watches), default=0.0)):
             return None
-        return self.case.growth(min(watches[0].calls, max(16, math.ceil(16 * LEAST_GROWTH_BYTES / retained))))
+        return self.case.growth(min(watches[0].calls, 16 * math.ceil(LEAST_GROWTH_BYTES / retained)))
 
 
 class FixedTally(Tally):
     def __init__(self, case: Case, stop: FixedRounds, rows: int) -> None:
-        super().__init__(case, stop.watch, rows)
-        self._stop = stop
+        super().__init__(case, stop, rows)
+        self._rounds = stop.rounds
 
     def next_effort(self) -> Effort | None:
         if not self.rounds_left():
             return None
         if self.case.growth_over:
-            return Watch(self.case.growth_over, 0.2, 5.0)
-        least = math.log(self._stop.threshold) / 2
-        stalls = (any(reading.excess > least for reading in outcome.readings) for outcome in self.outcomes)
-        return self._first_watch() if self._watch != 0 and all(stalls) else self._stop.effort
+            return self._watch_of_growth()
+        stalls = (any(one.excess > self._limit / 2 for one in outcome.readings) for outcome in self.outcomes)
+        return (
+            self._first_watch() if self._watch != 0 and all(stalls) else ShortRun(self._limit, _USUAL_SPREAD)
+        )
 
     def rounds_left(self) -> int:
-        return max(0, self._stop.rounds - len(self.outcomes))
+        return max(0, self._rounds - len(self.outcomes))
 
 
 class PairedTally(Tally):
     def __init__(self, case: Case, stop: UntilVerdict, rows: int, names: Sequence[str]) -> None:
-        """The trial's `rows` share its error rate and its time for watching."""
-        super().__init__(case, stop.watch, rows)
+        super().__init__(case, stop, rows)
         self._stop, self._names = stop, names
-        self._rule = Rule(stop.threshold, rows, stop.max_pairs or MOST_PAIRS)
+        self._rule = Rule(stop.threshold, rows)
+        self._tolerated = stop.tolerated.get(case.name, stop.tolerated.get(case.name.partition("(")[0]))
+
+    def _forget(self) -> None:
+        for outdated in ("judgement", "_is_affordable"):
+            vars(self).pop(outdated, None)
 
     def add(self, outcome: Outcome) -> None:
         super().add(outcome)
-        for outdated in ("_judgement", "_is_affordable"):
-            vars(self).pop(outdated, None)
+        self._forget()
+
+    def judge_by(self, rule: Rule) -> None:
+        """Take the rule that all the trial's rows together have earned."""
+        if rule != self._rule:
+            self._rule = rule
+            self._forget()
 
     @cached_property
-    def _judgement(self) -> Judgement:
-        return judge(self.case.info, [outcome.readings for outcome in self.outcomes], self._rule, self._names)
+    def judgement(self) -> Judgement:
+        pairs = [outcome.readings for outcome in self.outcomes]
+        return judge(self.case.info, pairs, self._rule, self._names, self._tolerated)
 
     @property
     def _charged(self) -> float:
         """The seconds that count against the budget. The first watch has a limit of its own."""
-        return self.seconds - sum(first.seconds for first in self.outcomes[:1] if first.readings[0].watch)
+        is_watched = bool(self.outcomes and self.outcomes[0].readings[0].watch)
+        return sum(outcome.seconds for outcome in self.outcomes[is_watched:])
 
     def _later_watch(self) -> Watch:
-        """As many calls as the first, unless six of its stalls take fewer."""
         first = self._first_watch()
         watches = [reading.watch for reading in self.outcomes[0].readings if reading.watch]
         worst = max(watches, key=lambda watch: watch.stalls * watch.stall)
-        is_stalls = worst.stalls * worst.stall > 0.05 * worst.calls * worst.mean
-        calls = worst.calls * min(1.0, 6 / worst.stalls) if is_stalls else worst.calls
-        return Watch(calls, min(0.5, first.least_seconds), 1.5 * first.most_seconds)
+        share = min(1.0, _STALLS_TO_SEE / worst.stalls) if worst.stalls_matter else 1.0
+        return Watch(worst.calls * share, first.least_seconds / 2, 2 * first.most_seconds)
 
     def _short_run(self) -> ShortRun:
-        result = self._judgement.result
-        expected = math.log(result.ratio) if result.ratio and result.basis == "typical" else 0.0
-        return replace(_HARNESSED if self.case.harnessed else ShortRun(), expected=expected)
+        """Its turns go by the benchmark's own noise: what its pairs differ by, less what their turns explain."""
+        observations = self.judgement.observations
+        if len(observations) < 2 or not all(map(math.isfinite, observations)):
+            return ShortRun(self._limit, _USUAL_SPREAD)
+        turns = (
+            list(map(log_ratio, *(one.samples for one in outcome.readings))) for outcome in self.outcomes
+        )
+        between = variance(observations) - median(map(error_of_a_pair, turns)) ** 2
+        return ShortRun(self._limit, math.sqrt(max(_USUAL_SPREAD**2, between)), median(observations))
 
     @cached_property
     def _is_affordable(self) -> bool:
-        found, pairs = self._judgement, len(self.outcomes)
-        if pairs >= min(self._rule.max_pairs, self._stop.pause or math.inf):
+        observations, pairs, stop = self.judgement.observations, len(self.outcomes), self._stop
+        is_capped = pairs >= (stop.max_pairs or MOST_PAIRS)
+        if pairs >= (stop.pause or math.inf):
             return False
-        if len(found.observations) < self._rule.pairs_for_change(0):
+        if len(observations) < self._rule.least_pairs:
+            return not is_capped or abs(median(observations or [0])) > self._limit
+        # Pairs never agree exactly, so a plain change may need one or two more than the least.
+        is_due = len(observations) < self._rule.least_pairs + 2 and min(map(abs, observations)) > self._limit
+        if is_capped or self._charged >= stop.budget:
+            return is_due
+        if stop.max_pairs or pairs < PAIRS_FOR_ALL or self._tolerated:
             return True
-        if self._charged >= self._stop.budget:
-            return False
-        if self._stop.max_pairs or pairs < _PAIRS_FOR_ALL:
-            return True
-        needed = self._rule.pairs_to_settle(found.observations, doubt=1.0)
-        return needed is not None and needed * self._charged / pairs <= self._stop.budget
+        needed = self._rule.pairs_to_settle(observations, is_hopeful=True)
+        return needed is not None and needed * self._charged / pairs <= stop.budget
 
     def next_effort(self) -> Effort | None:
-        if self._judgement.is_final or not self._is_affordable:
+        if self.judgement.is_final or not self._is_affordable:
             return None
         if self.case.growth_over:
-            return Watch(self.case.growth_over, 0.2, 1.5 * self._first_watch().most_seconds)
-        if not self.outcomes and self._stop.watch != 0:
+            return self._watch_of_growth()
+        if not self.outcomes and self._watch != 0:
             return self._first_watch()
-        return self._later_watch() if self._judgement.needs_watch else self._short_run()
+        return self._later_watch() if self.judgement.needs_watch else self._short_run()
 
     def rounds_left(self) -> int:
         pairs = len(self.outcomes)
-        return max(self._rule.pairs_for_change(0) - pairs, 1 + pairs // 4) if self.next_effort() else 0
+        return max(self._rule.least_pairs - pairs, 1 + pairs // 4) if self.next_effort() else 0
 
     def _what_would_settle(self) -> str:
-        observations = self._judgement.observations
+        observations = self.judgement.observations
         if self.next_effort():
             return "it was stopped before its verdict; the same command goes on with it"
-        if self._judgement.result.ratio is None:
+        if self.judgement.result.ratio is None:
             return "its value is zero in some processes and not in others, so it has no ratio"
         if observations and (pairs := self._rule.pairs_to_settle(observations)):
             pairs += len(self.outcomes) - len(observations)
@@ -191,9 +219,16 @@ class PairedTally(Tally):
 
     def result(self) -> Result:
         """The last note of an `unsure` result says what would settle it."""
-        result = self._judgement.result
+        result = self.judgement.result
         differs, note = agreement(
             [outcome.results for outcome in self.outcomes if all(outcome.results or [{}])]
         )
         notes = [note, self._what_would_settle() if result.verdict == "unsure" else ""]
         return replace(result, outputs_differ=differs, notes=(*result.notes, *filter(None, notes)))
+
+
+def share_the_error_rate(tallies: Sequence[Tally], stop: UntilVerdict, rows: int) -> None:
+    paired = [tally for tally in tallies if isinstance(tally, PairedTally)]
+    rule = Rule(stop.threshold, rows).among(tally.judgement.observations for tally in paired)
+    for tally in paired:
+        tally.judge_by(rule)

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from jaxperf.deadline import OutOfTime
 from jaxperf.files import digest
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
+from jaxperf.probe.protocol import Findings
 from jaxperf.records.model import Machine, Record, TargetInfo
 from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
@@ -79,6 +81,14 @@ class Report:
     printed: tuple[str, ...] = ("", "")
     machines: Mapping[str, Machine] = field(default_factory=dict)
     """For the benchmarks that another machine measured."""
+    findings: Mapping[str, Sequence[Sequence[Findings]]] = field(default_factory=dict)
+    """For the cases that ask a question: each side's answer in each round."""
+
+    def finished(self) -> "Report":
+        """Return the report, for a caller that has no use for a part of it. Raises OutOfTime unless it is whole."""
+        if self.unfinished:
+            raise OutOfTime
+        return self
 
     def by_machine(self, record: Record) -> list[Record]:
         """A record names one machine, so this gives a part of it for each that took part."""

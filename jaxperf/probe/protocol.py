@@ -48,6 +48,19 @@ def stamp_of(path: str | os.PathLike[str], listed: bool = False) -> str | None:
     return "" if stat.S_ISDIR(found.st_mode) and not listed else f"{found.st_size} {found.st_mtime_ns}"
 
 
+class Question(TypedDict, total=False):
+    about: Required[Literal["phase", "profile", "texts", "lines", "recompilations", "program"]]
+    method: str
+    """For lines: python, running or compiling. For a program: compiled, calls or tracing."""
+    cold: bool
+    """It is about a first call."""
+    phase: str
+    phases: list[str]
+    """All phases that this process will be asked for."""
+    mean_of: int
+    """Average each phase over this many calls, because the change is in a cost that few calls pay."""
+
+
 class Address(TypedDict, total=False):
     """Tells a worker which code to run."""
 
@@ -67,17 +80,10 @@ class Address(TypedDict, total=False):
     """Which of the file's rows is meant, in the form's own terms."""
     checks: int
     """How many earlier processes have set this row up on this side, and so could check its result."""
-    synchronous: bool
-    """Make JAX wait for each operation."""
     rehearse: bool
     """Watch what the program uses, from this request to the end of the process."""
-    purpose: Literal["phase", "profile", "compiled"]
-    """Set by `explain`, which takes the code apart and does not time it whole."""
-    phase: str
-    phases: list[str]
-    """All phases that this process will be asked for."""
-    mean_of: int
-    """Average each phase over this many calls, because the change is in a cost that few calls pay."""
+    question: Question
+    """Set by `explain` and `reduce`, which take the code apart and do not time it whole."""
 
 
 class Row(TypedDict, total=False):
@@ -106,6 +112,8 @@ class Row(TypedDict, total=False):
     """It needs a process to itself."""
     harnessed: bool
     """It is built on our harness, whose workloads keep no state between calls."""
+    exact: bool
+    """It is a count that does not depend on chance."""
     reserve: bool
     """It counts only if the suite has no other rows."""
     timeout: float
@@ -159,9 +167,6 @@ class CompilerTexts(TypedDict):
     temporary_bytes: int | None
 
 
-LineMethod = Literal["python", "running", "compiling", "recompiling"]
-
-
 class LineCost(TypedDict):
     path: list[tuple[str, int]]
     """The file and line of each compiled loop around it, and then its own."""
@@ -179,19 +184,30 @@ class Recompilation(TypedDict):
     """The last two sets of argument types that it was compiled for, or the only one."""
 
 
+class Findings(TypedDict, total=False):
+    """The answer to a `Question`."""
+
+    problem: str
+    profile: dict[str, Cost]
+    trace: str
+    """The profiler's trace, as JSON."""
+    texts: CompilerTexts
+    lines: list[LineCost]
+    recompilations: list[Recompilation]
+    program: Any
+    """What `explain/reduction` reads."""
+
+
 class Request(TypedDict, total=False):
-    do: Required[Literal["identify", "discover", "setup_cache", "load", "sample", "inspect", "finish"]]
+    do: Required[Literal["identify", "discover", "setup_cache", "load", "sample", "finish"]]
     address: Address
     core: int | None
     calls: int | None
     """During a watch: exactly how many calls to make."""
-    cold: bool
     sightings: str
     """With the first request of a rehearsal: the file for what is seen."""
     folders: list[str]
     """With that request too: the user's folders."""
-    lines: LineMethod
-    capture: Literal["compiled", "calls", "tracing"]
 
 
 class ForkRequest(TypedDict):
@@ -220,12 +236,4 @@ class Reply(TypedDict, total=False):
     turn: Turn
     core: int | None
     facts: Facts
-    profile: dict[str, Cost]
-    trace: str
-    """The profiler's trace, as JSON."""
-    trace_problem: str
-    texts: CompilerTexts
-    lines: list[LineCost]
-    recompilations: list[Recompilation]
-    program: Any
-    """In answer to `capture`: what `jaxperf.reduction` reads."""
+    findings: Findings

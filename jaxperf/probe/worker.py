@@ -17,7 +17,7 @@ from typing import Any, TextIO
 from jaxperf.probe import failures, forked, identity, jax_options, runtime, view
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.forms import form_named
-from jaxperf.probe.protocol import Address, Reply, Request
+from jaxperf.probe.protocol import Address, Findings, Question, Reply, Request
 from jaxperf.probe.timing import compilation_cache
 from jaxperf.probe.timing.timeline import Timeline
 
@@ -34,7 +34,7 @@ class Worker:
         """The answer to `finish`. It is held back until the program has had its chance to fail the row."""
         self._phases: dict[str, float | Exception] = {}
         self._jit_watch: Any = None
-        self._inspector: Any = None
+        self._answer: Callable[[], Findings] = Findings
         self._hooks: Any = None
 
     def _receive(self) -> Request:
@@ -72,29 +72,35 @@ class Worker:
             return failures.as_reply(error, self.address.get("root", ""))
 
     def _prepare(self, runner: Runner) -> Reply:
-        if "purpose" not in self.address:
+        if not (question := self.address.get("question")):
             runner.load()
-        once = runner.once or "purpose" in self.address
-        forked.before_timing(once)
+        elif question["about"] != "phase":
+            from jaxperf.probe.inspection.inspector import prepare
+
+            self._answer = prepare(runner.subject(), question, self._jit_watch)
+        forked.before_timing(once := runner.once or bool(question))
         return {"once": once}
+
+    def _phase(self, runner: Runner, question: Question) -> float:
+        from jaxperf.probe.inspection.phases import Phases
+
+        if not self._phases:
+            self._phases = Phases(runner.subject(), self.timeline, question.get("mean_of", 0)).measure(
+                question["phases"]
+            )
+        if isinstance(value := self._phases[question["phase"]], Exception):
+            raise value
+        return value
 
     def _sample(self, runner: Runner, request: Request) -> Reply:
         runtime.move_to_core(request.get("core"))
-        if self.address.get("purpose") == "phase":
-            from jaxperf.probe.inspection.phases import PhaseRunner, Phases
-
-            if not self._phases:
-                phases = Phases(runner.subject(), self.timeline, self.address.get("mean_of", 0))
-                self._phases = phases.measure(self.address["phases"])
-            runner = PhaseRunner(self._phases[self.address["phase"]])
-        return {"turn": runner.sample(request.get("calls")), "core": runtime.current_core()}
-
-    def _inspect(self, runner: Runner, request: Request) -> Reply:
-        from jaxperf.probe.inspection.inspector import Inspector
-
-        self._inspector = self._inspector or Inspector(runner.subject(), self._jit_watch)
-        reply: Reply = self._inspector.answer(request)
-        return reply
+        if not (question := self.address.get("question")):
+            reply = Reply(turn=runner.sample(request.get("calls")))
+        elif question["about"] == "phase":
+            reply = Reply(turn={"value": self._phase(runner, question)})
+        else:
+            reply = Reply(turn={"value": 0.0}, findings=self._answer())
+        return reply | {"core": runtime.current_core()}
 
     def _finish(self, runner: Runner) -> Reply:
         facts = runner.finish()
@@ -110,8 +116,7 @@ class Worker:
     def offer(self, runner: Runner) -> None:
         self._send(self._attempt(partial(self._prepare, runner)))
         while (request := self._receive())["do"] != "finish":
-            handle = self._sample if request["do"] == "sample" else self._inspect
-            self._send(self._attempt(partial(handle, runner, request)))
+            self._send(self._attempt(partial(self._sample, runner, request)))
         self._closing = self._attempt(partial(self._finish, runner))
 
     def _between_rows(self, request: Request) -> Reply:
@@ -149,10 +154,14 @@ class Worker:
 
     def serve(self) -> None:
         self._await_row()
-        if self.address.get("purpose") == "compiled":
-            self.timeline.on_jax_import.append(self._watch_jit)
-        if self.address.get("synchronous"):
-            self.timeline.on_jax_import.append(jax_options.wait_for_each_operation)
+        if (question := self.address.get("question")) and question["about"] != "phase":
+            from jaxperf.probe.inspection.inspector import needs_jitted_calls
+
+            if needs_jitted_calls(question):
+                self.timeline.on_jax_import.append(self._watch_jit)
+            # Work that is dispatched and left running would be charged to whichever line came next.
+            if question.get("method") == "python":
+                self.timeline.on_jax_import.append(jax_options.wait_for_each_operation)
         while True:
             first = self.address
             try:

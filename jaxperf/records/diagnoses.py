@@ -8,10 +8,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from jaxperf.files import digest, write_atomically
-from jaxperf.history.grouping import SeriesKey
 from jaxperf.progress import log
 from jaxperf.records import store
-from jaxperf.records.model import Machine
+from jaxperf.records.model import Machine, SeriesKey
 
 _KIND = "diagnosis"
 

@@ -13,6 +13,7 @@ _KEYS: dict[type, dict[int, str]] = {
     Record: {
         1: "kind created machine targets benchmarks rounds results size threshold arguments format",
         2: "axis setup",
+        3: "among",
     },
     Machine: {1: "name os arch cpu cores ram"},
     TargetInfo: {
@@ -22,13 +23,13 @@ _KEYS: dict[type, dict[int, str]] = {
     BenchmarkInfo: {
         1: "function unit version type param_names params description source study",
         2: "better floor inputs edited",
-        3: "data",
+        3: "data exact",
     },
     Reading: {1: "samples status reason", 2: "notes once finite whole watch overran"},
     Result: {
         1: "name verdict unit ratio interval base head pairs notes",
         2: "basis higher_is_better calls lost",
-        3: "outputs_differ",
+        3: "outputs_differ tolerated accepted",
     },
     AxisInfo: {2: "package kind prefix"},
     WatchSummary: {2: "calls mean stalls stall period retained"},

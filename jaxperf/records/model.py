@@ -72,6 +72,8 @@ class BenchmarkInfo:
     """When that code, or its data, last changed."""
     data: str | None = None
     """A hash of the files and variables that it was seen to read. None where that is not known."""
+    exact: bool = False
+    """It is a count that does not depend on chance."""
 
     @property
     def higher_is_better(self) -> bool:
@@ -128,10 +130,19 @@ class Result:
     """It runs on base, and is skipped on head."""
     outputs_differ: bool | None = None
     """Whether the sides computed different results. None where nothing could be compared."""
+    tolerated: float | None = None
+    """For a row that may be slower: the ratio that --accept allows it."""
+    accepted: bool | None = None
+    """Whether it is shown to stay within that ratio, or to go beyond it."""
 
     @property
     def changed(self) -> bool:
         return self.verdict in ("slower", "faster")
+
+    @property
+    def difference(self) -> float:
+        """Head less base, in the benchmark's unit. Zero where nothing was measured."""
+        return 0.0 if self.base is None or self.head is None else self.head - self.base
 
     @property
     def worsening(self) -> float:
@@ -148,6 +159,10 @@ class Result:
         low, high = map(math.log, self.interval)
         return (-high, -low) if self.higher_is_better else (low, high)
 
+    def may_beat(self, worsening: float) -> bool:
+        """Whether its interval reaches down to this log ratio."""
+        return bool(self.pairs) and self.worsening_range[0] <= worsening
+
 
 @dataclass(frozen=True)
 class AxisInfo:
@@ -161,6 +176,15 @@ class AxisInfo:
 
 
 JAX_RELEASES = AxisInfo()
+
+
+@dataclass(frozen=True)
+class SeriesKey:
+    machine: str
+    device: str
+    size: str
+    axis: AxisInfo = JAX_RELEASES
+    setup: str = ""
 
 
 def setup_key(extras: Sequence[str], variables: Mapping[str, str], **others: object) -> str:
@@ -192,3 +216,9 @@ class Record:
     axis: AxisInfo = JAX_RELEASES
     setup: str | None = None
     """The key of all that is held still along the axis. Records with different keys never share a curve."""
+    among: int = 0
+    """How many benchmarks shared the rate of false alarms, in all parts of the run."""
+
+    @property
+    def series(self) -> SeriesKey:
+        return SeriesKey(self.machine.name, self.targets[0].device, self.size, self.axis, self.setup or "")

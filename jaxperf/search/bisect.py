@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import or_leave_open
 from jaxperf.errors import JaxperfError, UnreachableError
-from jaxperf.history.status import allowed_after_fix
+from jaxperf.judge.rule import allowed_after_fix
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
@@ -65,7 +65,7 @@ def _with_fixes(steps: list[PlacedStep]) -> list[PlacedStep]:
 def culprit_of(axis: Axis, inquiry: Inquiry, found: Finding) -> Culprit:
     try:
         return axis.culprit(inquiry, found)
-    except (UnreachableError, OutOfTime):
+    except UnreachableError:
         raise
     except JaxperfError as error:  # The step is still an answer.
         return Culprit(None, str(error))
@@ -91,10 +91,9 @@ class _Bisector:
         skipped = tuple(
             axis.names[point] for point in sorted(search.unable) if found.before < point < found.after
         )
-        try:
+        targets = (self.outcome.good, self.outcome.bad)
+        with or_leave_open([]):
             targets = self.inquiry.targets(axis.specs[found.before], axis.specs[found.after])
-        except OutOfTime:
-            targets = (self.outcome.good, self.outcome.bad)
         names, bridged = (
             (axis.names[found.before], axis.names[found.after]),
             any(side.bridged for side in targets),
@@ -104,17 +103,17 @@ class _Bisector:
             self.inquiry.case.name, package, *names, found.exact, found.result, bridged, stepped_round=skipped
         )
 
-    def _leave_open(self, axis: Axis, found: Finding, what: str) -> None:
+    def _words(self, axis: Axis, found: Finding, what: str) -> str:
         ends = f"{axis.specs[found.before].label} and {axis.specs[found.after].label}"
-        self.outcome.open.append(f"{self.inquiry.case.name}: {what} between {ends}")
+        return f"{self.inquiry.case.name}: {what} between {ends}"
 
     def _refined(self, axis: Axis, search: Search, found: Finding) -> list[PlacedStep]:
         step = self._step(axis, search, found)
-        try:
+        finer = None
+        with or_leave_open(self.outcome.open, self._words(axis, found, "the cause of the step")):
             if not (finer := axis.finer(self.inquiry, found)):
-                return [replace(step, culprit=culprit_of(axis, self.inquiry, found))]
-        except OutOfTime:
-            self._leave_open(axis, found, "the cause of the step")
+                step = replace(step, culprit=culprit_of(axis, self.inquiry, found))
+        if not finer:
             return [step]
         closer, whole = self.search(finer), Finding(0, len(finer.specs) - 1, found.result)
         return self.steps(finer, closer, (not whole.exact and closer.narrow(whole)) or [whole])
@@ -123,7 +122,7 @@ class _Bisector:
         self.outcome.undecided += [self._step(axis, search, found) for found in search.undecided]
         for found in search.unsearched:
             seen = f"the change ({found.result.verdict})" if found.result.changed else "any change"
-            self._leave_open(axis, found, f"where {seen} lies")
+            self.outcome.open.append(self._words(axis, found, f"where {seen} lies"))
         ordered = sorted(findings, key=lambda found: (found.after, -found.before))
         return [step for found in ordered for step in self._refined(axis, search, found)]
 

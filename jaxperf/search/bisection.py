@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import pairwise
 
-from jaxperf.deadline import OutOfTime
+from jaxperf.deadline import or_leave_open
 from jaxperf.records.model import Result
 
 
@@ -127,24 +127,20 @@ class Search:
         self.on_narrow(whole.before, whole.after)
         steps: list[Finding] = []
         left_open = len(self.unsearched)
-        try:
+        with or_leave_open(self.unsearched, whole):
             for half in self._changed_halves(whole):
                 steps += self.narrow(half)
             placed = [*steps, *self.unsearched[left_open:]]
             if not any(step.result.worsening * whole.result.worsening > 0 for step in placed):
                 steps += self.confirm(whole)
-        except OutOfTime:
-            self.unsearched.append(whole)
         return steps
 
     def bisect(self, last: int, ends: Result | None = None) -> tuple[Result, list[Finding]]:
         """The verdict on the two ends, and the steps between them. `ends` is a first verdict, if there is one."""
         ends = ends or self.compare(0, last)
-        try:
-            if ends.verdict == "unsure":
+        if ends.verdict == "unsure":
+            with or_leave_open(self.unsearched, Finding(0, last, ends)):
                 ends = self.compare(0, last, Attempt.SECOND_OPINION)
-        except OutOfTime:
-            self.unsearched.append(Finding(0, last, ends))
         return ends, self.narrow(Finding(0, last, ends)) if ends.changed else []
 
     def _neighbours(self, last: int) -> Iterator[Finding]:
@@ -160,12 +156,12 @@ class Search:
 
     def scan(self, last: int) -> list[Finding]:
         """Every point against its neighbour, for a change that came and went."""
-        steps, reached = [], 0
-        try:
+        steps, reached, stopped = [], 0, list[bool]()
+        with or_leave_open(stopped, True):
             for pair in self._neighbours(last):
                 steps += self.confirm(pair) if self._holds_change(pair) else []
                 reached = pair.after
-        except OutOfTime:
+        if stopped:
             self.unsearched.append(Finding(reached, last, Result("", "unsure", "")))
         return steps
 

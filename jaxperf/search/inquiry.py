@@ -6,14 +6,16 @@ from itertools import islice
 
 from jaxperf.deadline import OutOfTime
 from jaxperf.errors import BuildError, UnreachableError
-from jaxperf.measure.efforts import ShortRun
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
-from jaxperf.measure.trial import Trial
+from jaxperf.measure.trial import Report, Trial
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisection import Answer, Attempt, Search
 from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
+
+# What is still open after so many pairs lies near the bar, where either answer is good enough to go on with.
+_PAIRS_OF_A_RACE = 3
 
 
 @dataclass(frozen=True)
@@ -25,55 +27,58 @@ class Inquiry:
     stop: UntilVerdict
     together: tuple[Case, ...] = ()
     """Other benchmarks that will be asked the same first questions, and can share workers with this one."""
-
-    def _starts(self, spec: Spec) -> bool:
-        try:
-            self.executor.check(spec)
-        except UnreachableError:
-            raise  # No fault of this point's: stepping round it would blur the answer for good.
-        except BuildError:
-            return False
-        return True
+    among: int = 0
+    """How many questions share the rate of false alarms, if more than those."""
 
     def _trial(self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST) -> Trial:
         cases = self.together if self.together and attempt == Attempt.FIRST else (self.case,)
-        return Trial((base, head), cases, self.stop, attempt=attempt)
+        return Trial((base, head), cases, self.stop, attempt=attempt, among=self.among)
 
-    def _ask(self, base: Spec, head: Spec, attempt: Attempt) -> Answer:
+    def _report(self, trial: Trial) -> Report | BuildError:
         try:
-            report = self.executor.run(self._trial(base, head, attempt))
+            report = self.executor.run(trial)
         except UnreachableError:
-            raise
+            raise  # No fault of these sides': stepping round them would blur the answer for good.
         except BuildError as error:
-            unable = frozenset(side for side, spec in enumerate((base, head)) if not self._starts(spec))
-            return Answer(Result(self.case.name, "failed", "", notes=(str(error),)), unable)
+            return error
         if self.case.name in report.unfinished:
             raise OutOfTime
+        return report
+
+    def _ask(self, base: Spec, head: Spec, attempt: Attempt) -> Answer:
+        if isinstance(report := self._report(self._trial(base, head, attempt)), BuildError):
+            unable = frozenset(side for side, spec in enumerate((base, head)) if not self.runs(spec))
+            return Answer(Result(self.case.name, "failed", "", notes=(str(report),)), unable)
         result = next(result for result in report.record.results if result.name == self.case.name)
         last = report.record.rounds[self.case.name][-1]
         return Answer(result, frozenset(side for side in (0, 1) if last[side].reason and not result.changed))
 
-    def compare(self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST) -> Result:
-        return self._ask(base, head, attempt).result
+    def compare(
+        self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST, pause: int | None = None
+    ) -> Result:
+        """With `pause` it takes no more than so many pairs, which a later call builds on."""
+        return (
+            replace(self, stop=replace(self.stop, pause=pause or self.stop.pause))
+            ._ask(base, head, attempt)
+            .result
+        )
 
-    def glimpse(self, base: Spec, head: Spec, pairs: int) -> Result:
-        """A ratio from a few pairs, which a later `compare` builds on."""
-        return replace(self, stop=replace(self.stop, pause=pairs)).compare(base, head)
+    def race(self, base: Spec, head: Spec, bar: float) -> Result:
+        """Take pairs until the interval lies on one side of a log ratio. This only picks candidates."""
+        for pairs in range(1, _PAIRS_OF_A_RACE + 1):
+            result = self.compare(base, head, pause=pairs)
+            low, high = result.worsening_range
+            if not result.pairs or not low <= bar <= high:
+                break
+        return result
 
     def targets(self, base: Spec, head: Spec) -> tuple[TargetInfo, TargetInfo]:
         old, new = self.executor.targets((base, head))
         return old, new
 
     def runs(self, spec: Spec) -> bool:
-        try:
-            report = self.executor.run(Trial((spec,), (self.case,), FixedRounds(1, ShortRun(slow_seconds=0))))
-        except UnreachableError:
-            raise
-        except BuildError:
-            return False
-        if report.unfinished:
-            raise OutOfTime
-        return bool(report.record.rounds[self.case.name][0][0].samples)
+        report = self._report(Trial((spec,), (self.case,), FixedRounds(1)))
+        return isinstance(report, Report) and bool(report.record.rounds[self.case.name][0][0].samples)
 
     def search(self, specs: Sequence[Spec], on_narrow: Callable[[int, int], None]) -> Search:
         def ask(low: int, high: int, attempt: Attempt) -> Answer:

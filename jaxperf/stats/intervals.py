@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import fmean, median
 
-# A few pairs can agree by luck. The variance is pooled with two imaginary pairs of at least a typical spread.
-PRIOR_SPREAD = 0.05
-PRIOR_PAIRS = 2
+LONE_PAIR_SPREAD = 0.05
+"""One pair has no spread of its own. Few benchmarks' pairs differ by more than this."""
 
 
 def log_ratio(base: float, head: float) -> float:
@@ -49,23 +48,22 @@ class Estimate:
         return self.centre - self.reach(alpha), self.centre + self.reach(alpha)
 
 
-def trimmed_at_each_end(count: int) -> int:
+def _trimmed_at_each_end(count: int) -> int:
     # Trimming more would hide the second speed of a program that has two.
     return (count + 12) // 20
 
 
-def trimmed_estimate(observations: Sequence[float], cut: int | None = None) -> Estimate:
-    """The trimmed mean with Tukey and McLaughlin's standard error, moderated by the prior."""
+def trimmed_estimate(observations: Sequence[float]) -> Estimate:
+    """Return the trimmed mean, with Tukey and McLaughlin's standard error."""
     ordered = sorted(observations)
-    if len(ordered) > 1 and ordered[0] == ordered[-1]:  # A count, which has no noise.
-        return Estimate(ordered[0], 0.0, len(ordered))
-    cut = trimmed_at_each_end(len(ordered)) if cut is None else cut
+    if len(ordered) == 1:
+        return Estimate(ordered[0], LONE_PAIR_SPREAD, 1)
+    cut = _trimmed_at_each_end(len(ordered))
     kept = ordered[cut : len(ordered) - cut]
-    if not all(map(math.isfinite, kept)):
+    if kept[0] == kept[-1] or not all(map(math.isfinite, kept)):
         return Estimate(kept[0], 0.0, 1) if kept[0] == kept[-1] else Estimate(0.0, math.inf, 1)
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
     middle = fmean(winsorized)
     squares = sum((value - middle) ** 2 for value in winsorized)
-    squares += PRIOR_PAIRS * max(PRIOR_SPREAD**2, squares / max(1, len(kept) - 1))
-    freedom = len(kept) - 1 + PRIOR_PAIRS
+    freedom = len(kept) - 1
     return Estimate(fmean(kept), math.sqrt(squares / freedom / len(kept)), freedom)

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from jaxperf.stats.intervals import PRIOR_PAIRS, PRIOR_SPREAD
+from jaxperf.stats.intervals import LONE_PAIR_SPREAD
 
+# Two rounds can agree by luck, so their variance is pooled with that of so many imaginary ones.
+_PRIOR_ROUNDS = 2
 _HUBER = 1.345
 _REFITS = 8
 _Z_90 = 1.645
@@ -67,7 +69,7 @@ def fit_levels(rounds: Sequence[Round]) -> Levels:
     # The levels of a component are known only up to a constant, which this term settles.
     gauge = component[:, None] == component
     kinds = np.array([one.kind for one in rounds])
-    prior = PRIOR_SPREAD / math.sqrt(2)
+    prior = LONE_PAIR_SPREAD / math.sqrt(2)
     weights = present / prior**2
     for _ in range(_REFITS):
         shares = weights / weights.sum(1, keepdims=True)
@@ -82,7 +84,7 @@ def fit_levels(rounds: Sequence[Round]) -> Levels:
         standardised = np.abs(residuals) / np.sqrt(np.maximum(freedom, 0.05))
         for kind in set(kinds):
             rows = kinds == kind
-            squares = (residuals[rows] ** 2).sum() + PRIOR_PAIRS * prior**2
-            spread = math.sqrt(squares / (freedom[rows].sum() + PRIOR_PAIRS))
+            squares = (residuals[rows] ** 2).sum() + _PRIOR_ROUNDS * prior**2
+            spread = math.sqrt(squares / (freedom[rows].sum() + _PRIOR_ROUNDS))
             weights[rows] = present[rows] / spread**2 / np.maximum(1, standardised[rows] / (_HUBER * spread))
     return Levels(place, logs, covariance, component)

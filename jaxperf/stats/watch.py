@@ -9,6 +9,8 @@ from jaxperf.probe.protocol import Turn
 
 # Allocators take their time to settle, so a smaller rise of resident memory says nothing.
 LEAST_GROWTH_BYTES = 8_000_000
+# Interrupts and page faults take up to this long.
+_SHORTEST_STALL = 2e-4
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class WatchSummary:
     """The calls from one of those stalls to the next, or all the calls if there was only one."""
     retained: float = 0.0
     """The bytes by which each call raises resident memory, where that rises throughout."""
+
+    @property
+    def stalls_matter(self) -> bool:
+        """Whether the stalls take a twentieth of its time or more."""
+        return 20 * self.stalls * self.stall > self.calls * self.mean
 
 
 def _calls_in(turn: Turn) -> int:
@@ -61,7 +68,8 @@ def watch_of(turns: Sequence[Turn]) -> WatchSummary:
         for size, batch in turn["batches"]:
             made += size
             stall = (batch - size * typical) * (1 - machines / excess) if excess > 0 else 0.0
-            stalls += [(made, stall)] * (stall > max(size * typical / 2, 2e-4))
+            if stall > max(size * typical / 2, _SHORTEST_STALL):
+                stalls.append((made, stall))
     if not stalls:
         return WatchSummary(made, total / made, retained=_retained(turns))
     least = max(stall for _, stall in stalls) / 4

@@ -47,6 +47,7 @@ class _CaseMaker:
             row.get("better"),
             row.get("floor"),
             inputs="",
+            exact=row.get("exact", False),
         )
 
     def case(self, row: Row, info: BenchmarkInfo) -> Case:

@@ -16,6 +16,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from jaxperf.errors import JaxperfError
+from jaxperf.targets.requirement_files import requirements_in
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.commits import Commit
 
@@ -112,7 +113,9 @@ def _lines(path: str, text: str) -> list[str]:
         raise JaxperfError(
             f"{path} cannot be read ({error}). Mend it, or name the files that pin jax."
         ) from None
-    return [re.split(r"(?:^|\s)(?:#|--)", line)[0] for line in re.sub(r"\\\r?\n", " ", text).splitlines()]
+    # Only these lines, as the others may name files or projects that are not at hand.
+    of_jax = re.findall(r"(?im)^[ \t]*jax(?:lib)?(?![\w.-])(?:.*\\\r?\n)*.*", text)
+    return requirements_in(of_jax, path) if of_jax else []
 
 
 def _holds(marker: Marker | None, python: str) -> bool:

@@ -6,11 +6,12 @@ import shlex
 import sys
 import tempfile
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote, urlparse
 
+from packaging.pylock import Package, Pylock, PylockValidationError
 from packaging.requirements import Requirement
 
 from jaxperf.errors import BuildError, JaxperfError
@@ -74,26 +75,33 @@ def _add_options(path: Path, listed: RequirementsFile, seen: set[Path]) -> None:
             listed.index_variables[variable] = separator.join(filter(None, [*earlier, value]))
 
 
-def _locked_package(package: dict[str, Any], folder: Path) -> str:
-    name, marker = package["name"], f" ; {package['marker']}" if "marker" in package else ""
-    if local := package.get("directory", {}).get("path") or package.get("archive", {}).get("path"):
-        return str((folder / local).resolve())
-    if source := package.get("vcs"):
-        inner = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
-        return f"{name} @ {source['type']}+{source['url']}@{source['commit-id']}{inner}{marker}"
-    if "archive" in package:
-        return f"{name} @ {package['archive']['url']}{marker}"
-    return f"{name}=={package['version']}{marker}"
+def requirements_in(lines: Iterable[str], name: str) -> list[str]:
+    """Parse lines in the syntax of a requirements file. `name` is what an error calls that file."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, Path(name).name).with_suffix(".txt")).write_text("\n".join(lines), "utf-8")
+        return _parsed_by_uv(path, path.parent)
+
+
+def _locked_package(package: Package, folder: Path) -> str:
+    marker, source = f" ; {package.marker}" if package.marker else "", package.directory or package.archive
+    if source and source.path:
+        return str((folder / source.path).resolve())
+    if vcs := package.vcs:
+        inner = f"#subdirectory={vcs.subdirectory}" if vcs.subdirectory else ""
+        return f"{package.name} @ {vcs.type}+{vcs.url}@{vcs.commit_id}{inner}{marker}"
+    return (
+        f"{package.name}{f' @ {package.archive.url}' if package.archive else f'=={package.version}'}{marker}"
+    )
 
 
 def _pylock(path: Path) -> RequirementsFile:
     try:
-        packages = tomllib.loads(path.read_text("utf-8-sig"))["packages"]
-        return RequirementsFile([_locked_package(package, path.parent) for package in packages])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        lock = Pylock.from_dict(tomllib.loads(path.read_text("utf-8-sig")))
+    except (ValueError, PylockValidationError) as error:
         raise JaxperfError(
-            f"{path} is not a readable lock ({type(error).__name__}: {error}). Write it again with your locking tool."
+            f"{path} is not a readable lock ({error}). Write it again with your locking tool."
         ) from None
+    return RequirementsFile([_locked_package(package, path.parent) for package in lock.packages])
 
 
 def _uv_lock(path: Path) -> RequirementsFile:

@@ -117,10 +117,6 @@ class Spec:
         document: dict[str, Any] = _adapter().dump_python(self, mode="json")
         return document
 
-    @staticmethod
-    def from_document(document: object) -> "Spec":
-        return _adapter().validate_python(document)
-
     @cached_property
     def key(self) -> str:
         """Differs between any two sides that are asked to differ. How they were spelled does not count."""

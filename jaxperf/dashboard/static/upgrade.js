@@ -1,42 +1,31 @@
-// Compares any two releases, and says how well each difference is backed. Runs after site.js.
+// Shows what dashboard/upgrade.py has decided about any two releases. Runs after site.js.
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const pickers = { from: document.getElementById("from"), to: document.getElementById("to") };
 const VISIBLE_ROWS = { slower: 20, faster: 20, unconfirmed: 8, missing: 8, same: 3 };
 
-function judge(benchmark, from, to) {
-  // Positive where it got worse, and infinite for a count that leaves or reaches zero.
-  const worse = benchmark.higher_is_better ? -1 : 1;
-  const logRatio = (ratio, slower) => (ratio > 0 ? worse * Math.log(ratio) : slower ? Infinity : -Infinity);
+function lookUp(benchmark, from, to) {
   const [before, after] = [benchmark.values[from], benchmark.values[to]];
   if (before === null || after === null) return { group: "missing", change: 0, basis: "" };
-  const [first, last, sign] = from < to ? [from, to, 1] : [to, from, -1];
-  const side = (change) => (change > 0 ? "slower" : "faster");
-
+  // Positive where it got worse, and infinite for a count that leaves or reaches zero.
+  const size = after / before > 0 ? Math.log(Math.abs(after / before)) : (after - before) * Infinity || 0;
+  const change = benchmark.higher_is_better ? -size : size;
+  const [first, last] = from < to ? [from, to] : [to, from];
+  const group = (isSlower) => (isSlower === from < to ? "slower" : "faster");
   const check = benchmark.checks[`${first},${last}`];
-  if (check?.verdict === "slower" || check?.verdict === "faster") {
-    const change = sign * logRatio(check.ratio, check.verdict === "slower");
-    return { group: side(change), change, basis: "Compared directly, in pairs", paired: true };
+  if (check === "same") return { group: "same", change: 0, basis: "The same in a paired comparison" };
+  if (check === "slower" || check === "faster") {
+    return { group: group(check === "slower"), change, basis: "Compared directly, in pairs", paired: true };
   }
-  if (check?.verdict === "same") return { group: "same", change: 0, basis: "The same in a paired comparison" };
-
-  const change = before === after ? 0 : logRatio(after / before, worse * (after - before) > 0);
-  const limit = Math.log(data.threshold);
-  if (Math.abs(change) <= limit) return { group: "same", change, basis: "" };
-
-  // Steps that cancel out, such as a regression and its fix, back nothing. Nor do steps that explain
-  // less than half of the difference.
-  const steps = benchmark.steps.filter((step) => step.before >= first && step.after <= last);
-  const net = sign * steps.reduce((sum, step) => sum + logRatio(step.ratio, step.slower), 0);
-  const along = steps.filter((step) => (sign > 0 === step.slower) === change > 0);
-  if (net * Math.sign(change) >= Math.max(limit, Math.abs(change) / 2)) {
-    // A regression that was fixed on the way is not to blame.
-    const lasting = along.filter((step) => step.fixed === null || step.fixed > last);
-    const where = (lasting.length ? lasting : along).map((step) => data.labels[step.after]);
-    return { group: side(change), change, basis: `Confirmed step${where.length > 1 ? "s" : ""} in ${where.join(", ")}` };
+  const [low, high] = benchmark.alike[from];
+  if (low <= after && after <= high) return { group: "same", change, basis: "" };
+  const backed = benchmark.backed[`${benchmark.stretches[first]},${benchmark.stretches[last]}`];
+  if (backed && (group(backed.slower) === "slower") === change > 0) {
+    const where = backed.steps.map((column) => data.labels[column]);
+    return { group: group(backed.slower), change, basis: `Confirmed step${where.length > 1 ? "s" : ""} in ${where.join(", ")}` };
   }
-  return { group: "unconfirmed", change, basis: check?.verdict === "unsure" ? "A paired comparison was unsure" : "" };
+  return { group: "unconfirmed", change, basis: check === "unsure" ? "A paired comparison was unsure" : "" };
 }
 
 function sizeWords(benchmark, { group, change, paired }) {
@@ -75,7 +64,7 @@ function row(benchmark, verdict, from, to) {
 
 function render() {
   const [from, to] = [pickers.from, pickers.to].map((picker) => data.releases.indexOf(picker.value));
-  const judged = data.benchmarks.map((benchmark) => ({ benchmark, verdict: judge(benchmark, from, to) }));
+  const judged = data.benchmarks.map((benchmark) => ({ benchmark, verdict: lookUp(benchmark, from, to) }));
   const weight = ({ verdict }) => (Number.isFinite(verdict.change) ? Math.abs(verdict.change) : Math.LN2);
   judged.sort((a, b) => weight(b) - weight(a));
   const counts = {};

@@ -20,7 +20,6 @@ from jaxperf.measure.executor import Executor, Survey
 from jaxperf.measure.local_executor import LocalExecutor
 from jaxperf.measure.stopping import Tally
 from jaxperf.measure.trial import Trial, spread
-from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.progress import log, status
 from jaxperf.records.model import TargetInfo
 from jaxperf.suites.case import Case
@@ -79,19 +78,17 @@ class ClusterExecutor(Executor):
         )
 
     def _answer(self, future: Future[jobs.Done]) -> Any:
-        with self._noting_the_time_limit():
-            done = future.result()
-            for level, message in done.messages:
-                if message not in self._said:
-                    self._said.add(message)
-                    log.log(level, message)
-            if done.error:
-                raise done.error
+        done = future.result()
+        for level, message in done.messages:
+            if message not in self._said:
+                self._said.add(message)
+                log.log(level, message)
+        if done.error:
+            raise done.error
         return done.value
 
     def _call(self, specs: Sequence[Spec], work: Callable[[LocalExecutor], Any]) -> Any:
-        with self._noting_the_time_limit():
-            return self._answer(self._submit(specs, work))
+        return self._answer(self._submit(specs, work))
 
     def _seen_in_a_trial(self, specs: Sequence[Spec]) -> tuple[TargetInfo, ...] | None:
         """A trial that is on its way builds these anyway, and a job of their own would queue behind it."""
@@ -121,22 +118,11 @@ class ClusterExecutor(Executor):
         # Only this machine has the user's files and variables, so only here can a rehearsal show which are needed.
         local = LocalExecutor(self.options, self.suite, self.shell)
         local.views, local.secrets = self.views, self.secrets
-        with self._noting_the_time_limit(), local.at_work():
+        with local.at_work():
             found = local.survey([replace(spec, device="cpu") for spec in specs], for_history, rehearse)
         self._footprint = self._footprint.joined(found.footprint)
         self.use(self.suite)
         return found if for_history or not rehearse else replace(found, targets=self.targets(specs))
-
-    def inspect(
-        self,
-        specs: Sequence[Spec],
-        case: Case,
-        address: Address,
-        turns: Sequence[Sequence[Request]],
-        pair: int = 0,
-    ) -> list[list[Reply]]:
-        work = partial(LocalExecutor.inspect, specs=specs, case=case, address=address, turns=turns, pair=pair)
-        return list(self._call(specs, work))
 
     def _send(self, trial: Trial, cases: Sequence[Case], parts: int, tallies: Sequence[Tally] = ()) -> None:
         known = {tally.case.key: tally.outcomes for tally in tallies}
@@ -148,7 +134,7 @@ class ClusterExecutor(Executor):
             self._sent |= {_question(trial, case): (piece, future) for case in part}
 
     def anticipate(self, trials: Sequence[Trial]) -> None:
-        with suppress(deadline.OutOfTime):
+        with deadline.or_leave_open([]):
             for trial in trials:
                 self._send(trial, trial.cases, max(1, self.width // len(trials)))
 
@@ -156,13 +142,12 @@ class ClusterExecutor(Executor):
         # A row for memory growth follows from its benchmark's rounds, so the host finds it again.
         unfinished = {tally.case.name for tally in tallies if tally.next_effort()}
         cases = [case for case in trial.cases if {case.name, case.growth().name} & unfinished]
-        with self._noting_the_time_limit():
-            # More parts than hosts, as some take much longer than others.
-            self._send(trial, cases, 2 * self.width, tallies)
+        # More parts than hosts, as some take much longer than others.
+        self._send(trial, cases, 2 * self.width, tallies)
         futures = {self._sent.pop(_question(trial, case))[1] for case in cases}
         try:
             for count, future in enumerate(as_completed(futures), 1):
-                with suppress(deadline.OutOfTime):
+                with deadline.or_leave_open([]):
                     targets, rounds = self._answer(future)
                     if trial.key(targets) != key:
                         raise UnreachableError(
@@ -175,4 +160,5 @@ class ClusterExecutor(Executor):
                 status(f"{trial.title}: {count} of {len(futures)} parts are back from the cluster")
         finally:
             tallies[:] = self._tallies(trial, key, [])
-        self._out_of_time |= any(tally.next_effort() for tally in tallies)
+        if any(tally.next_effort() for tally in tallies):
+            raise deadline.OutOfTime

@@ -63,7 +63,7 @@ class Job:
 @dataclass(frozen=True)
 class Done:
     value: Any
-    error: JaxperfError | None
+    error: Exception | None
     messages: Sequence[tuple[int, str]]
 
 
@@ -94,11 +94,10 @@ def _shell(job: Job) -> dict[str, str]:
     return {name: value for name, value in {**own, **job.variables}.items() if value is not None}
 
 
-def _work(job: Job, seconds: float) -> Any:
+def _work(job: Job) -> Any:
     if job.code_version != code_version():
         raise UnreachableError("A worker has another version of jaxperf. Install the same one on every host.")
     with ExitStack() as stack:
-        stack.enter_context(deadline.limited_to(seconds, _clock_until(Event(job.called_off))))
         stack.enter_context(locked(cache_dir() / "locks" / "host"))
         suite, cwd = job.archive.suite, job.archive.cwd
         folders, written = job.views
@@ -125,11 +124,17 @@ def perform(job: Job, seconds: float) -> Done:
     heard.setLevel(logging.INFO)
     log.setLevel(logging.INFO)
     log.addHandler(heard)
-    value = error = None
+    value, errors = None, list[Exception]()
     try:
-        value = _work(job, seconds)
-    except JaxperfError as raised:
-        error = raised
+        with (
+            deadline.limited_to(seconds, _clock_until(Event(job.called_off))),
+            deadline.or_leave_open(errors, deadline.OutOfTime()),
+        ):
+            value = _work(job)
+    except JaxperfError as error:
+        errors.append(error)
     finally:
         log.removeHandler(heard)
-    return Done(value, error, [(record.levelno, record.getMessage()) for record in heard.buffer])
+    return Done(
+        value, next(iter(errors), None), [(record.levelno, record.getMessage()) for record in heard.buffer]
+    )

@@ -35,6 +35,7 @@ from jaxperf.probe.timing.sampler import CallRunner
 from jaxperf.probe.timing.timeline import Timeline
 
 MAX_COMBINATIONS = 1000
+_UNTIMED = (("Counted", "track_count"), ("PeakMemory", "track_peak_memory"))
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -96,6 +97,12 @@ def _harnessed(benchmark: Any) -> Any:
     return instance if harness and isinstance(instance, harness.Benchmark) else None
 
 
+def _is_of(instance: Any, benchmark: Any, base: str, method: str) -> bool:
+    """Whether the benchmark is this method of this base class of the harness, and not one of the user's own."""
+    owner = instance and getattr(sys.modules["jaxperf.probe.harness"], base)
+    return bool(owner) and benchmark.func.__func__ is getattr(owner, method)
+
+
 def _parameters(benchmark: Any) -> list[list[tuple[str, str]]]:
     """Each parameter's values, as (what is printed, what matches it to the other side's).
 
@@ -148,6 +155,7 @@ def _describe(benchmark: Any) -> Row:
         "better": None if higher is None else "higher" if higher else "lower",
         "fresh": _needs_fresh_process(benchmark),
         "harnessed": bool(ours),
+        "exact": _is_of(instance, benchmark, "Counted", "track_count"),
         "versioned": bool(ours) or _setting(benchmark, "version") is not None,
         "cache_key": benchmark.setup_cache_key,
     }
@@ -268,22 +276,13 @@ class AsvRunner(Runner):
 
         return Subject(self._benchmark.func, set_up_again)
 
-    def _samples_itself(self) -> bool:
-        timed = self._instance and sys.modules["jaxperf.probe.harness"].Timed
-        return bool(timed) and self._benchmark.func.__func__ is timed.time_call
-
-    def _is_untimed(self) -> bool:
-        harness = self._instance and sys.modules["jaxperf.probe.harness"]
-        counters = (harness.Counted.track_count, harness.PeakMemory.track_peak_memory) if harness else ()
-        return bool(counters) and self._benchmark.func.__func__ in counters
-
     def load(self) -> None:
         benchmark = self._benchmark
         if not _needs_fresh_process(benchmark):
             self._isolate()
         self._setup()
         identity.verify_if_loaded()
-        if type(benchmark) is TimeBenchmark and not self._samples_itself():
+        if type(benchmark) is TimeBenchmark and not _is_of(self._instance, benchmark, "Timed", "time_call"):
             # As under asv, `setup` runs again before each call.
             self._calls = _TimedCalls(
                 self._call_after_setup(),
@@ -294,7 +293,8 @@ class AsvRunner(Runner):
             )
             self._calls.timer = benchmark.timer
             self._calls.load()
-        elif self._is_untimed():  # The sides load at once, and a count does not mind a busy machine.
+        elif any(_is_of(self._instance, benchmark, *untimed) for untimed in _UNTIMED):
+            # The sides load at once, and a count does not mind a busy machine.
             self._count = self.sample(None)
 
     def sample(self, calls: int | None) -> Turn:

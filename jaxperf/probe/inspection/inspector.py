@@ -5,15 +5,16 @@ import gzip
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jaxperf.probe import runtime
 from jaxperf.probe.case import Subject
-from jaxperf.probe.inspection import lines, subjects
-from jaxperf.probe.protocol import CompilerTexts, Cost, Reply, Request
+from jaxperf.probe.inspection import capture_calls, capture_compiled, lines, subjects
+from jaxperf.probe.protocol import CompilerTexts, Cost, Findings, Question
 from jaxperf.probe.timing import waiting
 
 _DENSE_TRACE_SECONDS = 0.01
@@ -92,57 +93,46 @@ def _readable_trace(subject: Subject, first_call: bool) -> str:
     return _trace(subject, None)
 
 
-def read_profile(subject: Subject, first_call: bool) -> Reply:
-    """The profile and the trace, of a first call or a steady one."""
+def _read_profile(subject: Subject, first_call: bool) -> Findings:
+    """Return the profile and the trace, of a first call or a steady one."""
     if not first_call:
         subjects.call(subject, subject.arguments())
-    reply: Reply = {"profile": _profile(subject, first_call)}
+    found = Findings(profile=_profile(subject, first_call))
     try:
-        reply["trace"] = _readable_trace(subject, first_call)
+        found["trace"] = _readable_trace(subject, first_call)
     except Exception as error:
-        reply["trace_problem"], reply["in_full"] = type(error).__name__, f"{type(error).__name__}: {error}"
-    return reply
+        found["problem"] = type(error).__name__
+    return found
 
 
-class Inspector:
-    """Answers requests about one subject. The watch is there if the address's purpose is `compiled`."""
+def needs_jitted_calls(question: Question) -> bool:
+    return question["about"] == "texts" or question.get("method") in ("running", "compiling", "compiled")
 
-    def __init__(self, subject: Subject, watch: subjects.JitWatch | None) -> None:
-        self._subject, self._watch = subject, watch
-        self._is_warm = False
 
-    @cached_property
-    def _calls(self) -> list[subjects.JitCall]:
-        return self._watch.calls_of(self._subject)[:_MOST_JITTED] if self._watch else []
-
-    @cached_property
-    def _compiled_lines(self) -> lines.CompiledLines:
-        return lines.CompiledLines(self._calls)
-
-    def _lines(self, request: Request) -> Reply:
-        if request["lines"] == "recompiling":
-            return lines.recompilations(self._subject)
-        if request["lines"] != "python":
-            compiled = self._compiled_lines
-            return {"lines": compiled.running() if request["lines"] == "running" else compiled.compiling()}
-        if not self._is_warm:
-            self._is_warm = True
-            subjects.call(self._subject, self._subject.arguments())
-        return {"lines": lines.python_lines(self._subject, request["cold"])}
-
-    def _capture(self, request: Request) -> Reply:
-        from jaxperf.probe.inspection import capture_calls, capture_compiled
-
-        if request["capture"] == "compiled":
-            return {"program": capture_compiled.capture(self._calls)}
-        return {"program": capture_calls.capture(self._subject, tracing=request["capture"] == "tracing")}
-
-    def answer(self, request: Request) -> Reply:
-        if "lines" in request:
-            return self._lines(request)
-        if "capture" in request:
-            return self._capture(request)
-        if not self._watch:
-            return read_profile(self._subject, request["cold"])
-        longest = (_compiler_texts(call.jitted, call.args, call.options) for call in self._calls)
-        return {"texts": next(longest)} if self._calls else {}
+def prepare(subject: Subject, question: Question, watch: subjects.JitWatch | None) -> Callable[[], Findings]:
+    """Do all that is not timed, as the sides do that at once. Return a function that gives the answer."""
+    calls = watch.calls_of(subject)[:_MOST_JITTED] if watch else []
+    match question["about"], question.get("method"):
+        case "profile", _:
+            return partial(_read_profile, subject, question["cold"])
+        case "recompilations", _:
+            return lambda: {"recompilations": lines.recompilations(subject)}
+        case "lines", "python":
+            subjects.call(subject, subject.arguments())
+            return lambda: {"lines": lines.python_lines(subject, question["cold"])}
+        case "lines", "compiling":
+            return lambda: {"lines": lines.CompiledLines(calls).compiling()}
+        case "lines", _:
+            compiled = lines.CompiledLines(calls)
+            return lambda: {"lines": compiled.running()}
+        case "texts", _:
+            found = (
+                Findings(texts=_compiler_texts(calls[0].jitted, calls[0].args, calls[0].options))
+                if calls
+                else {}
+            )
+        case _, "compiled":
+            found = Findings(program=capture_compiled.capture(calls))
+        case _, method:
+            found = Findings(program=capture_calls.capture(subject, tracing=method == "tracing"))
+    return lambda: found

@@ -15,7 +15,7 @@ from jaxperf.probe import own_code, runtime
 from jaxperf.probe.case import Subject
 from jaxperf.probe.inspection import subjects
 from jaxperf.probe.own_code import Place
-from jaxperf.probe.protocol import LineCost, Recompilation, Reply
+from jaxperf.probe.protocol import LineCost, Recompilation
 
 _SAMPLE_SECONDS = 5e-4
 _TURN_SECONDS = 0.08
@@ -95,7 +95,7 @@ class _CompileLog(logging.Handler):
             self.seen.append((own_code.innermost(sys._getframe()), found[1], types))
 
 
-def recompilations(subject: Subject) -> Reply:
+def recompilations(subject: Subject) -> list[Recompilation]:
     """What later calls compile, with the argument types that JAX logs for it."""
     import jax
 
@@ -119,4 +119,4 @@ def recompilations(subject: Subject) -> Reply:
                     "types": types[-2:],
                 }
             )
-    return {"recompilations": found}
+    return found

@@ -8,9 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from jaxperf.probe import runtime
-from jaxperf.probe.case import Runner, Skipped, Subject
+from jaxperf.probe.case import Skipped, Subject
 from jaxperf.probe.inspection import subjects
-from jaxperf.probe.protocol import Turn
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.sampler import garbage_collector_off
 from jaxperf.probe.timing.timeline import Timeline, covered
@@ -148,17 +147,3 @@ class Phases:
             except Exception as error:  # Code that runs only once still has its first call's phases.
                 values[phase] = problem = error
         return values
-
-
-class PhaseRunner(Runner):
-    """Gives one of the phases that this process has measured."""
-
-    once = True
-
-    def __init__(self, value: float | Exception) -> None:
-        self._value = value
-
-    def sample(self, calls: int | None) -> Turn:
-        if isinstance(self._value, Exception):
-            raise self._value
-        return {"value": self._value}

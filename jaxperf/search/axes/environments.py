@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from jaxperf.deadline import OutOfTime
 from jaxperf.errors import JaxperfError
 from jaxperf.records.model import AxisInfo
 from jaxperf.search.axes.axis import Axis
@@ -145,11 +144,7 @@ class Environments(Axis):
                 if package == "jax"
                 else libraries.between(package, low, high)
             )
-        except OutOfTime:
-            raise
-        except (
-            JaxperfError
-        ):  # The index does not have it or cannot be reached. The package is still an answer.
+        except JaxperfError:  # The index lacks it or cannot be reached. The package is still an answer.
             known = []
         versions = [low, *(v for v in known if Version(low) < Version(v) < Version(high)), high]
         return LibraryReleases.through(

@@ -1,0 +1,38 @@
+"""Asks the workers about a benchmark's insides. Each question is a trial of a case of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jaxperf.measure.executor import Executor
+from jaxperf.measure.stopping import FixedRounds
+from jaxperf.measure.trial import Trial
+from jaxperf.probe.protocol import Findings, Question
+from jaxperf.suites.case import Case
+from jaxperf.targets.spec import Spec
+
+# Tracing, profiling and compiling each part take several times as long as the call itself.
+_PATIENCE = 5
+
+
+def asking(case: Case, question: Question) -> Case:
+    """Return a case whose processes answer the question about this one."""
+    address = case.address | {"question": question}
+    return replace(
+        case, address=address, group=question["about"], timeout=_PATIENCE * case.timeout, growth_over=0
+    )
+
+
+def ask(
+    executor: Executor, specs: Sequence[Spec], case: Case, question: Question, rounds: int = 1
+) -> list[list[Findings]]:
+    """Return each side's findings in each round. Those of a side that could not answer hold only the `problem`."""
+    report = executor.run(Trial(tuple(specs), (asking(case, question),), FixedRounds(rounds))).finished()
+    return [
+        [
+            Findings(problem=reading.reason) if reading.reason else found
+            for reading, found in zip(readings, findings, strict=True)
+        ]
+        for readings, findings in zip(
+            report.record.rounds[case.name], report.findings[case.name], strict=True
+        )
+    ]
