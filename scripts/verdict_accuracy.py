@@ -28,7 +28,7 @@ import jax.numpy as jnp
 def setup():
     return (jnp.ones((64, 64)),)
 def run(x):
-    return [x[i % 64] * 2 for i in range(int(os.environ.get("STEPS", 50)))]
+    return [x[i % 64] * 2 for i in range(int(os.environ.get("STEPS", 60)))]
 """
 # Code as users write it: it never blocks, makes garbage, stalls and leaks, alike on both sides.
 CALLS = """
@@ -105,8 +105,8 @@ def identical(release: str, options: Options, verdicts: int, folder: Path, users
 
 def planted(release: str, runs: int, folder: Path) -> Counter[str]:
     (folder / "planted.py").write_text(PLANTED)
-    options = Options(suite=folder / "planted.py", bench="steady_call", threshold=1.05)
-    found = (compare(release, release, options, head_env={"STEPS": "55"}) for _ in range(runs))
+    options = Options(suite=folder / "planted.py", bench="steady_call", threshold=1.03)
+    found = (compare(release, release, options, head_env={"STEPS": "63"}) for _ in range(runs))
     return Counter(comparison.results[0].verdict for comparison in found)
 
 

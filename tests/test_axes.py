@@ -47,7 +47,6 @@ def project(workspace):
     return hashes
 
 
-@pytest.mark.thorough
 def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(workspace, project):
     words = ("--repo", ".", "--jax", JAX, "--suite", "b.py")
     found = workspace.json("bisect", "git:main~3", "git:main", *words)
@@ -80,7 +79,6 @@ def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(wor
     assert workspace.git("worktree", "list").count("\n") == 0
 
 
-@pytest.mark.thorough
 def test_a_librarys_release_is_found_with_its_dependency_held_still_and_then_its_commit(
     workspace, links, project
 ):
@@ -169,7 +167,6 @@ def snapshot(*folders):
     return {path: path.lstat().st_mtime_ns for folder in folders for path in folder.rglob("*")}
 
 
-@pytest.mark.thorough
 def test_the_guilty_package_is_found_among_those_that_differ_and_then_its_release(
     workspace, links, environment
 ):

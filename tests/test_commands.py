@@ -133,8 +133,12 @@ def test_explain_and_run_name_what_the_time_limit_left_open(tmp_path):
 
 def test_a_verdict_follows_from_its_record_alone():
     record = store.load(compare("0.4.31", "0.4.33", executor=executor(Machine(1))).record)
-    rule, names = Rule(record.threshold, len(record.benchmarks)), [target.label for target in record.targets]
-    again = {judge(info, record.rounds[info.name], rule, names).result for info in record.benchmarks}
+    rule, names = Rule(record.threshold, record.among), [target.label for target in record.targets]
+
+    def judged(rule):
+        return [judge(info, record.rounds[info.name], rule, names) for info in record.benchmarks]
+
+    again = {found.result for found in judged(rule.among(found.observations for found in judged(rule)))}
     assert again == set(record.results)
 
 
@@ -173,6 +177,7 @@ SLOWER = {
     "calls": 0,
     "lost": False,
     "outputs_differ": None,
+    "accepted": None,
 }
 
 
@@ -200,12 +205,9 @@ def test_the_whole_json_and_record_of_a_comparison():
         "differences": [],
     }
     stored = rounded(json.loads(gzip.decompress(found.record.read_bytes())))
-    described = {"function": "simulated", "unit": "seconds", "type": "time", "inputs": ""}
+    described = {"function": "simulated", "unit": "seconds", "type": "time", "inputs": "", "exact": False}
     described |= {"param_names": [], "params": [], "description": "", "source": ""}
-    first, later = (
-        [{"samples": [seconds] * turns, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
-        for turns in (6, 2)
-    )
+    pair = [{"samples": [seconds] * 4, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
     assert stored == {
         "format": 3,
         "kind": "comparison",
@@ -217,8 +219,9 @@ def test_the_whole_json_and_record_of_a_comparison():
             | dict.fromkeys(["study", "better", "floor", "edited", "data"])
             | {"version": stored["benchmarks"][0]["version"]}
         ],
-        "rounds": {"simulated": [first, *[later] * 4]},
-        "results": [SLOWER],
+        "rounds": {"simulated": [pair] * 5},
+        "results": [SLOWER | {"tolerated": None}],
+        "among": 1,
         "size": "default",
         "threshold": 1.1,
         "arguments": [],
@@ -289,7 +292,7 @@ def test_the_whole_json_of_an_explanation(tmp_path):
     found = explain(executor(Exact(0), rows=1, watch=0), "0.4.31", "0.4.33", out=tmp_path)
     document = rounded(documents.explanation(found))
     flag = "--xla_cpu_use_thunk_runtime=false"
-    assert SLOWER | {"name": "execute", "basis": "single", "pairs": 6} in document.pop("phases")
+    assert SLOWER | {"name": "execute", "basis": "single"} in document.pop("phases")
     assert document == {
         "name": "simulated",
         "command": "jaxperf compare 0.4.31 0.4.33 -b simulated",

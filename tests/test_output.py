@@ -26,14 +26,16 @@ from jaxperf.units import format_value, is_rate
     ],
 )
 def test_exit_codes(verdicts, strict, code):
-    assert exit_code([Result("a", verdict, "seconds") for verdict in verdicts.split()], strict, {}) == code
+    assert exit_code([Result("a", verdict, "seconds") for verdict in verdicts.split()], strict) == code
 
 
 @pytest.mark.parametrize(
-    ("accepted", "code"), [({"a(1)": 2}, 0), ({"a": 2}, 0), ({"a": 1.4}, 1), ({"b": 2}, 1)]
+    ("verdict", "accepted", "codes"),
+    [("slower", True, [0, 0]), ("slower", False, [1, 1]), ("slower", None, [0, 1]), ("unsure", True, [0, 0])],
 )
-def test_a_slowdown_is_accepted_up_to_its_ratio(accepted, code):
-    assert exit_code([Result("a(1)", "slower", "seconds", 1.5)], False, accepted) == code
+def test_a_tolerated_slowdown_fails_once_it_is_shown_to_go_beyond_its_ratio(verdict, accepted, codes):
+    result = Result("a", verdict, "seconds", 1.5, tolerated=1.5, accepted=accepted)
+    assert [exit_code([result], strict) for strict in (False, True)] == codes
 
 
 @pytest.mark.parametrize(
@@ -64,11 +66,11 @@ def test_users_text_stays_text_in_markdown(text):
 
 def test_a_benchmark_that_only_head_skips_fails_a_strict_gate():
     results = [Result("a", "same", "seconds"), Result("b", "skipped", "seconds", lost=True)]
-    assert [exit_code(results, strict, {}) for strict in (False, True)] == [0, 1]
+    assert [exit_code(results, strict) for strict in (False, True)] == [0, 1]
 
 
 def test_a_run_that_the_time_limit_cut_short_does_not_pass():
-    assert exit_code([Result("a", "same", "seconds"), Result("b", "unsure", "seconds")], False, {}, True) == 2
+    assert exit_code([Result("a", "same", "seconds"), Result("b", "unsure", "seconds")], False, True) == 2
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_a_run_that_the_time_limit_cut_short_does_not_pass():
     ],
 )
 def test_accepting_a_doubling_accepts_neither_a_quartered_rate_nor_a_hang(result):
-    assert exit_code([result], False, {"a": 2}) == 1
+    assert exit_code([result], False) == 1
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from dataclasses import replace
-from statistics import median
 
 import pytest
 
+from jaxperf.judge.judgement import judge
+from jaxperf.judge.rule import Rule
 from jaxperf.measure.efforts import Progress, ShortRun
 from jaxperf.measure.rounds import Rounds
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
-from jaxperf.records.model import TargetInfo
+from jaxperf.records.model import Reading, TargetInfo
 from jaxperf.targets.spec import Released, Spec
 from scripts.simulation import (
     CASE,
@@ -39,18 +40,14 @@ def test_a_twenty_percent_slowdown_is_seen():
 
 
 def test_a_clear_change_stops_early():
-    assert [compare(Machine(0), 0.01, head).pairs for head in (0.05, 0.5)] == [5, 4]
+    assert [compare(Machine(0), 0.01, head).pairs for head in (0.05, 0.5)] == [5, 5]
 
 
 def test_turns_are_balanced_and_the_first_side_alternates():
     machine = Machine(0)
     sides = [SimulatedSide(machine, lambda row: 1e-6, TargetInfo(name, "", "", "")) for name in "AB"]
     for number in range(2):
-        list(
-            Rounds(sides, needs_all=True).run(
-                [(CASE, ShortRun(seconds=0, min_turns=4, noisy_seconds=0))], number
-            )
-        )
+        list(Rounds(sides, needs_all=True).run([(CASE, ShortRun(limit=9, spread=1))], number))
     assert "".join(machine.turns) == "ABBAABBA" + "BAABBAAB"
 
 
@@ -63,7 +60,7 @@ def test_calls_of_a_minute_get_one_sample_a_process_and_still_a_verdict():
 
 def test_the_budget_ends_a_noisy_comparison_and_says_what_would_settle_it():
     result = compare(Machine(1, process_spread=0.4), 0.01, 0.01, UntilVerdict(budget=0))
-    assert (result.verdict, result.pairs) == ("unsure", 6)
+    assert (result.verdict, result.pairs) == ("unsure", 5)
     assert "settle" in result.notes[-1]
 
 
@@ -90,7 +87,8 @@ def test_a_stall_on_few_calls_is_slower_and_says_how_often(period, stall):
 
 def test_the_same_stalls_on_both_sides_are_no_change():
     program = Program(0.002, 0.1, 50)
-    assert set(verdicts(program, program, 30)) <= {"same", "unsure"}
+    tally = verdicts(program, program, 30)
+    assert tally["same"] >= 27 and not tally["slower"] + tally["faster"]
 
 
 def test_the_machines_stalls_raise_no_alarm():
@@ -140,26 +138,37 @@ def test_a_time_limit_that_base_nearly_hit_too_proves_nothing():
     assert compare(Machine(0), 450, 700).verdict == "failed"
 
 
-def test_a_call_of_seconds_that_is_ten_times_slower_needs_only_two_pairs():
-    found = [compare(Machine(0), 0.1, head) for head in (20, 0.9)]
-    assert [(result.verdict, result.pairs) for result in found] == [("slower", 2), ("slower", 5)]
+def test_few_pairs_leave_a_suite_unsure_and_never_lower_the_evidence_asked():
+    program, stop = Program(0.01, slow_speed=2), UntilVerdict(max_pairs=6, watch=0)
+    runs = [compare_suite(Machine(seed, 0.01, 0), program, program, stop, rows=112) for seed in range(12)]
+    assert not any(result.changed for results in runs for result in results)
 
 
-def turns_of_each_pair(base, head):
-    executor = SimulatedExecutor(Machine(0), lambda spec, row: base if spec.label == "base" else head)
+def test_a_plain_change_gets_the_pairs_that_it_needs_whatever_their_limit():
+    executor = SimulatedExecutor(Machine(0), lambda spec, row: 0.01 if spec.label == "base" else 0.05)
     specs = tuple(Spec(label, Released("0")) for label in ("base", "head"))
-    rounds = executor.run(Trial(specs, (CASE,), UntilVerdict(watch=0))).record.rounds[CASE.name]
-    return [len(readings[0].samples) for readings in rounds]
+    (result,) = executor.run(Trial(specs, (CASE,), UntilVerdict(max_pairs=5), among=112)).record.results
+    assert result.verdict == "slower" and result.pairs >= 8
 
 
-def test_a_plain_change_gets_short_pairs_once_a_full_one_has_shown_it():
-    first, *later = turns_of_each_pair(0.001, 0.08)
-    assert first == 6 and median(later) == 2
+@pytest.mark.parametrize(("exact", "pairs"), [(True, 2), (False, 5)])
+def test_only_a_count_that_is_known_to_be_exact_needs_just_two_pairs(exact, pairs):
+    info, pair = replace(CASE.info, unit="count", exact=exact), [Reading((7.0,)), Reading((9.0,))]
+    found = [judge(info, [pair] * count, Rule(1.1), "AB").result.verdict for count in (pairs - 1, pairs)]
+    assert found == ["unsure", "slower"]
 
 
-def test_two_turns_that_disagree_are_not_enough_even_for_a_plain_change():
-    base, head = (Progress([{"value": value} for value in values], 0.1) for values in ([1, 2], [80, 80]))
-    assert not ShortRun(expected=4.4).is_enough([base, head])
+@pytest.mark.parametrize(
+    ("tolerated", "accepted"), [({"simulated": 2.5}, True), ({"simulated": 1.6}, False), ({"b": 9}, None)]
+)
+def test_a_slowdown_is_accepted_up_to_its_ratio(tolerated, accepted):
+    result = compare(Machine(0), 0.01, 0.02, UntilVerdict(tolerated=tolerated))
+    assert (result.verdict, result.accepted) == ("slower", accepted)
+
+
+def test_a_side_that_does_not_finish_is_never_accepted():
+    result = compare(Machine(0), 1.0, 10_000, UntilVerdict(tolerated={"simulated": 1e9}))
+    assert (result.verdict, result.tolerated) == ("slower", None)
 
 
 def test_slow_first_calls_on_one_side_are_no_change():
@@ -177,7 +186,7 @@ def test_noisy_turns_go_on_only_where_a_new_pair_would_cost_more(set_up, is_enou
         Progress([{"value": value} for value in values], seconds=0.05, set_up=set_up)
         for values in ([1.0] * 6, [0.9, 1.1, 0.93, 1.07, 0.95, 1.05])
     )
-    assert ShortRun().is_enough([base, head]) == is_enough
+    assert ShortRun(limit=0.095, spread=0.04).is_enough([base, head]) == is_enough
 
 
 def test_benchmarks_that_share_workers_share_the_cost_of_their_start(monkeypatch):
@@ -191,5 +200,5 @@ def test_benchmarks_that_share_workers_share_the_cost_of_their_start(monkeypatch
     machine = Machine(0, stalls_per_second=0)
     sides = [SimulatedSide(machine, lambda row: 1e-4, TargetInfo(name, "", "", "")) for name in "AB"]
     cases = [replace(CASE, info=replace(CASE.info, function=name)) for name in "wxyz"]
-    outcomes = Rounds(sides, needs_all=True).run([(case, ShortRun(slow_seconds=0)) for case in cases], 0)
+    outcomes = Rounds(sides, needs_all=True).run([(case, ShortRun(limit=9, spread=1)) for case in cases], 0)
     assert [outcome.seconds for _, outcome in outcomes] == pytest.approx([0.5] * 4, abs=0.02)

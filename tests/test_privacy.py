@@ -166,7 +166,7 @@ def test_an_old_history_is_published_whole_without_its_private_values(workspace,
     assert [(step.after, bool(step.diagnosis)) for step in curve.steps] == [("0.4.31", format == 2)]
 
 
-def test_an_old_history_goes_on_and_its_export_loses_the_private_name(project):
+def test_an_old_history_stays_and_its_export_loses_the_private_name(project):
     results = project.path / "results"
     shutil.copytree(FROZEN / "format-2", results / "records")
     row = '{"version": 2, "commit_hash": "0", "env_name": "jaxperf", "params": {"machine": "two"}'
@@ -178,6 +178,6 @@ def test_an_old_history_goes_on_and_its_export_loses_the_private_name(project):
     )
     more = ("--rounds", 1, "--machine", "two", "--results", results, "-b", "remaining")
     project.run("run", "0.4.33", *SCRIPT, *more, *PRIVATE)
-    [series] = load_history(results)
-    assert series.curves["train.remaining"].measured == ["0.4.30", "0.4.31", "0.4.33"]
+    measured = sorted(series.curves["train.remaining"].measured for series in load_history(results))
+    assert measured == [["0.4.30", "0.4.31"], ["0.4.33"]]
     assert not (project.path / stale).exists()

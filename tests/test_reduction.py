@@ -14,6 +14,7 @@ from jaxperf.explain.reduction.graph import Operation, Region, walk
 from jaxperf.explain.reduction.reproducer import Type
 from jaxperf.explain.reduction.writing import function_text
 from jaxperf.explain.tune import tune
+from jaxperf.judge.rule import Rule
 from jaxperf.options import Options
 from scripts.simulation import Machine, SimulatedExecutor
 
@@ -111,14 +112,16 @@ def cost(line, seconds, around=(), trips=0):
 
 
 def test_a_heavy_lines_noise_does_not_outrank_a_light_lines_growth():
-    pairs = [[[[cost(1, 1.0), cost(2, 0.01)], [cost(1, noisy), cost(2, 0.06)]]] for noisy in (1.15, 1.1)]
-    assert [line.line for line in ranked(pairs, 0.05)] == [2]
+    rounds = [
+        [[cost(1, 1.0), cost(2, 0.01)], [cost(1, noisy), cost(2, 0.06)]] for noisy in (1.3, 1.1, 0.95) * 2
+    ]
+    assert [line.line for line in ranked(rounds, 0.05, Rule(1.1))[0]] == [2]
 
 
 @pytest.mark.parametrize(("trips", "blamed"), [(10, 2), (100_000, 1)])
 def test_a_line_in_a_loop_is_named_only_where_a_pass_is_long_enough_to_take_apart(trips, blamed):
     sides = [[cost(1, whole, trips=trips), cost(2, whole - 0.01, around=[1])] for whole in (0.02, 0.5)]
-    assert [line.line for line in ranked([[sides]] * 2, 0.48)] == [blamed]
+    assert [line.line for line in ranked([sides] * 6, 0.48, Rule(1.1))[0]] == [blamed]
 
 
 SCATTER = """

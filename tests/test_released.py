@@ -1,6 +1,6 @@
 """What released versions offered still works: flags, Python names, JSON keys and page addresses.
 
-`frozen/interface-*.json` lists them as each version had them. Add a file for a new version, and edit none.
+`frozen/interface-*.json` lists those that each version's manual showed. Add a file for a new version.
 """
 
 import dataclasses

@@ -12,12 +12,13 @@ from jaxperf.stats.watch import watch_of
 
 observations = st.lists(st.floats(-3, 3), min_size=1, max_size=16)
 samples = st.lists(st.floats(1e-7, 100), min_size=1, max_size=20)
+RULE = Rule(1.1)
 OPPOSITE = {"slower": "faster", "faster": "slower", "same": "same", "unsure": "unsure"}
 
 
 @given(observations)
 def test_swapping_the_sides_swaps_the_verdict(values):
-    assert Rule().decide([-value for value in values]) == OPPOSITE[Rule().decide(values)]
+    assert RULE.decide([-value for value in values]) == OPPOSITE[RULE.decide(values)]
 
 
 @given(observations, st.randoms())
@@ -40,8 +41,8 @@ def test_a_change_is_never_called_below_the_threshold(values):
 
 @given(observations)
 def test_more_benchmarks_never_make_an_alarm_easier(values):
-    if Rule(benchmarks=100).decide(values) == "slower":
-        assert Rule(benchmarks=1).decide(values) == "slower"
+    if Rule(1.1, 100).decide(values) == "slower":
+        assert Rule(1.1, 1).decide(values) == "slower"
 
 
 @given(samples, st.floats(0.01, 100))
@@ -57,17 +58,18 @@ def test_a_greater_value_is_never_better(base, head):
 
 
 def test_three_pairs_that_agree_are_not_enough_for_an_alarm():
-    assert Rule().decide([0.20, 0.21, 0.19]) == "unsure"
-    assert Rule().decide([0.20, 0.21, 0.19] * 2) == "slower"
+    assert RULE.decide([0.20, 0.21, 0.19]) == "unsure"
+    assert RULE.decide([0.20, 0.21, 0.19] * 2) == "slower"
 
 
-def test_one_wild_pair_in_eight_is_set_aside():
-    assert Rule().decide([0.01, -0.01, 0.0, 0.02, -0.02, 0.01, 0.0, 2.0]) == "same"
+def test_one_wild_pair_delays_a_verdict_and_does_not_block_it():
+    quiet = [0.01, -0.01, 0.0, 0.02, -0.02]
+    assert [RULE.decide([2.0, *quiet * repeats]) for repeats in (1, 4)] == ["unsure", "same"]
 
 
 def test_a_count_that_leaves_zero_is_slower():
-    assert Rule().decide([log_ratio(0, 2)] * 4) == "slower"
-    assert Rule().decide([log_ratio(0, 2), 0, 0, 0]) == "unsure"
+    assert RULE.decide([log_ratio(0, 2)] * 5) == "slower"
+    assert RULE.decide([log_ratio(0, 2), 0, 0, 0]) == "unsure"
 
 
 @pytest.mark.parametrize("spread", [0.02, 0.1, 0.2])
@@ -87,7 +89,7 @@ def verdicts_over_all_looks(ratio, noise, runs=1000):
     generator, tally = random.Random(2), Counter()
     for _ in range(runs):
         values = []
-        while (verdict := Rule().decide(values)) == "unsure" and len(values) < 40:
+        while (verdict := RULE.decide(values)) == "unsure" and len(values) < 40:
             values.append(math.log(ratio) + noise(generator))
         tally[verdict] += 1
     return tally
@@ -106,25 +108,30 @@ def test_looking_after_every_pair_keeps_false_passes_rare(ratio, noise):
     assert verdicts_over_all_looks(ratio, noise)["same"] <= 10
 
 
-def test_trimming_the_one_pair_that_disagrees_takes_more_pairs_in_a_suite():
-    def verdict(agreeing, *others):
-        return Rule(benchmarks=20).decide([0.7 + 0.001 * n for n in range(agreeing)] + list(others))
+def test_many_changes_in_one_run_each_need_less_evidence_and_a_lone_one_does_not():
+    changed, quiet, rule = [0.7] * 6, [0.0] * 6, Rule(1.1, 100)
+    assert rule.among([changed, *[quiet] * 99]).decide(changed) == "unsure"
+    assert rule.among([changed] * 20 + [quiet] * 80).decide(changed) == "slower"
 
-    assert [verdict(8), verdict(7, 0.0), verdict(8, 0.0), verdict(9, 0.0)] == [
-        "slower",
-        "unsure",
-        "unsure",
-        "slower",
-    ]
+
+@pytest.mark.parametrize(("ratio", "wrong"), [(1.4, False), (1.5 * 1.15, True)])
+def test_a_tolerated_ratio_is_judged_at_the_same_error_rates(ratio, wrong):
+    generator, answers = random.Random(3), Counter()
+    for _ in range(500):
+        values = [generator.gauss(math.log(ratio), 0.15)]
+        while (answer := RULE.accepts(values, 1.5)) is None and len(values) < 100:
+            values.append(generator.gauss(math.log(ratio), 0.15))
+        answers[answer] += 1
+    assert answers[wrong] <= 5 and answers[not wrong] > 450
 
 
 def test_four_pairs_that_agree_are_not_enough_for_a_pass():
-    assert [Rule().decide([0.0] * pairs) for pairs in (4, 5)] == ["unsure", "same"]
+    assert [RULE.decide([0.0] * pairs) for pairs in (4, 5)] == ["unsure", "same"]
 
 
-def test_a_larger_suite_needs_more_pairs_for_an_alarm_but_never_more_than_it_may_have():
-    rules = [Rule(benchmarks=1), Rule(benchmarks=112), Rule(benchmarks=112, max_pairs=6)]
-    assert [rule.pairs_for_change(math.log(3)) for rule in rules] == [5, 8, 6]
+@pytest.mark.parametrize("rows", [1, 3, 10, 112, 1000])
+def test_a_change_needs_so_many_pairs_that_two_speeds_rarely_split_them_all_one_way(rows):
+    assert rows * 2 / 4 ** Rule(1.1, rows).least_pairs < 0.01
 
 
 def turn(seconds, cpu=0.01, queued=0.0):

@@ -81,9 +81,8 @@ class Rule:
         if abs(estimate.centre) > self.limit:
             is_real = self._is_real(values) and median(values) * estimate.centre > 0
             return "unsure" if not is_real else "slower" if estimate.centre > 0 else "faster"
-        is_within = max(map(abs, estimate.interval())) <= self.limit
         sides = (values, [-value for value in values])
-        return "same" if is_within and all(_is_below(side, self.guarded) for side in sides) else "unsure"
+        return "same" if all(_is_below(side, self.guarded) for side in sides) else "unsure"
 
     def accepts(self, values: Sequence[float], ratio: float) -> bool | None:
         """Whether a slowdown stays within a tolerated ratio, by the same two tests. None until one of them decides."""

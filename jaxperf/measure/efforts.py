@@ -10,8 +10,10 @@ from jaxperf.stats.intervals import log_ratio
 
 # Two turns of each order. The median of fewer would not leave out one that a burst has hit.
 _LEAST_TURNS = 4
+# Two turns that agree are enough to show again a change of this size.
+_PLAIN_CHANGE = math.log(2)
 # By then a side's turns have cost about as much as a new process.
-_MOST_SECONDS = 0.3
+_MOST_SECONDS = 0.2
 # The pairs that a verdict needs at the least are enough if each lies this many errors from what the test must exclude.
 _ERRORS_TO_ZERO, _ERRORS_TO_THE_THRESHOLD = 10, 4
 # The standard error of a median, in median deviations over the root of their number.
@@ -69,11 +71,9 @@ class ShortRun:
         if sum(side.seconds for side in sides) >= _MOST_SECONDS * len(sides):
             return True
         turns = len(sides[0].turns)
-        return (
-            turns >= _LEAST_TURNS
-            and turns % 2 == 0
-            and all(self._is_sharp(sides[0], one) for one in sides[1:])
-        )
+        if turns % 2 or (turns < _LEAST_TURNS and abs(self.expected or 0) < _PLAIN_CHANGE):
+            return False
+        return all(self._is_sharp(sides[0], other) for other in sides[1:])
 
 
 def error_of_a_pair(log_ratios: Sequence[float]) -> float:
@@ -110,7 +110,7 @@ class Watch:
         if fastest >= self.most_seconds or slowest >= _PLAINLY_SLOWER * self.most_seconds:
             return True
         is_plain = len(sides) == 2 and sides[1].typical > _PLAINLY_SLOWER * sides[0].typical
-        return slowest >= self.least_seconds and (sides[0].calls >= self.calls or is_plain)
+        return slowest >= self.least_seconds / (1 + is_plain) and (sides[0].calls >= self.calls or is_plain)
 
 
 Effort = ShortRun | Watch

@@ -170,6 +170,7 @@ class Executor:
                     views.covers if views else None,
                     for_history,
                     self.options.device == "gpu",
+                    self._revisits,
                 )
                 everything, listing = surveyor.listings(self.options.patterns)
                 if rehearse and not self.suite.is_builtin:

@@ -48,28 +48,46 @@ class LocalExecutor(Executor):
         self._parents = Parents(WORKER)
         self._unforkable: set[tuple[Path, str]] = set()
         self._programs: Path | None = None
+        self._ready: dict[tuple[str, ...], tuple[list[Target], ExitStack]] = {}
+        self._open = 0
         self._unannounced: ExitStack | None = None
         """The span of the current command, until that starts to load the machine."""
 
+    def _prepared(self, specs: Sequence[Spec]) -> list[Target]:
+        """A search often asks for the same sides again, so the latest stay ready."""
+        key = (*(spec.key + spec.label for spec in specs), *self.suite.tools)
+        if key not in self._ready:
+            with ExitStack() as leases:
+                self._ready[key] = prepare(specs, leases, self.suite.tools, self.shell), leases.pop_all()
+        self._ready[key] = self._ready.pop(key)
+        return self._ready[key][0]
+
+    def _release(self, kept: int) -> None:
+        while len(self._ready) > kept:
+            self._ready.pop(next(iter(self._ready)))[1].close()
+
     @contextmanager
     def sides(self, specs: Sequence[Spec]) -> Iterator[Sequence[Side]]:
-        with ExitStack() as leases:
-            targets = prepare(specs, leases, self.suite.tools, self.shell)
-            if command := self._unannounced:
-                self._unannounced = None
-                command.enter_context(warning_of_other_runs())
-            leases.callback(self._after_round)
-            sides, parents = [], self._parents if self.suite.may_import_jax else None
-            for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
-                self.secrets.hide(spec.variables)
-                twin = sum(other.key == spec.key for other in specs[:index])
-                ready = with_programs(target, spec, self._programs, twin) if self._programs else target
-                sides.append(
-                    ProcessSide(
-                        ready, self.suite.root, parents, self._unforkable, twin, self.views, self.secrets
-                    )
-                )
+        if not self._open:
+            self._release(kept=2)
+        targets = self._prepared(specs)
+        if command := self._unannounced:
+            self._unannounced = None
+            command.enter_context(warning_of_other_runs())
+        sides, parents = [], self._parents if self.suite.may_import_jax else None
+        for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
+            self.secrets.hide(spec.variables)
+            twin = sum(other.key == spec.key for other in specs[:index])
+            ready = with_programs(target, spec, self._programs, twin) if self._programs else target
+            sides.append(
+                ProcessSide(ready, self.suite.root, parents, self._unforkable, twin, self.views, self.secrets)
+            )
+        self._open += 1
+        try:
             yield sides
+        finally:
+            self._open -= 1
+            self._after_round()
 
     def _after_round(self) -> None:
         self._parents.rest(_ROUNDS_KEPT)
@@ -100,6 +118,7 @@ class LocalExecutor(Executor):
                 yield
             finally:
                 self._programs = None
+                self._release(kept=0)
                 if self.views:
                     self.views.close()
 

@@ -13,7 +13,7 @@ from jaxperf.measure.efforts import Effort, ShortRun, Watch, error_of_a_pair
 from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.records.model import Result
-from jaxperf.stats.intervals import log_ratio
+from jaxperf.stats.intervals import log_ratio, trimmed_estimate
 from jaxperf.stats.watch import LEAST_GROWTH_BYTES
 from jaxperf.suites.case import Case
 
@@ -133,7 +133,7 @@ class PairedTally(Tally):
         self._tolerated = stop.tolerated.get(case.name, stop.tolerated.get(case.name.partition("(")[0]))
 
     def _forget(self) -> None:
-        for outdated in ("judgement", "_is_affordable"):
+        for outdated in ("judgement", "_effort"):
             vars(self).pop(outdated, None)
 
     def add(self, outcome: Outcome) -> None:
@@ -162,7 +162,7 @@ class PairedTally(Tally):
         watches = [reading.watch for reading in self.outcomes[0].readings if reading.watch]
         worst = max(watches, key=lambda watch: watch.stalls * watch.stall)
         share = min(1.0, _STALLS_TO_SEE / worst.stalls) if worst.stalls_matter else 1.0
-        return Watch(worst.calls * share, first.least_seconds / 2, 2 * first.most_seconds)
+        return Watch(worst.calls * share, first.least_seconds / 2, 1.5 * first.most_seconds)
 
     def _short_run(self) -> ShortRun:
         """Its turns go by the benchmark's own noise: what its pairs differ by, less what their turns explain."""
@@ -175,7 +175,6 @@ class PairedTally(Tally):
         between = variance(observations) - median(map(error_of_a_pair, turns)) ** 2
         return ShortRun(self._limit, math.sqrt(max(_USUAL_SPREAD**2, between)), median(observations))
 
-    @cached_property
     def _is_affordable(self) -> bool:
         observations, pairs, stop = self.judgement.observations, len(self.outcomes), self._stop
         is_capped = pairs >= (stop.max_pairs or MOST_PAIRS)
@@ -192,8 +191,19 @@ class PairedTally(Tally):
         needed = self._rule.pairs_to_settle(observations, is_hopeful=True)
         return needed is not None and needed * self._charged / pairs <= stop.budget
 
+    def _is_settled(self) -> bool:
+        """A `same` whose interval still reaches past the threshold gets more pairs, which may yet show a change."""
+        found = self.judgement
+        if found.result.verdict == "same" and len(self.outcomes) < PAIRS_FOR_ALL:
+            return max(map(abs, trimmed_estimate(found.observations).interval())) <= self._limit
+        return found.is_final
+
     def next_effort(self) -> Effort | None:
-        if self.judgement.is_final or not self._is_affordable:
+        return self._effort
+
+    @cached_property
+    def _effort(self) -> Effort | None:
+        if self._is_settled() or not self._is_affordable():
             return None
         if self.case.growth_over:
             return self._watch_of_growth()

@@ -54,6 +54,7 @@ class Surveyor:
     """Whether a view covers a path. None where the program runs in place."""
     for_history: bool
     on_gpu: bool
+    keeps_parents: bool
     footprint: Footprint = field(default_factory=Footprint)
     """All that any case was seen to use."""
     _discoveries: dict[tuple[str, str], Performance] = field(default_factory=dict)
@@ -108,7 +109,7 @@ class Surveyor:
             whole_run := self._discoveries.get((entry.address["file"], entry.address["form"]))
         ):
             return whole_run
-        lineage = Lineage("", 0) if may_fork else None
+        lineage = Lineage("", 0) if may_fork or self.keeps_parents else None
         found = rehearsal.with_state_checked(
             partial(rehearsal.play, self.sides, cases, lineage, is_one_run), self.is_private
         )

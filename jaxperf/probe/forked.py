@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jaxperf.probe.protocol import LATE_VARIABLES, NEEDS_OWN_PROCESS
+from jaxperf.probe.protocol import LATE_VARIABLES, NEEDS_OWN_PROCESS, REHEARSAL
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _MADV_POPULATE_WRITE = 23
@@ -31,7 +31,8 @@ def _resident_pages() -> Iterator[tuple[int, str, bool, Any]]:
 
 
 def _early_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in LATE_VARIABLES}
+    ignored = (*LATE_VARIABLES, REHEARSAL, "PYTHONPATH")  # The last two are for children only.
+    return {name: value for name, value in os.environ.items() if name not in ignored}
 
 
 def _send_back() -> NoReturn:

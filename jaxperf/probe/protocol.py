@@ -11,6 +11,8 @@ CHECKS = "JAXPERF_CHECKS"
 """Under stock asv: how many earlier rounds have set the benchmark up on this release."""
 VIEW = "JAXPERF_VIEW"
 """Holds the `Layout` of a worker's private view, as JSON."""
+REHEARSAL = "JAXPERF_REHEARSAL"
+"""In a rehearsed process and its children: the file for what they are seen to use."""
 ONE_BLAS_THREAD = "JAXPERF_ONE_BLAS_THREAD"
 """Set where OPENBLAS_NUM_THREADS is our default, and not the user's choice."""
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS")

@@ -78,8 +78,10 @@ class Worker:
             from jaxperf.probe.inspection.inspector import prepare
 
             self._answer = prepare(runner.subject(), question, self._jit_watch)
-        forked.before_timing(once := runner.once or bool(question))
-        return {"once": once}
+        forked.before_timing(
+            runner.once if not question else question["about"] == "phase" or question.get("cold", False)
+        )
+        return {"once": runner.once or bool(question)}
 
     def _phase(self, runner: Runner, question: Question) -> float:
         from jaxperf.probe.inspection.phases import Phases

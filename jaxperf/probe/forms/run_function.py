@@ -63,11 +63,14 @@ class _Program:
         return self._args
 
     @cached_property
+    def first_runner(self) -> CallRunner:
+        (runner := _BlockingRunner(self.subject, self.timeline, once=True)).load()
+        return runner
+
+    @cached_property
     def first_call(self) -> float:
-        runner = _BlockingRunner(self.subject, self.timeline, once=True)
-        runner.load()
-        seconds = runner.sample(None)["value"]
-        first = runner.finish()
+        seconds = self.first_runner.sample(None)["value"]
+        first, self.first_runner.result = self.first_runner.finish(), None
         self.facts = {"finite": first["finite"], "values": first["values"]}
         return seconds
 
@@ -88,8 +91,9 @@ class _ProgramRunner(Runner):
 
     def load(self) -> None:
         program = self._program
+        # The sides load at once, so all but the timed call happens here.
+        _ = program.first_runner if self._row == "first_call" else program.peak_memory
         if not self.once:
-            _ = program.peak_memory
             self._steady = _BlockingRunner(
                 program.subject, program.timeline, calls_per_setup=program.donates or None
             )

@@ -19,6 +19,7 @@ from jaxperf.probe.timing import waiting
 
 _DENSE_TRACE_SECONDS = 0.01
 _DENSE_EVENTS = 1000
+_PROFILE_SECONDS = 0.1
 _MOST_JITTED = 8
 _OURS = f"{Path(__file__).parents[1]}/"
 
@@ -32,8 +33,8 @@ def _function_name(code: Any) -> str:
 
 def _profile(subject: Subject, first_call: bool) -> dict[str, Cost]:
     profiler = cProfile.Profile(time.thread_time, builtins=False)
-    deadline, repeats = time.perf_counter() + 0.3, 0
-    while not repeats or (time.perf_counter() < deadline and repeats < 200 and not first_call):
+    deadline, repeats = time.perf_counter() + _PROFILE_SECONDS, 0
+    while not repeats or (time.perf_counter() < deadline and not first_call):
         args = subject.arguments()
         with profiler:
             waiting.block(subject.run(*args))

@@ -17,11 +17,11 @@ from jaxperf.probe.timing.timeline import Timeline, covered
 _STAGES = ("trace", "lower", "compile")
 # Dispatching one operation takes microseconds. A longer stretch with no Python call is a kernel at work.
 _NATIVE_SECONDS = 100e-6
-
+_REPEAT_SECONDS = 0.04
 Measure = Callable[[], dict[str, float]]
 
 
-def _least(measure: Measure, seconds: float = 0.15) -> dict[str, float]:
+def _least(measure: Measure, seconds: float = _REPEAT_SECONDS) -> dict[str, float]:
     """The least of each value: without the other side taking turns, noise does not cancel, and only adds."""
     deadline = time.perf_counter() + seconds
     with garbage_collector_off():
@@ -42,9 +42,9 @@ class Phases:
         self._subject, self._timeline, self._mean_of = subject, timeline, mean_of
         self._leftovers: waiting.Leftovers | None = None
 
-    def _repeated(self, measure: Measure, seconds: float) -> dict[str, float]:
+    def _repeated(self, measure: Measure) -> dict[str, float]:
         if not self._mean_of:
-            return _least(measure, seconds)
+            return _least(measure)
         runs = [measure() for _ in range(self._mean_of)]
         return {name: fmean(run[name] for run in runs) for name in runs[0]}
 
@@ -97,17 +97,17 @@ class Phases:
         outputs = jax.eval_shape(make(), *arrays)
         empty = jax.jit(lambda *_: jax.tree_util.tree_map(lambda _: 0, outputs), keep_unused=True)
         _seconds(empty, *arrays)
-        return _least(lambda: {"seconds": _seconds(empty, *arrays)}, 0.03)["seconds"]
+        return _least(lambda: {"seconds": _seconds(empty, *arrays)}, _REPEAT_SECONDS / 4)["seconds"]
 
     @cached_property
     def _steady(self) -> dict[str, float]:
         runtime.settle_allocator()
         self._leftovers = waiting.Leftovers()
-        seconds = self._repeated(self._timed_call, 0.15)
+        seconds = self._repeated(self._timed_call)
         if subjects.is_jitted(self._subject.run) and not seconds["recompilations"]:
             dispatch = self._jit_overhead()
         else:
-            dispatch = seconds["busy"] - self._repeated(self._native_time, 0.1)["seconds"]
+            dispatch = seconds["busy"] - self._repeated(self._native_time)["seconds"]
         dispatch = min(max(dispatch, 0.0), seconds["rest"])
         return seconds | {"dispatch": dispatch, "execute": seconds["rest"] - dispatch}
 

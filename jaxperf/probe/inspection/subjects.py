@@ -45,7 +45,7 @@ class JitWatch:
 
     def calls_of(self, subject: Subject) -> list[JitCall]:
         """The jitted functions that a warm call runs, the one that takes longest first. This ends the watch."""
-        for _ in range(2):
+        for _ in range(0 if is_jitted(subject.run) else 2):
             arguments = subject.arguments()
             self._calls.clear()
             call(subject, arguments)

@@ -13,9 +13,8 @@ from types import FrameType
 from typing import Any
 
 from jaxperf.probe import own_code, view
-from jaxperf.probe.protocol import Use, stamp_of
+from jaxperf.probe.protocol import REHEARSAL, Use, stamp_of
 
-_LOG = "JAXPERF_REHEARSAL"
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__)))) + os.sep
 _WATCHING = (f"{_OURS}probe/rehearsal/", f"{_OURS}probe/view.py")
 _SYSTEM = (
@@ -247,7 +246,7 @@ def _detach(path: str, keeps_content: bool) -> None:
 def watch(log: str, folders: Iterable[str]) -> Hooks:
     """Start to watch this process, and the Pythons that it starts."""
     site = os.path.join(os.path.dirname(__file__), "site")
-    os.environ[_LOG] = log
+    os.environ[REHEARSAL] = log
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [site, os.environ.get("PYTHONPATH")]))
     hooks = Hooks(log)
     hooks.watch_natively(folders)
@@ -258,7 +257,7 @@ def watch(log: str, folders: Iterable[str]) -> Hooks:
 def watch_child() -> None:
     import atexit
 
-    if log := os.environ.get(_LOG):
+    if log := os.environ.get(REHEARSAL):
         view.adopt()
         (hooks := Hooks(log, is_child=True)).install()
         atexit.register(hooks.flush)

@@ -128,7 +128,7 @@ class CallRunner(Runner):
 
     def load(self) -> None:
         self._leftovers = Leftovers()
-        # So that a collection which the set-up made due does not fall into the first call.
+        # So that a collection which the set-up made due does not fall into a timed call.
         gc.collect()
         if not self.once:
             self.seconds = self._time_calls(1)
