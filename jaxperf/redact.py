@@ -12,11 +12,14 @@ def without_credentials(text: str) -> str:
     return _CREDENTIALS.sub("***@", text)
 
 
-def public(text: str) -> str:
-    """The text without addresses, and with paths cut down to their last part."""
-    text = _ADDRESS.sub("<address>", text)
-    # A folder name with a space in it would slip past the pattern.
+def without_own_folders(text: str) -> str:
     for folder in (Path.cwd(), Path.home()):
         if folder != folder.parent:
             text = text.replace(f"{folder}/", "/local/")
-    return _FOLDERS.sub("", text)
+    return text
+
+
+def public(text: str) -> str:
+    """The text without addresses, and with paths cut down to their last part."""
+    # A folder name with a space in it would slip past the pattern.
+    return _FOLDERS.sub("", without_own_folders(_ADDRESS.sub("<address>", text)))

@@ -68,7 +68,7 @@ def timed(checkout: Path, words: list[str]) -> str:
                 process.wait(0.5)
         seconds = time.monotonic() - started
         printed.seek(0)
-        return f"{seconds:.0f} s, {peak / 1e9:.1f} GB at most: {answer(printed.read(), document)}"
+        return f"{seconds:.1f} s, {peak / 1e9:.1f} GB at most: {answer(printed.read(), document)}"
 
 
 def main() -> None:

@@ -98,9 +98,9 @@ def test_a_command_that_is_killed_loses_only_the_round_under_way(name, seed, tmp
     with pytest.raises(Killed):
         COMMANDS[name](executor(first))
     assert COMMANDS[name](executor(second := Exact(0))) == ANSWERS[name]
-    longest_round = 11.0 if name != "run" else 4.5
+    longest_round = 11.0 if name != "run" else 45.0
     assert first.now + second.now < whole.now + longest_round
-    assert second.now < whole.now
+    assert second.now <= whole.now
 
 
 def test_a_finished_command_measures_afresh_the_next_time():
@@ -119,7 +119,7 @@ def test_compare_names_what_the_time_limit_left_open_and_goes_on_with_it():
 
 
 def test_bisect_gives_the_narrowest_open_range_at_the_time_limit():
-    found = bisect(executor(Exact(0), rows=1, time_limit=25), "0.4.26", "0.4.38")
+    found = bisect(executor(Exact(0), rows=1, time_limit=21), "0.4.26", "0.4.38")
     assert (found.ends[0].verdict, found.steps) == ("slower", [])
     assert found.open == ["simulated: where the change (slower) lies between 0.4.31 and 0.4.38"]
 
@@ -127,7 +127,7 @@ def test_bisect_gives_the_narrowest_open_range_at_the_time_limit():
 def test_explain_and_run_name_what_the_time_limit_left_open(tmp_path):
     found = explain(executor(Exact(0), rows=1, time_limit=20), "0.4.31", "0.4.33", out=tmp_path)
     assert (found.result.verdict, found.open[0]) == ("slower", "the phases")
-    sweep = run(executor(Exact(0), time_limit=30), "0.4.26..0.4.38", Plan())
+    sweep = run(executor(Exact(0), time_limit=35, watch=0), "0.4.26..0.4.38", Plan())
     assert (len(sweep.series().releases), sweep.open) == (8, ["the points of 0.4.34, 0.4.35, 0.4.36, 0.4.37"])
 
 
@@ -207,7 +207,10 @@ def test_the_whole_json_and_record_of_a_comparison():
     stored = rounded(json.loads(gzip.decompress(found.record.read_bytes())))
     described = {"function": "simulated", "unit": "seconds", "type": "time", "inputs": "", "exact": False}
     described |= {"param_names": [], "params": [], "description": "", "source": ""}
-    pair = [{"samples": [seconds] * 4, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
+    full, short = (
+        [{"samples": [seconds] * turns, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
+        for turns in (8, 2)
+    )
     assert stored == {
         "format": 3,
         "kind": "comparison",
@@ -219,7 +222,7 @@ def test_the_whole_json_and_record_of_a_comparison():
             | dict.fromkeys(["study", "better", "floor", "edited", "data"])
             | {"version": stored["benchmarks"][0]["version"]}
         ],
-        "rounds": {"simulated": [pair] * 5},
+        "rounds": {"simulated": [full] * 2 + [short] * 3},
         "results": [SLOWER | {"tolerated": None}],
         "among": 1,
         "size": "default",

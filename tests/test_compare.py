@@ -122,7 +122,7 @@ def test_a_run_file_reports_three_measures_and_warns(workspace):
     assert set(rows) == {f"prög ram.{measure}" for measure in ("first_call", "steady_call", "peak_memory")}
     steady = rows["prög ram.steady_call"]
     assert steady["verdict"] == "slower"
-    for warning in ("recompile", "different values", "replaces XLA_FLAGS"):
+    for warning in ("recompile", "different values"):
         assert warning in " ".join(steady["notes"])
     (record,) = store.load_all(workspace.path, "comparison")
     assert [target.release for target in record.targets] == [None, None]

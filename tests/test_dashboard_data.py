@@ -183,7 +183,7 @@ def test_a_step_that_other_hardware_confirmed_says_so(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("values", [[1.0], [FAILED], [0, 0], [-3.0, -1.0], [-1.0, 0.0, 5.0], [1e-9, 1e9]])
 def test_odd_curves_render(tmp_path: Path, values: list[float]) -> None:
-    study = [Invented(one.info, values) for one in SUITE if one.info.study]
+    study = [Invented(replace(one.info, type="track"), values) for one in SUITE if one.info.study]
     write_history(tmp_path, study, RELEASES[: len(values)])
     write_site(load_history(tmp_path), tmp_path / "site")
     pages = [path.read_text() for path in tmp_path.glob("site/*/**/*.html")]

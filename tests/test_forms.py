@@ -7,7 +7,9 @@ import pytest
 from jaxperf.errors import JaxperfError
 from jaxperf.records.model import BenchmarkInfo
 from jaxperf.suites.case import Case, Listing
-from jaxperf.suites.listing import _CaseMaker
+from jaxperf.suites.footprint import Footprint
+from jaxperf.suites.inputs import Inputs
+from jaxperf.suites.listing import list_cases
 from jaxperf.suites.selection import select
 from jaxperf.suites.suite import open_suite
 
@@ -70,9 +72,13 @@ def forms(location):
     return [entry.address["form"] for entry in open_suite(location).entries]
 
 
-def case_of(file, row=None):
-    suite = open_suite(file)
-    return _CaseMaker(suite, suite.entries[0], (), "cpu").case(row or suite.entries[0].rows[0])
+def case_of(file, row=None, *imported):
+    suite, footprint = open_suite(file), Footprint()
+    footprint.add(("code", str(path), None) for path in imported)
+    case = list_cases(suite, lambda entry: [{"rows": [row]}]).cases[0]
+    return Inputs(footprint, suite.entries[0], suite.root, {}, ()).keyed(
+        case, row or suite.entries[0].rows[0], True
+    )
 
 
 def test_a_second_reading_is_named_with_its_flag(workspace):
@@ -93,7 +99,7 @@ def test_a_folder_mixes_forms_and_times_plain_tests_only_for_want_of_benchmarks(
 
 def test_opening_a_suite_runs_nothing(workspace):
     file = workspace.write("a.py", f"open({str(workspace.path / 'ran')!r}, 'w')")
-    assert len(open_suite(file).entries[0].rows) == 4
+    assert len(open_suite(file).entries[0].rows) == 5
     assert not (workspace.path / "ran").exists()
 
 
@@ -105,11 +111,9 @@ def test_a_bom_and_crlf_do_not_change_the_version(workspace):
 
 def test_the_code_of_a_benchmark_includes_what_it_imports_but_no_comments(workspace):
     file = workspace.write("a.py", "def run():\n    from pkg import model")
-    workspace.write("pkg/model.py", "from .sizes import N")
     keys = []
     for sizes in ("N = 1", "N = 1  # small", "N = 2"):
-        workspace.write("pkg/sizes.py", sizes)
-        keys.append(case_of(file).key)
+        keys.append(case_of(file, None, workspace.write("pkg/model.py", sizes)).key)
     assert keys[0] == keys[1] != keys[2]
 
 

@@ -7,6 +7,7 @@ import pytest
 from conftest import PATCH, REPOSITORY
 
 from jaxperf.dashboard.changes import unchecked_jumps
+from jaxperf.dashboard.standings import standings_by_study
 from jaxperf.errors import JaxperfError
 from jaxperf.history.series import build_history, load_history
 from jaxperf.records import store
@@ -110,6 +111,37 @@ def test_a_damaged_record_is_named_and_the_rest_are_read(tmp_path, content, capl
     (tmp_path / "records/0-sweep-0.json.gz").write_bytes(content)
     assert len(load_history(tmp_path)) == 1
     assert "0-sweep-0.json.gz is not a readable record" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ('"created":"2026', '"created":"soon'),
+        ('"release":"0.4.31"', '"release":"x y"'),
+        ('"samples":[', '"samples":[NaN,'),
+        ('"samples":[', '"samples":[-1,'),
+    ],
+)
+def test_a_record_with_an_impossible_value_is_named(tmp_path, good, bad):
+    stored = gzip.decompress(
+        store.paths(REPOSITORY / "tests/frozen/format-1", "sweep")[0].read_bytes()
+    ).decode()
+    (path := tmp_path / "0-sweep-0.json.gz").write_bytes(gzip.compress(stored.replace(good, bad).encode()))
+    with pytest.raises(store.DamagedRecord, match="0-sweep-0"):
+        store.load(path)
+
+
+def test_a_study_of_a_rate_has_its_fastest_variant_first(workspace):
+    source = """
+        class Rate:
+            params, param_names, study, unit = ["slow", "fast"], ["variant"], "rates", "rows/s"
+            def track_rate(self, variant): return 10 if variant == "slow" else 50
+    """
+    workspace.write("b.py", source)
+    (study,) = workspace.json("run", "0.4.8", "--suite", "b.py", "--rounds", 1)["studies"]
+    assert [variant["variant"] for variant in study["variants"]] == ["fast", "slow"]
+    (standing,) = standings_by_study(load_history(workspace.path / ".asv/results")[0])["rates"]
+    assert standing.variants[0].name == "fast"
 
 
 @pytest.mark.parametrize(

@@ -200,10 +200,11 @@ def test_only_the_jaxlib_that_needs_an_executable_stack_gets_one():
     assert able_to_load("0.5.3", mine) == mine
 
 
-def test_peak_memory_on_a_gpu_is_the_devices(monkeypatch):
+@pytest.mark.parametrize("platforms", ["cuda", "cuda,cpu"])
+def test_peak_memory_on_a_gpu_is_the_devices(monkeypatch, platforms):
     device = types.SimpleNamespace(memory_stats=lambda: {"peak_bytes_in_use": 5})
     monkeypatch.setitem(sys.modules, "jax", types.SimpleNamespace(local_devices=lambda: [device, device]))
-    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    monkeypatch.setenv("JAX_PLATFORMS", platforms)
     assert runtime.peak_memory() == 10
 
 

@@ -121,6 +121,16 @@ def test_the_shells_settings_reach_the_users_code_and_those_that_cannot_are_name
     assert "JAX_ENABLE_X64=1" in store.load(workspace.path / found["record"]).arguments
 
 
+def test_a_flag_under_test_holds_where_the_program_replaces_the_shells(workspace):
+    workspace.write(
+        "b.py",
+        "import os\nos.environ['XLA_FLAGS'] = ''\nimport jax\ndef track_n(): return jax.device_count()",
+    )
+    flag = "--xla_force_host_platform_device_count="
+    assert value(workspace, "--env", f"XLA_FLAGS={flag}3") == 3
+    assert value(workspace, env={"XLA_FLAGS": f"{flag}4"}) == 1
+
+
 def test_the_built_in_benchmarks_take_no_setting_from_the_shell_and_say_so(workspace):
     done = workspace.run("run", JAX, "-b", "ScatterAdd", "--rounds", 1, env={"XLA_FLAGS": "--nonsense"})
     assert "Ignoring the inherited XLA_FLAGS" in done.stdout

@@ -6,7 +6,6 @@ from jaxperf.cli.accepted import read_accepted
 from jaxperf.cli.compare import exit_code
 from jaxperf.cli.console import plain
 from jaxperf.errors import JaxperfError
-from jaxperf.judge.agreement import disagreement
 from jaxperf.privacy import shown_settings
 from jaxperf.project import find_project
 from jaxperf.records.model import Result
@@ -116,15 +115,6 @@ def test_units_suit_the_value():
         for pair in ((0.9999, "seconds"), (2.5e-6, "seconds"), (3e8, "bytes"), (1791, "count"))
     ]
     assert shown == ["1 s", "2.5 µs", "300 MB", "1,791"]
-
-
-def test_rounding_is_no_disagreement_but_values_and_dtypes_are():
-    def summary(value, kind="float32[]"):
-        return [{"type": kind, "values": [value, float("nan")]}]
-
-    assert disagreement(summary(1.0), summary(1.00001)) is None
-    assert "values" in disagreement(summary(1.0), summary(1.1))
-    assert "dtypes" in disagreement(summary(1.0), summary(1.0, "float64[]"))
 
 
 def test_a_configuration_may_have_a_bom_and_comments(workspace, monkeypatch):

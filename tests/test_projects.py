@@ -15,6 +15,8 @@ from jaxperf.options import Options
 from jaxperf.records import store
 from jaxperf.targets.preparing import prepare
 from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.requirement_files import read_requirements
+from jaxperf.targets.versions.resolver import resolve
 
 JAX = "0.4.31"
 
@@ -133,3 +135,12 @@ def test_the_time_limit_ends_a_call_that_would_not(workspace, python_of):
     workspace.write("b.py", "import time\ndef track_a(): time.sleep(600)")
     found = workspace.json("compare", JAX, JAX, "--suite", "b.py", "--time-limit", 10, code=2)
     assert (found["open"], found["results"][0]["verdict"]) == (["b.track_a"], "unsure")
+
+
+def test_uvs_settings_for_the_users_own_project_do_not_disturb_ours(workspace, monkeypatch):
+    monkeypatch.setenv("UV_NO_SYNC", "1")
+    monkeypatch.setenv("UV_CONFIG_FILE", str(workspace.write("uv.toml", "[pip]\ngenerate-hashes = true")))
+    assert read_requirements(workspace.write("requirements.txt", "six==1.16.0")).requirements == [
+        "six==1.16.0"
+    ]
+    assert resolve(["six==1.16.0"], "3.11") == {"six": "1.16.0"}

@@ -18,7 +18,9 @@ from jaxperf.asv_plugin.repo import release_named
 from jaxperf.measure.local_executor import with_programs
 from jaxperf.measure.parents import can_fork
 from jaxperf.options import Options
+from jaxperf.progress import log
 from jaxperf.project import project_from
+from jaxperf.targets.environments.variables import ONE_BLAS_THREAD_NOTE
 from jaxperf.targets.preparing import Target, prepare
 from jaxperf.targets.reader import SpecReader
 
@@ -91,6 +93,8 @@ class ReleaseEnvironment(Environment):
             with as_user_error():
                 specs = SpecReader(self._settings).specs(release_named(commit_hash).version)
                 target = prepare(specs, _leases)[0]
+            for note in set(target.info.notes) - {ONE_BLAS_THREAD_NOTE}:
+                log.warning(note)
             _prepared[self.name, commit_hash] = with_programs(target, specs[0], self._installed.parent)
         return _prepared[self.name, commit_hash]
 

@@ -11,7 +11,7 @@ from jaxperf.measure.executor import Executor
 from jaxperf.outputs import write_output
 from jaxperf.probe.protocol import Cost, Findings
 from jaxperf.progress import status
-from jaxperf.redact import public
+from jaxperf.redact import public, without_own_folders
 from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
 
@@ -81,7 +81,10 @@ def _add_profiles(evidence: Evidence, replies: Sequence[Findings], out: Path) ->
             evidence.problems.append(public(f"No trace of {name}: {problem}"))
         elif "trace" in reply:
             evidence.files.append(f"{name}.trace.json.gz")
-            write_output(out / evidence.files[-1], gzip.compress(reply["trace"].encode(), 1, mtime=0))
+            write_output(
+                out / evidence.files[-1],
+                gzip.compress(without_own_folders(reply["trace"]).encode(), 1, mtime=0),
+            )
     if len(profiles) == 2:
         evidence.python_calls = [round(sum(entry["calls"] for entry in p.values())) for p in profiles]
         evidence.functions = grown_functions(*profiles)
@@ -104,7 +107,7 @@ def _add_compiled(evidence: Evidence, replies: Sequence[Findings], out: Path) ->
             f"{stage}.diff": difference,
         }
         for name, text in texts.items():
-            write_output(out / name, text)
+            write_output(out / name, without_own_folders(text))
         evidence.files.append(f"{stage}.diff")
 
 

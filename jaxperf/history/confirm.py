@@ -23,7 +23,7 @@ Ends = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Question:
+class Doubt:
     case: Case
     points: Ends
     size: float
@@ -55,26 +55,26 @@ def _doubts(curve: Curve, threshold: float) -> Iterator[tuple[Ends, float]]:
         yield (creep.before, creep.after), abs(math.log(creep.ratio))
 
 
-def open_questions(curves: dict[str, Curve], cases: list[Case], stop: UntilVerdict) -> Iterator[Question]:
+def doubts_about(curves: dict[str, Curve], cases: list[Case], stop: UntilVerdict) -> Iterator[Doubt]:
     for case, curve in ((case, curves[case.name]) for case in cases if case.name in curves):
         checks, jumps = curve.checks, set(pairwise(curve.measured))
         for points, size in dict(sorted(_doubts(curve, stop.threshold), key=lambda doubt: doubt[1])).items():
             # More pairs than an earlier run allowed may settle what it left unsure.
             check = checks.get(points)
             if not check or (check.verdict == "unsure" and check.pairs < (stop.max_pairs or PAIRS_FOR_ALL)):
-                yield Question(case, points, size, points in jumps)
+                yield Doubt(case, points, size, points in jumps)
 
 
-def _batches(questions: list[Question]) -> dict[Ends, list[Case]]:
-    """The most urgent questions, by their two points, as those share their workers. Most at stake comes first."""
-    large = [question for question in questions if question.size >= math.log(JUMP)]
+def _batches(doubts: list[Doubt]) -> dict[Ends, list[Case]]:
+    """The most urgent doubts, by their two points, as those share their workers. Most at stake comes first."""
+    large = [doubt for doubt in doubts if doubt.size >= math.log(JUMP)]
     # A new step can change what is to be asked about a regression's fate.
-    urgent = [question for question in large if question.is_jump] or large or questions
+    urgent = [doubt for doubt in large if doubt.is_jump] or large or doubts
     batches = defaultdict(list)
-    for question in urgent:
-        batches[question.points].append(question)
-    by_stake = sorted(batches.items(), key=lambda batch: -sum(question.size for question in batch[1]))
-    return {points: [question.case for question in asked] for points, asked in by_stake}
+    for doubt in urgent:
+        batches[doubt.points].append(doubt)
+    by_stake = sorted(batches.items(), key=lambda batch: -sum(doubt.size for doubt in batch[1]))
+    return {points: [doubt.case for doubt in asked] for points, asked in by_stake}
 
 
 @dataclass
@@ -118,19 +118,19 @@ class _Confirmer:
         return list(batches)
 
     def ask(self, asked: set[tuple[str, Ends]]) -> int:
-        """Each answer moves the curve, and can raise new questions. Returns how many the budget left."""
+        """Each answer moves the curve, and can raise new doubts. Returns how many the budget left."""
         stop = UntilVerdict.of(self.sweep.executor.options)
-        while questions := [
-            question
-            for question in open_questions(self._curves, self.sweep.cases, stop)
-            if question.key not in asked and set(question.points) & set(self.sweep.axis.names)
+        while doubts := [
+            doubt
+            for doubt in doubts_about(self._curves, self.sweep.cases, stop)
+            if doubt.key not in asked and set(doubt.points) & set(self.sweep.axis.names)
         ]:
-            free = [question for question in questions if question.size >= math.log(ALWAYS)]
-            if not (batches := _batches(questions if self._has_budget else free)):
-                return len(questions)
-            jumps = f"{len(questions)} jump{'s' * (len(questions) > 1)}"
+            free = [doubt for doubt in doubts if doubt.size >= math.log(ALWAYS)]
+            if not (batches := _batches(doubts if self._has_budget else free)):
+                return len(doubts)
+            jumps = f"{len(doubts)} jump{'s' * (len(doubts) > 1)}"
             with or_leave_open(self.sweep.open, f"the confirmation of {jumps}"):
-                done = self._run(batches, stop, {question.key for question in free})
+                done = self._run(batches, stop, {doubt.key for doubt in free})
                 asked.update((case.name, points) for points in done for case in batches[points])
             if self.sweep.open:
                 break
@@ -156,9 +156,9 @@ class _Confirmer:
 
 
 def confirm_jumps(sweep: Sweep) -> int:
-    """Settle what the sweep's points leave in doubt. Returns how many questions the budget left."""
+    """Settle what the sweep's points leave in doubt. Returns how many doubts the budget left."""
     if len(sweep.axis.names) == 1:
-        return 0  # One release is a question about its studies, and should not cost a confirmation.
+        return 0  # One release is a doubt about its studies, and should not cost a confirmation.
     confirmer, asked = _Confirmer(sweep), set[tuple[str, Ends]]()
     if (left := confirmer.ask(asked)) or sweep.open:
         return left

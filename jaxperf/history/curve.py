@@ -53,7 +53,7 @@ class Step:
     confirmed: str
     fixed_in: str | None = None
     status: Status | None = None
-    """This and the rest are only for a regression. `records/status.py` defines them."""
+    """This and the rest are only for a regression. `status.py` defines them."""
     now: float | None = None
     diagnosis: Diagnosis | None = None
 

@@ -112,7 +112,11 @@ def _remarks(info: BenchmarkInfo, result: Result, rule: Rule, whole: float | Non
     elif info.floor and min(result.base or 0, result.head or 0) < info.floor:
         floor = format_value(info.floor, info.unit)
         notes.append(f"less than {floor} counts as {floor}")
-    is_guessed = info.type == "track" and not info.better and info.unit not in ("seconds", "bytes", "count")
+    is_guessed = (
+        info.type == "track"
+        and not (info.better or info.exact)
+        and info.unit not in ("seconds", "bytes", "count")
+    )
     if info.higher_is_better:
         notes.append("higher is better")
     elif is_guessed and result.verdict != "same":

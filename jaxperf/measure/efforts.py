@@ -14,6 +14,8 @@ _LEAST_TURNS = 4
 _PLAIN_CHANGE = math.log(2)
 # By then a side's turns have cost about as much as a new process.
 _MOST_SECONDS = 0.2
+# Code that is not on the harness may still be warming up in its first turns. It gets this many times as many.
+_WARMING_UP = 2
 # The pairs that a verdict needs at the least are enough if each lies this many errors from what the test must exclude.
 _ERRORS_TO_ZERO, _ERRORS_TO_THE_THRESHOLD = 10, 4
 # The standard error of a median, in median deviations over the root of their number.
@@ -39,7 +41,7 @@ class Progress:
 
     @property
     def typical(self) -> float:
-        return median(turn["value"] for turn in self.turns[-9:])
+        return median(turn["value"] for turn in self.turns)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class ShortRun:
     """How far this benchmark's pairs differ however many turns they take."""
     expected: float | None = None
     """The log ratio that earlier pairs have shown."""
+    is_warm: bool = True
 
     def next_calls(self, sides: Sequence[Progress]) -> int | None:
         return None
@@ -68,10 +71,11 @@ class ShortRun:
         return not error_of_a_pair(ratios) > max(needed, balanced)
 
     def is_enough(self, sides: Sequence[Progress]) -> bool:
-        if sum(side.seconds for side in sides) >= _MOST_SECONDS * len(sides):
+        patience = 1 if self.is_warm else _WARMING_UP
+        if sum(side.seconds for side in sides) >= patience * _MOST_SECONDS * len(sides):
             return True
         turns = len(sides[0].turns)
-        if turns % 2 or (turns < _LEAST_TURNS and abs(self.expected or 0) < _PLAIN_CHANGE):
+        if turns % 2 or (turns < patience * _LEAST_TURNS and abs(self.expected or 0) < _PLAIN_CHANGE):
             return False
         return all(self._is_sharp(sides[0], other) for other in sides[1:])
 

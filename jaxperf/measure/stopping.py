@@ -93,6 +93,9 @@ class Tally:
         seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else shared
         return Watch(_WATCHED_CALLS, min(usual, seconds), seconds)
 
+    def _short_run(self) -> ShortRun:
+        return ShortRun(self._limit, _USUAL_SPREAD, is_warm=self.case.harnessed)
+
     def _watch_of_growth(self) -> Watch:
         return Watch(self.case.growth_over, _HARNESSED_WATCH_SECONDS, _WATCH_SECONDS[-1])
 
@@ -117,9 +120,7 @@ class FixedTally(Tally):
         if self.case.growth_over:
             return self._watch_of_growth()
         stalls = (any(one.excess > self._limit / 2 for one in outcome.readings) for outcome in self.outcomes)
-        return (
-            self._first_watch() if self._watch != 0 and all(stalls) else ShortRun(self._limit, _USUAL_SPREAD)
-        )
+        return self._first_watch() if self._watch != 0 and all(stalls) else self._short_run()
 
     def rounds_left(self) -> int:
         return max(0, self._rounds - len(self.outcomes))
@@ -153,9 +154,9 @@ class PairedTally(Tally):
 
     @property
     def _charged(self) -> float:
-        """The seconds that count against the budget. The first watch has a limit of its own."""
-        is_watched = bool(self.outcomes and self.outcomes[0].readings[0].watch)
-        return sum(outcome.seconds for outcome in self.outcomes[is_watched:])
+        """The seconds that count against the budget. Watches do only while the verdict rests on them."""
+        counts = (one for one in self.outcomes[1:] if self.judgement.needs_watch or not one.readings[0].watch)
+        return sum(outcome.seconds for outcome in counts)
 
     def _later_watch(self) -> Watch:
         first = self._first_watch()
@@ -168,12 +169,13 @@ class PairedTally(Tally):
         """Its turns go by the benchmark's own noise: what its pairs differ by, less what their turns explain."""
         observations = self.judgement.observations
         if len(observations) < 2 or not all(map(math.isfinite, observations)):
-            return ShortRun(self._limit, _USUAL_SPREAD)
+            return super()._short_run()
         turns = (
             list(map(log_ratio, *(one.samples for one in outcome.readings))) for outcome in self.outcomes
         )
         between = variance(observations) - median(map(error_of_a_pair, turns)) ** 2
-        return ShortRun(self._limit, math.sqrt(max(_USUAL_SPREAD**2, between)), median(observations))
+        spread = math.sqrt(max(_USUAL_SPREAD**2, between))
+        return replace(super()._short_run(), spread=spread, expected=median(observations))
 
     def _is_affordable(self) -> bool:
         observations, pairs, stop = self.judgement.observations, len(self.outcomes), self._stop

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jaxperf.probe.protocol import BLAS_THREADS, ONE_BLAS_THREAD
+from jaxperf.probe.protocol import BLAS_THREADS, KEPT_FLAGS, ONE_BLAS_THREAD
 
 _BACKENDS = "jax._src.xla_bridge"
 
@@ -37,18 +37,18 @@ def settle_allocator() -> None:
     bytes(31 << 20)
 
 
-def let_thread_settings_hold() -> None:
-    """Drop our one BLAS thread as soon as the program sets a number of its own, which ours would outrank."""
+def reconcile_variables() -> None:
+    """When the program sets its threads, drop our default. When it sets XLA's flags, keep those under test."""
     real = os.putenv
 
     def putenv(name: Any, value: Any) -> None:
-        real(name, value)
-        is_overruled = os.fsdecode(name) in BLAS_THREADS and os.environ.pop(ONE_BLAS_THREAD, "")
-        if is_overruled and os.fsdecode(name) != BLAS_THREADS[0]:
+        name, value = os.fsdecode(name), os.fsdecode(value)
+        kept = os.environ.get(KEPT_FLAGS, "") if name == "XLA_FLAGS" else ""
+        real(name, value if kept in value else f"{value} {kept}".strip())
+        if name in BLAS_THREADS and os.environ.pop(ONE_BLAS_THREAD, "") and name != BLAS_THREADS[0]:
             os.environ.pop(BLAS_THREADS[0], "")
 
-    if ONE_BLAS_THREAD in os.environ:
-        os.putenv = putenv
+    os.putenv = putenv
 
 
 def release_free_memory() -> None:

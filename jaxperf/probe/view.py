@@ -1,7 +1,7 @@
 """Puts this process into a private view of the user's folders.
 
 An overlay keeps every path as it is. Where the system allows none, the process moves into a mirror that
-`environments/mirror.py` has made, and Landlock keeps it from writing to the real folders.
+`Mirror` has made, and Landlock keeps it from writing to the real folders.
 """
 
 import ctypes

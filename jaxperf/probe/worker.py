@@ -28,7 +28,6 @@ class Worker:
         self.timeline = Timeline()
         self.timeline.on_jax_import += [jax_options.apply, compilation_cache.bypass]
         self._requests, self._replies = requests, replies
-        self._flags = os.environ.get("XLA_FLAGS", "").split()
         self._received = 0.0
         self._closing: Reply | None = None
         """The answer to `finish`. It is held back until the program has had its chance to fail the row."""
@@ -110,9 +109,6 @@ class Worker:
         if compilation_cache.was_bypassed:
             note = "its compilation cache is set aside, so that every process compiles"
             facts["notes"] = [*facts.get("notes", []), note]
-        if lost := [flag for flag in self._flags if flag not in os.environ.get("XLA_FLAGS", "").split()]:
-            note = f"the code replaces XLA_FLAGS, so {' '.join(lost)} may have had no effect; append to it instead"
-            facts["notes"] = [*facts.get("notes", []), note]
         return {"facts": facts}
 
     def offer(self, runner: Runner) -> None:
@@ -179,7 +175,7 @@ class Worker:
 def main() -> None:
     faulthandler.enable()
     view.enter()
-    runtime.let_thread_settings_hold()
+    runtime.reconcile_variables()
     identity.arrange_imports()
     descriptors = [int(argument) for argument in sys.argv[1:]]
     for descriptor in descriptors:

@@ -13,7 +13,8 @@ from jaxperf.explain.reduction.lax_forms import Written, expression
 from jaxperf.explain.reduction.reproducer import Inexpressible, Type, file_text, made_up, without_parts
 from jaxperf.explain.reduction.writing import function_text
 
-_TRIPS = (1000, 20)
+# Passes for a loop whose end depends on data: for a usual body, a slow one, and one of nanoseconds.
+_TRIPS = (1000, 20, 20_000)
 _LEAST_SHRINKABLE_SIZE = 64
 
 

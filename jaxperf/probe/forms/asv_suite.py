@@ -1,4 +1,4 @@
-"""ASV benchmarks. This is how they are recognised; `probe/asv_internals.py` runs them through asv_runner."""
+"""ASV benchmarks. This is how they are recognised; `asv_internals.py` runs them through asv_runner."""
 
 import ast
 import re

@@ -13,7 +13,7 @@ from jaxperf.progress import log
 from jaxperf.targets.environments import cache
 from jaxperf.targets.environments.build import Recipe
 from jaxperf.targets.versions import index
-from jaxperf.targets.versions.availability import cuda_plugin, is_available, is_offered
+from jaxperf.targets.versions.availability import CUDA_VERSIONS, cuda_plugin, is_available, is_offered
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.pinning import as_of
 from jaxperf.targets.versions.release import Release
@@ -102,9 +102,15 @@ def _say_other_jaxlib(jax: str, jaxlib: str) -> None:
 def _cuda_pins(recipe: Recipe, release: Release | None) -> Pins:
     jaxlib = recipe.pins["jaxlib"]
     # jax's extra asks for the versions that it was released with, and in 0.4.35 for the wrong ones.
-    plugin = {} if "://" in jaxlib else cuda_plugin(jaxlib)
+    offered = (
+        cuda
+        for cuda in CUDA_VERSIONS
+        if is_offered({"jaxlib": jaxlib} | cuda_plugin(jaxlib, cuda), recipe.python)
+    )
+    cuda = CUDA_VERSIONS[0] if "://" in jaxlib else next(offered, CUDA_VERSIONS[0])
+    plugin = {} if "://" in jaxlib else cuda_plugin(jaxlib, cuda)
     matching = [line.replace("-plugin", "-plugin[with-cuda]") for line in requirement_lines(plugin)]
-    wanted = ["jax[cuda12]", *matching, *requirement_lines(recipe.pins)]
+    wanted = [f"jax[cuda{cuda}]", *matching, *requirement_lines(recipe.pins)]
 
     def ask() -> Pins:
         return resolve_near(
@@ -149,7 +155,7 @@ def with_cuda(recipe: Recipe, release: Release | None) -> Recipe:
             f"{index.platform()}; {advice}."
         ) from None
     if not any("cuda" in name and name.startswith("jax") for name in pins):
-        raise BuildError("This jax has no CUDA 12 plugin for this platform. Measure your own as python:PATH.")
+        raise BuildError("This jax has no CUDA plugin for this platform. Measure your own as python:PATH.")
     return replace(recipe, pins=pins)
 
 

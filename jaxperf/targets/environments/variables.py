@@ -10,7 +10,7 @@ from pathlib import Path
 from jaxperf import processes
 from jaxperf.files import cache_dir, digest, locked, write_atomically
 from jaxperf.probe.identity import INSTALLED, TOOLS
-from jaxperf.probe.protocol import BLAS_THREADS, CHECKS, ONE_BLAS_THREAD, OPTIONS, PROGRAMS, VIEW
+from jaxperf.probe.protocol import BLAS_THREADS, CHECKS, KEPT_FLAGS, ONE_BLAS_THREAD, OPTIONS, PROGRAMS, VIEW
 from jaxperf.targets.environments.shell import is_setting
 from jaxperf.targets.versions.resolver import answer_file
 
@@ -87,6 +87,7 @@ def process_variables(
         # Callbacks run on the CPU backend, so a GPU needs that too.
         "JAX_PLATFORMS": "cuda,cpu" if device == "gpu" else "cpu",
         "JAXPERF_SIZE": size,
+        KEPT_FLAGS: chosen.get("XLA_FLAGS", "").removeprefix(shell.get("XLA_FLAGS", "")).strip(),
         "PATH": os.pathsep.join([str(python.parent), *os.get_exec_path(shell)]),
     }
     search_path = filter(None, (jax_folder, inside_code(), chosen.get("PYTHONPATH")))

@@ -18,8 +18,12 @@ _last_jaxlibs: dict[tuple[str, str], Version] = {}
 """Where the wheels of an index and a Python end. Known after the first miss, it spares further questions."""
 
 
-def cuda_plugin(jaxlib: str) -> Pins:
-    return {"jax-cuda12-plugin": jaxlib, "jax-cuda12-pjrt": jaxlib}
+CUDA_VERSIONS = (12, 13)
+"""The oldest comes first, as newer drivers run it too."""
+
+
+def cuda_plugin(jaxlib: str, cuda: int) -> Pins:
+    return {f"jax-cuda{cuda}-plugin": jaxlib, f"jax-cuda{cuda}-pjrt": jaxlib}
 
 
 def is_offered(pins: Pins, python: str) -> bool | None:
@@ -48,9 +52,10 @@ def is_offered(pins: Pins, python: str) -> bool | None:
 def is_available(release: Release, device: str = "cpu", python: str | None = None) -> bool:
     """Offline, a release counts as available: its environment may be cached."""
     choices = (
-        (pins | {"jaxlib": jaxlib} | (cuda_plugin(jaxlib) if device == "gpu" else {}), version)
+        (pins | {"jaxlib": jaxlib} | (cuda_plugin(jaxlib, cuda) if cuda else {}), version)
         for version, pins in release.pins.items()
         for jaxlib in dict.fromkeys([pins["jaxlib"], release.jaxlib])
+        for cuda in (CUDA_VERSIONS if device == "gpu" else [0])
         if python in (None, version)
     )
     return any(is_offered(*choice) is not False for choice in choices)

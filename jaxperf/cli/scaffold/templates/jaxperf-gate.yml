@@ -1,1 +1,1 @@
-../../../.github/workflows/jaxperf-gate.yml
+../../../../.github/workflows/jaxperf-gate.yml

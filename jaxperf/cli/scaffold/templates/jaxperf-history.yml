@@ -1,1 +1,1 @@
-../../../.github/workflows/jaxperf-history.yml
+../../../../.github/workflows/jaxperf-history.yml
