@@ -1,4 +1,4 @@
-"""What to measure and how: the options that all four measuring commands share."""
+"""What to measure and how: the options that all measuring commands share."""
 
 import math
 import re
@@ -66,7 +66,6 @@ class Options:
     """The address of a Dask scheduler, whose workers then run the trials."""
     public: Sequence[str] = ()
     """What may be stored and shown: variables, a script's options, its `output`, or `all`."""
-
     in_place: bool = False
     """Run the user's code in the real working folder, and not in a private view of it."""
     accept: Mapping[str, float] = field(default_factory=dict)
@@ -84,14 +83,11 @@ class Options:
             )
         if self.python is not None and not re.fullmatch(r"3\.\d+", str(self.python)):
             raise JaxperfError(f"--python takes a version such as 3.12, not {self.python!r}.")
-        if isinstance(self.requirements, (str, Path)):
-            raise JaxperfError(f"requirements is a list of files. Write [{str(self.requirements)!r}].")
+        for name in ("requirements", "extras", "public"):
+            if isinstance(value := getattr(self, name), (str, Path)):
+                raise JaxperfError(f"{name} is a list. Write [{str(value)!r}].")
         if self.device not in ("cpu", "gpu") or self.size not in ("default", "full"):
             raise JaxperfError("The device is cpu or gpu, and the size is default or full.")
-        if isinstance(self.extras, str):
-            raise JaxperfError(f"extras is a list of requirements. Write [{self.extras!r}].")
-        if isinstance(self.public, str):
-            raise JaxperfError(f"public is a list of names. Write [{self.public!r}].")
         check_variables(self.env)
         _refuse_placeholders(self.script_args)
 

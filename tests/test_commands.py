@@ -193,7 +193,7 @@ def rounded(document):
 
 def test_the_whole_json_and_record_of_a_comparison():
     found = compare("0.4.31", "0.4.33", executor=executor(Exact(0), rows=1, watch=0))
-    assert rounded(documents.comparison(found, [], shows_output=False)) == {
+    assert rounded(documents.comparison(found, shows_output=False)) == {
         "base": target("0.4.31"),
         "head": target("0.4.33"),
         "results": [SLOWER],

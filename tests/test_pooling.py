@@ -8,7 +8,7 @@ import pytest
 from synthetic_history import Invented, benchmark, write_history
 
 from jaxperf.dashboard.downloads import history_document
-from jaxperf.history.confirm import open_questions
+from jaxperf.history.confirm import doubts_about
 from jaxperf.history.curve import JUMP, bare_jumps
 from jaxperf.history.series import load_history
 from jaxperf.measure.stopping import UntilVerdict
@@ -76,7 +76,7 @@ def test_a_confirmed_regression_in_one_release_keeps_its_size(tmp_path):
 def test_a_jump_that_pooling_takes_for_noise_is_still_compared_but_last(tmp_path):
     series = series_of(tmp_path, [1] * 20 + [1.35] * 16)
     curve = series.curves["b"]
-    sizes = {q.points: q.size for q in open_questions(series.curves, [Case(curve.benchmark)], UntilVerdict())}
+    sizes = {q.points: q.size for q in doubts_about(series.curves, [Case(curve.benchmark)], UntilVerdict())}
     hidden = set(bare_jumps(curve.unpooled())) - set(bare_jumps(curve))
     assert hidden <= sizes.keys()
     assert any(sizes[ends] < math.log(JUMP) for ends in hidden)

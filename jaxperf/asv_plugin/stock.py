@@ -84,10 +84,8 @@ def _runs(results: Path, targets: dict[str, TargetInfo], on_damage: OnDamage) ->
     left_out = []
     for path, file in result_files.load_result_files(results, on_damage):
         measured = {name: row for name, row in file.rows.items() if result_files.is_stock(row)}
-        target, environment = (
-            targets.get(file.header["commit_hash"]),
-            _ENVIRONMENTS.get(file.header["env_name"]),
-        )
+        target = targets.get(file.header["commit_hash"])
+        environment = _ENVIRONMENTS.get(file.header["env_name"])
         if target and environment:
             machine = file.header["params"]
             for function, row in measured.items():

@@ -1,8 +1,12 @@
 """The options that mean the same on every measuring command."""
 
 import argparse
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
+from jaxperf.cli.accepted import read_accepted
 from jaxperf.errors import JaxperfError
 from jaxperf.options import Options
 from jaxperf.probe.forms import MODULES
@@ -19,30 +23,18 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_measuring(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Arguments after -- go to a plain script."
     add = parser.add_argument_group("what to measure").add_argument
-    add("-b", "--bench", metavar="REGEX", action="append", default=[], help="only benchmarks that match")
+    add_list = partial(add, action="append", default=[])
+    add_list("-b", "--bench", metavar="REGEX", help="only benchmarks that match")
     add("--suite", metavar="PATH", help="a folder, script, notebook, test or benchmark file, or a module")
     add("--form", choices=list(MODULES), help="how to read the file, if the guess is wrong")
-    add("--with", dest="extras", metavar="PACKAGE", action="append", default=[], help="also install this")
-    add(
-        "-r",
-        "--requirements",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="a requirements file or lock",
-    )
+    add_list("--with", dest="extras", metavar="PACKAGE", help="also install this")
+    add_list("-r", "--requirements", metavar="FILE", help="a requirements file or lock")
     add("--jax", metavar="VERSION", help="the JAX under a library's releases or commits")
     add("--repo", metavar="PATH_OR_URL", help="the library's git repository")
     add("--python", metavar="X.Y", help="the Python to build environments with")
     add("--list", action="store_true", help="only list the benchmarks")
-    add("--env", metavar="NAME=VALUE", action="append", default=[], help="set a variable, such as XLA_FLAGS")
-    add(
-        "--public",
-        metavar="NAME",
-        action="append",
-        default=[],
-        help="store and show the value of this variable or script option, or of all",
-    )
+    add_list("--env", metavar="NAME=VALUE", help="set a variable, such as XLA_FLAGS")
+    add_list("--public", metavar="NAME", help="store the value of this variable or script option, or of all")
     add("--in-place", action="store_true", help="let your code write to the real working folder")
     add("--device", choices=["cpu", "gpu"], help="default: cpu")
     add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
@@ -62,7 +54,13 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jax-repo", metavar="PATH_OR_URL", help="a clone of JAX")
 
 
-def add_nightlies(parser: argparse.ArgumentParser) -> None:
+def add_two_targets(
+    parser: argparse.ArgumentParser, head: str, head_nargs: Literal["?"] | None = None
+) -> None:
+    parser.add_argument("base", help=TARGET_HELP)
+    parser.add_argument("head", nargs=head_nargs, help=f"the same; {head}")
+    add_measuring(parser)
+    add_sources(parser)
     parser.add_argument("--nightly-index", metavar="URL", help="the index for a `nightly` target")
 
 
@@ -93,30 +91,12 @@ def check_writable(*files: str | None) -> None:
 def options_from(args: argparse.Namespace) -> Options:
     check_writable(args.json)
     project = find_project()
-    return Options(
-        suite=args.suite or project.suite,
-        bench=args.bench,
-        script_args=args.script_args,
-        form=args.form,
-        extras=(*project.extras, *args.extras),
-        env=variables_from(args.env),
-        device=args.device or project.device,
-        size=args.size or project.size,
-        threshold=args.threshold,
-        max_pairs=args.max_pairs,
-        budget=args.budget,
-        timeout=args.timeout,
-        jax_repo=getattr(args, "jax_repo", None),
-        nightly_index=getattr(args, "nightly_index", None),
-        machine=getattr(args, "machine", None),
-        results=getattr(args, "results", None) or project.results,
-        jax=args.jax,
-        repo=args.repo,
-        python=args.python,
-        requirements=args.requirements,
-        time_limit=args.time_limit,
-        watch=args.watch,
-        cluster=args.cluster,
-        public=[name.lstrip("-") for name in args.public],
-        in_place=args.in_place,
-    )
+    given = {field.name: vars(args)[field.name] for field in fields(Options) if field.name in vars(args)}
+    given |= {
+        name: given.get(name) or getattr(project, name) for name in ("suite", "device", "size", "results")
+    }
+    given["extras"] = (*project.extras, *args.extras)
+    given["env"] = variables_from(args.env)
+    given["public"] = [name.lstrip("-") for name in args.public]
+    given["accept"] = read_accepted(given["accept"]) if given.get("accept") else {}
+    return Options(**given)

@@ -2,17 +2,16 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
 from jaxperf.cli import arguments, documents, markdown, terminal, wording
-from jaxperf.cli.accepted import read_accepted
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
 from jaxperf.cli.listing import list_rows
-from jaxperf.measure.compare import Comparison, compare, differences
+from jaxperf.measure.compare import Comparison, compare
 from jaxperf.measure.local_executor import executor_for
 from jaxperf.progress import log
 from jaxperf.records.model import Result
@@ -21,9 +20,7 @@ from jaxperf.targets.spec import Spec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("base", help=arguments.TARGET_HELP)
-    parser.add_argument("head", help="the same; ratios are head over base")
-    arguments.add_measuring(parser)
+    arguments.add_two_targets(parser, "ratios are head over base")
     parser.add_argument("--markdown", metavar="FILE", help="also write a summary for a pull request")
     parser.add_argument(
         "--strict",
@@ -33,18 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--accept", metavar="FILE", type=Path, help="tolerated slowdowns: lines of NAME RATIO"
     )
-    add = parser.add_argument_group("one side only").add_argument
+    add = partial(parser.add_argument_group("one side only").add_argument, action="append", default=[])
     for side in ("base", "head"):
-        add(f"--{side}-env", metavar="NAME=VALUE", action="append", default=[], help=f"a variable for {side}")
-        add(
-            f"--{side}-with",
-            metavar="PACKAGE",
-            action="append",
-            default=[],
-            help="a requirement, folder or git:REV",
-        )
-    arguments.add_sources(parser)
-    arguments.add_nightlies(parser)
+        add(f"--{side}-env", metavar="NAME=VALUE", help=f"a variable for {side}")
+        add(f"--{side}-with", metavar="PACKAGE", help="a requirement, folder or git:REV")
     arguments.add_results(parser)
 
 
@@ -77,9 +66,8 @@ def _print(console: Console, comparison: Comparison) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    accepted = read_accepted(args.accept) if args.accept else {}
     arguments.check_writable(args.markdown)
-    executor = executor_for(replace(arguments.options_from(args), accept=accepted))
+    executor = executor_for(arguments.options_from(args))
     base_env, head_env = map(arguments.variables_from, (args.base_env, args.head_env))
 
     def sides(reader: SpecReader) -> list[Spec]:
@@ -101,14 +89,10 @@ def run(args: argparse.Namespace) -> int:
         executor=executor,
     )
     names = {name for result in comparison.results for name in (result.name, result.name.partition("(")[0])}
-    if (unused := accepted.keys() - names) and not args.bench:
+    if (unused := executor.options.accept.keys() - names) and not args.bench:
         log.warning(f"{args.accept} names no benchmark of this suite: {', '.join(sorted(unused))}")
     _print(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
-    differing, shows_output = (
-        differences(comparison.base, comparison.head),
-        bool({"output", "all"} & set(args.public)),
-    )
-    write_json(args.json, **documents.comparison(comparison, differing, shows_output))
+    write_json(args.json, **documents.comparison(comparison, bool({"output", "all"} & set(args.public))))
     return exit_code(comparison.results, args.strict, bool(comparison.open))

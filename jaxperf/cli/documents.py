@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from jaxperf.history.curve import Point, Step
+from jaxperf.measure import compare
 from jaxperf.records.model import BenchmarkInfo, Machine, Result, TargetInfo
 from jaxperf.search.culprit import Culprit
 
 if TYPE_CHECKING:
     from jaxperf.explain import change, examine, reduce
     from jaxperf.explain.lines import Lines
-    from jaxperf.measure import compare
     from jaxperf.search import bisect
 
 Document = dict[str, Any]
@@ -52,7 +52,7 @@ def history_step(name: str, step: Step) -> Document:
     return {"name": name, **_keys(step, "before after slower ratio interval confirmed fixed_in status now")}
 
 
-def comparison(found: "compare.Comparison", differences: list[str], shows_output: bool) -> Document:
+def comparison(found: compare.Comparison, shows_output: bool) -> Document:
     return {
         "base": target(found.base),
         "head": target(found.head),
@@ -61,7 +61,7 @@ def comparison(found: "compare.Comparison", differences: list[str], shows_output
         **_keys(found, "threshold open"),
         "printed": found.printed if shows_output else ("", ""),
         "record": found.record and str(found.record),
-        "differences": differences,
+        "differences": compare.differences(found.base, found.head),
     }
 
 

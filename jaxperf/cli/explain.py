@@ -18,18 +18,10 @@ from jaxperf.outputs import check_replaceable, write_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("base", help=arguments.TARGET_HELP)
-    parser.add_argument("head", nargs="?", help="the same; leave it out to ask where one target's time goes")
-    arguments.add_measuring(parser)
+    arguments.add_two_targets(parser, "leave it out to ask where one target's time goes", "?")
     parser.add_argument(
-        "--out",
-        metavar="DIR",
-        type=Path,
-        default=Path("jaxperf-explain"),
-        help="for the report, diffs and traces",
+        "--out", metavar="DIR", type=Path, default="jaxperf-explain", help="for the report and traces"
     )
-    arguments.add_sources(parser)
-    arguments.add_nightlies(parser)
 
 
 def _examine(args: argparse.Namespace, executor: Executor) -> int:

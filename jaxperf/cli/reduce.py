@@ -13,18 +13,10 @@ from jaxperf.outputs import check_replaceable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("base", help=arguments.TARGET_HELP)
-    parser.add_argument("head", help="the same; it is the slower one")
-    arguments.add_measuring(parser)
+    arguments.add_two_targets(parser, "it is the slower one")
     parser.add_argument(
-        "--out",
-        metavar="FILE.py",
-        type=Path,
-        default=Path("reduced.py"),
-        help="the file to write (reduced.py)",
+        "--out", metavar="FILE.py", type=Path, default="reduced.py", help="default: reduced.py"
     )
-    arguments.add_sources(parser)
-    arguments.add_nightlies(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -69,13 +69,8 @@ def _studies(curves: dict[str, Curve], release: str) -> list[dict[str, Any]]:
         measured = ((point.value, variant) for variant, point in points.items() if point and point.value)
         values = sorted(measured, reverse=contest.higher_is_better)
         variants = [
-            {
-                "variant": variant,
-                "name": contest.variants[variant],
-                "value": value,
-                "ratio": value / values[0][0],
-            }
-            for value, variant in values
+            {"variant": name, "name": contest.variants[name], "value": value, "ratio": value / values[0][0]}
+            for value, name in values
         ]
         found.append(
             {"study": contest.study, "title": contest.title, "release": release, "variants": variants}
@@ -110,25 +105,21 @@ def _print_release(console: Console, curves: dict[str, Curve], release: str) -> 
 
 
 def _print_steps(console: Console, steps: list[dict[str, Any]], points: list[dict[str, Any]]) -> None:
-    worst = sorted(steps, key=lambda step: (not step["slower"], -abs(math.log(step["ratio"] or 1))))[
-        :_MOST_STEPS_SHOWN
-    ]
+    worst = sorted(steps, key=lambda step: (not step["slower"], -abs(math.log(step["ratio"] or 1))))
     rows = [
         [
-            f"{s['before']} -> {s['after']}",
+            "{before} -> {after}".format(**s),
             format_ratio(s["ratio"]),
             s["fixed_in"] or s["status"] or "-",
             s["name"],
         ]
-        for s in worst
+        for s in worst[:_MOST_STEPS_SHOWN]
     ]
     if rows:
         print_table(console, ["step", "ratio", "fixed in", "benchmark"], rows)
     slower = sum(step["slower"] for step in steps)
-    say(
-        console,
-        f"Confirmed steps: {slower} slower, {len(steps) - slower} faster. `jaxperf publish` shows them all.",
-    )
+    counts = f"{slower} slower, {len(steps) - slower} faster"
+    say(console, f"Confirmed steps: {counts}. `jaxperf publish` shows them all.")
     failed = [point for point in points if point["status"] == "failed"]
     for point in failed[:_MOST_STEPS_SHOWN]:
         say(console, f"Failed on {point['release']}: {point['name']}: {point['reason']}")
@@ -172,11 +163,8 @@ def run(args: argparse.Namespace) -> int:
     if bridged := [version for version, target in targets.items() if target.bridged]:
         say(console, f"{', '.join(bridged)}. {wording.BRIDGE_NOTE}", "dim")
     notes = dict.fromkeys(note for target in targets.values() for note in target.notes)
-    for line in (
-        *notes,
-        *wording.not_held_still(sweep.axis.info, list(targets.values())),
-        *wording.left_open(sweep.open),
-    ):
+    moved = wording.not_held_still(sweep.axis.info, list(targets.values()))
+    for line in (*notes, *moved, *wording.left_open(sweep.open)):
         say(console, line)
     studies = [study for release in targets for study in _studies(curves, release)]
     releases = list(map(documents.target, targets.values()))

@@ -42,22 +42,16 @@ def machine_line(machine: Machine) -> str:
 
 def row(result: Result) -> tuple[str, ...]:
     values = (format_value(value, result.unit) for value in (result.base, result.head))
-    return (
-        result.verdict,
-        (">" if result.worsening > 0 else "<") * (result.basis == "bound") + format_ratio(result.ratio),
-        format_interval(result.interval),
-        *values,
-        result.name,
-    )
+    ratio = (">" if result.worsening > 0 else "<") * (result.basis == "bound") + format_ratio(result.ratio)
+    return result.verdict, ratio, format_interval(result.interval), *values, result.name
 
 
 def tally(results: Sequence[Result], threshold: float) -> str:
     counts = Counter(result.verdict for result in results)
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     differing = sum(bool(result.outputs_differ) for result in results)
-    return f"{verdicts} (threshold {format_ratio(threshold)})" + f"; outputs differ in {differing}" * bool(
-        differing
-    )
+    warning = f"; outputs differ in {differing}" if differing else ""
+    return f"{verdicts} (threshold {format_ratio(threshold)}){warning}"
 
 
 def left_open(things: Sequence[str]) -> list[str]:

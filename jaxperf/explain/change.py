@@ -199,15 +199,8 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
         command = shlex.join(
             ["jaxperf", "compare", public(base), public(head), "-b", case.name, *reader.arguments()]
         )
-        found = Explanation(
-            case.name,
-            report.record.targets[0],
-            report.record.targets[1],
-            report.record.machine,
-            command,
-            change,
-            worst_first(report.record.results),
-        )
+        sides, results = executor.targets((old, new)), worst_first(report.record.results)
+        found = Explanation(case.name, sides[0], sides[1], report.record.machine, command, change, results)
         found.open += [f"the verdict on {name}" for name in report.unfinished]
         _Explainer(found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out).fill_in()
     return found

@@ -1,6 +1,7 @@
 """Collects what is read from each side once: profiles, the compiler's texts and traces."""
 
 import gzip
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,13 +49,9 @@ class Evidence:
 
 
 def grown_functions(base: Profile, head: Profile) -> list[Growth]:
-    def by_name(profile: Profile) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for key in profile:
-            names.setdefault(key.rpartition(":")[2], []).append(key)
-        return names
-
-    old_homes = by_name(base)
+    old_homes = defaultdict(list)
+    for key in base:
+        old_homes[key.rpartition(":")[2]].append(key)
     growths, own = [], {}
     for key, new in head.items():
         # A function that only moved to another file has not grown from nothing.
@@ -81,10 +78,8 @@ def _add_profiles(evidence: Evidence, replies: Sequence[Findings], out: Path) ->
             evidence.problems.append(public(f"No trace of {name}: {problem}"))
         elif "trace" in reply:
             evidence.files.append(f"{name}.trace.json.gz")
-            write_output(
-                out / evidence.files[-1],
-                gzip.compress(without_own_folders(reply["trace"]).encode(), 1, mtime=0),
-            )
+            packed = gzip.compress(without_own_folders(reply["trace"]).encode(), 1, mtime=0)
+            write_output(out / evidence.files[-1], packed)
     if len(profiles) == 2:
         evidence.python_calls = [round(sum(entry["calls"] for entry in p.values())) for p in profiles]
         evidence.functions = grown_functions(*profiles)

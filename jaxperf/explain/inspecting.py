@@ -7,6 +7,7 @@ from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import FixedRounds
 from jaxperf.measure.trial import Trial
 from jaxperf.probe.protocol import Findings, Question
+from jaxperf.records.model import Reading
 from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
 
@@ -22,17 +23,14 @@ def asking(case: Case, question: Question) -> Case:
     )
 
 
+def _unless_troubled(reading: Reading, found: Findings) -> Findings:
+    return Findings(problem=reading.reason) if reading.reason else found
+
+
 def ask(
     executor: Executor, specs: Sequence[Spec], case: Case, question: Question, rounds: int = 1
 ) -> list[list[Findings]]:
     """Return each side's findings in each round. Those of a side that could not answer hold only the `problem`."""
     report = executor.run(Trial(tuple(specs), (asking(case, question),), FixedRounds(rounds))).finished()
-    return [
-        [
-            Findings(problem=reading.reason) if reading.reason else found
-            for reading, found in zip(readings, findings, strict=True)
-        ]
-        for readings, findings in zip(
-            report.record.rounds[case.name], report.findings[case.name], strict=True
-        )
-    ]
+    both = zip(report.record.rounds[case.name], report.findings[case.name], strict=True)
+    return [list(map(_unless_troubled, readings, findings)) for readings, findings in both]

@@ -114,10 +114,8 @@ def ranked(
             p: [sign * math.log((head + least) / (base + least)) for base, head in pairs[p]] for p in places
         }
         verdicts = {place: rule.decide(ratios[place]) for place in places}
-        places, is_open = (
-            [p for p in places if verdicts[p] == "slower"],
-            is_open or "unsure" in verdicts.values(),
-        )
+        places = [place for place in places if verdicts[place] == "slower"]
+        is_open = is_open or "unsure" in verdicts.values()
     total = max(abs(whole), sum(growth[place] for place in places))
     lines = []
     for place in sorted(places, key=growth.__getitem__, reverse=True):

@@ -82,12 +82,8 @@ class _Tuner:
         result = self.inquiry.race(old.spec, new.spec, self._promising)
         if result.pairs == 1 and result.may_beat(self._promising):  # It takes two pairs to compare results.
             result = self.inquiry.compare(old.spec, new.spec, pause=2)
-        return Placing(
-            new,
-            None,
-            result,
-            bool(result.outputs_differ) or any(setting.changes_results for setting in new.settings),
-        )
+        differs = bool(result.outputs_differ) or any(setting.changes_results for setting in new.settings)
+        return Placing(new, None, result, differs)
 
     def _winners(self, untuned: Spec) -> list[Placing]:
         (target,) = self.inquiry.executor.targets([untuned])
@@ -124,10 +120,8 @@ class _Tuner:
             yield together
 
     def confirm(self, entry: Placing, among: int) -> None:
-        specs, inquiry = (
-            (self.found.first.candidate.spec, entry.candidate.spec),
-            replace(self.inquiry, among=among),
-        )
+        specs = self.found.first.candidate.spec, entry.candidate.spec
+        inquiry = replace(self.inquiry, among=among)
         result = inquiry.compare(*specs, Attempt.CONFIRMATION, inquiry.stop.max_pairs or PAIRS_FOR_ALL)
         differs = entry.changes_results or bool(result.outputs_differ)
         target = inquiry.targets(*specs)[1] if result.pairs else None

@@ -139,26 +139,20 @@ class _Confirmer:
     def firm_up(self) -> None:
         """Measure the uncertain points beside the reference again, the release with most of them first."""
         curves, reference = self._curves, self.sweep.reference
-        uncertain = {
-            (reference, name): [
-                case
-                for case in self.sweep.cases
-                if case.name in curves
-                and (point := curves[case.name].points.get(name))
-                and point.is_uncertain
-            ]
-            for name in self.sweep.axis.names
-            if name != reference
-        }
+        uncertain: dict[Ends, list[Case]] = defaultdict(list)
+        for case in (case for case in self.sweep.cases if case.name in curves):
+            for name, point in curves[case.name].points.items():
+                if point.is_uncertain and name != reference and name in self.sweep.axis.names:
+                    uncertain[reference, name].append(case)
         ranked = sorted(uncertain.items(), key=lambda item: -len(item[1]))
         with or_leave_open(self.sweep.open, "further rounds for the uncertain points"):
-            self._run({points: cases for points, cases in ranked if cases}, _FURTHER_ROUNDS)
+            self._run(dict(ranked), _FURTHER_ROUNDS)
 
 
 def confirm_jumps(sweep: Sweep) -> int:
     """Settle what the sweep's points leave in doubt. Returns how many doubts the budget left."""
     if len(sweep.axis.names) == 1:
-        return 0  # One release is a doubt about its studies, and should not cost a confirmation.
+        return 0  # One release is a question about its studies, and should not cost a confirmation.
     confirmer, asked = _Confirmer(sweep), set[tuple[str, Ends]]()
     if (left := confirmer.ask(asked)) or sweep.open:
         return left

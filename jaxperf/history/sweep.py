@@ -146,21 +146,13 @@ class Sweep:
         if series and self._starts(series.reference, series.reference):
             return series.reference
         # Only a point that the history has can join new points to its curves.
-        for name in reversed([name for name in series.releases if name in self.axis.names] if series else []):
-            if self._starts(name, name):
-                return name
-        for name in reversed(self.axis.names[1:]):
-            if self._starts(name, name):
-                return name
-        return self.axis.names[0]
+        known = [name for name in series.releases if name in self.axis.names] if series else []
+        candidates = reversed([*self.axis.names[1:], *known])
+        return next((name for name in candidates if self._starts(name, name)), self.axis.names[0])
 
     def _list_cases(self) -> None:
         # On the oldest too: an API that the benchmarks use may be gone from the reference.
-        oldest = [
-            name
-            for name in self.axis.names[:1]
-            if name != self.reference and self._starts(name, self.reference)
-        ]
+        oldest = [n for n in self.axis.names[:1] if n != self.reference and self._starts(n, self.reference)]
         specs = [self.axis.point(name, self.reference) for name in (self.reference, *oldest)]
         listing = self.executor.survey(specs, for_history=True).listing
         self.cases = [_with_projects(case, specs[0]) for case in listing.cases if self.plan.holds(case)]

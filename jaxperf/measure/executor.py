@@ -77,11 +77,8 @@ class Executor:
     ) -> None:
         self.suite = suite or open_suite(options.suite, options.script_args, options.form, options.timeout)
         # The built-in benchmarks are no program of the user's, and their history must not depend on a shell.
-        self.options = (
-            options
-            if self.suite.is_builtin
-            else replace(options, env=merged(settings_of(shell), options.env))
-        )
+        inherited = {} if self.suite.is_builtin else settings_of(shell)
+        self.options = replace(options, env=merged(inherited, options.env))
         self.shell = shell
         self.secrets = Secrets(options, shell)
         self.views = None if options.in_place or self.suite.is_builtin else Views(_folders_of(self.suite))

@@ -85,11 +85,8 @@ def play(
                     is_single = case.info.unit == "seconds" and loaded[side]["once"]
                     found.work[case.name, side] = reply["turn"]["value"], _NOISE_OF_ONE_TIMING * is_single
             ended = found.ask(workers, filter(workers.alive, ready), case.timeout, {"do": "finish"})
-            failed = [
-                side
-                for side in able
-                if any("failed" in step.get(side, {}) for step in (loaded, turns, ended))
-            ]
+            replies = [*loaded.items(), *turns.items(), *ended.items()]
+            failed = {side for side, reply in replies if "failed" in reply}
             for side in failed:
                 workers.dismiss(side)
             able = [side for side in able if not (is_one_run and side in failed)]

@@ -195,13 +195,8 @@ class Rounds:
         printed = tuple(
             workers.dismiss(i) if is_last or readings[i].status == "failed" else "" for i in everyone
         )
-        return Outcome(
-            readings,
-            taken.seconds,
-            printed if taken.shows_output else (),
-            results=taken.results,
-            findings=tuple(taken.findings),
-        )
+        shown = printed if taken.shows_output else ()
+        return Outcome(readings, taken.seconds, shown, results=taken.results, findings=tuple(taken.findings))
 
     def run(
         self,
@@ -223,7 +218,5 @@ class Rounds:
                         start = min(taken.seconds, _MOST_START_SECONDS)
                         taken.seconds -= start
                     taken.seconds += start / len(group)
-                    yield (
-                        case,
-                        self._measure(workers, taken, effort, number, is_last=place == len(group) - 1),
-                    )
+                    is_last = place == len(group) - 1
+                    yield case, self._measure(workers, taken, effort, number, is_last)

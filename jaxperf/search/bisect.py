@@ -94,11 +94,8 @@ class _Bisector:
         targets = (self.outcome.good, self.outcome.bad)
         with or_leave_open([]):
             targets = self.inquiry.targets(axis.specs[found.before], axis.specs[found.after])
-        names, bridged = (
-            (axis.names[found.before], axis.names[found.after]),
-            any(side.bridged for side in targets),
-        )
-        package = axis.info.package or None
+        names = axis.names[found.before], axis.names[found.after]
+        bridged, package = any(side.bridged for side in targets), axis.info.package or None
         return PlacedStep(
             self.inquiry.case.name, package, *names, found.exact, found.result, bridged, stepped_round=skipped
         )
@@ -129,31 +126,25 @@ class _Bisector:
 
 def _axis(reader: SpecReader, good: str, bad: str) -> Axis:
     old, new = reader.specs(good, bad)
-    if old.key == new.key:
+    axis = axis_between(old, new, reader) if old.key != new.key else None
+    if axis and len(axis.specs) > 1:
+        return axis
+    if axis or old.key == new.key:
         raise JaxperfError(
             f"{good} and {bad} are the same, so the range is empty. Give an older one and a newer one."
         )
-    if not (axis := axis_between(old, new, reader)):
-        raise JaxperfError(
-            "bisect searches between two releases or commits of one package, or between two environments given as "
-            "python:PATH. Use `jaxperf compare` for other targets."
-        )
-    if len(axis.specs) < 2:
-        raise JaxperfError(
-            f"{good} and {bad} are the same, so the range is empty. Give an older one and a newer one."
-        )
-    return axis
+    raise JaxperfError(
+        "bisect searches between two releases or commits of one package, or between two environments given as "
+        "python:PATH. Use `jaxperf compare` for other targets."
+    )
 
 
 def bisect(executor: Executor, good: str, bad: str, *, scan: bool = False) -> Bisection:
     """Find each step between two targets. With `scan`, also those that a later step undoes."""
     with executor.command("bisect", good, bad, scan, revisits=True):
         axis = _axis(SpecReader(executor.options), good, bad)
-        ends, last, stop = (
-            (axis.specs[0], axis.specs[-1]),
-            len(axis.specs) - 1,
-            UntilVerdict.of(executor.options),
-        )
+        ends, last = (axis.specs[0], axis.specs[-1]), len(axis.specs) - 1
+        stop = UntilVerdict.of(executor.options)
         survey = executor.survey(ends)
         outcome = Bisection(survey.targets[0], survey.targets[1], survey.listing.failures())
         # All at once, so that the benchmarks share their workers.

@@ -57,11 +57,8 @@ class Inquiry:
         self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST, pause: int | None = None
     ) -> Result:
         """With `pause` it takes no more than so many pairs, which a later call builds on."""
-        return (
-            replace(self, stop=replace(self.stop, pause=pause or self.stop.pause))
-            ._ask(base, head, attempt)
-            .result
-        )
+        paused = replace(self, stop=replace(self.stop, pause=pause or self.stop.pause))
+        return paused._ask(base, head, attempt).result
 
     def race(self, base: Spec, head: Spec, bar: float) -> Result:
         """Take pairs until the interval lies on one side of a log ratio. This only picks candidates."""

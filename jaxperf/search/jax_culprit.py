@@ -59,11 +59,8 @@ def find_jax_culprit(
     """Try jax's Python on the old jaxlib, then the dependencies, then its Python on the new jaxlib, then jaxlib."""
     first, last = _as_commit(repository, old), _as_commit(repository, new)
     commits = first.commit.line_to(last.commit)
-    on_old, on_new, end = (
-        _on_jaxlib_of(old, first.on, commits),
-        _on_jaxlib_of(new, last.on, commits),
-        len(commits) - 1,
-    )
+    on_old, on_new = _on_jaxlib_of(old, first.on, commits), _on_jaxlib_of(new, last.on, commits)
+    end = len(commits) - 1
     if not inquiry.runs(on_old[0]):
         return Culprit(None, f"The clone's own {old.label} does not run the benchmark.")
     reach = _furthest_that_runs(inquiry, on_old, 0, end)

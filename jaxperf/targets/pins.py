@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -70,12 +71,7 @@ def _project_lines(document: dict[str, Any]) -> Iterator[str]:
         *project.get("optional-dependencies", {}).values(),
         *document.get("dependency-groups", {}).values(),
     )
-    yield from (
-        line
-        for lines in (project.get("dependencies", []), *groups)
-        for line in lines
-        if isinstance(line, str)
-    )
+    yield from (line for line in chain(project.get("dependencies", []), *groups) if isinstance(line, str))
     poetry = tools.get("poetry", {})
     for holder in (poetry, *poetry.get("group", {}).values()):
         yield from _poetry_lines(holder.get("dependencies", {}))

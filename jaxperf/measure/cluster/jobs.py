@@ -105,10 +105,8 @@ def _work(job: Job) -> Any:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxperf-suite-"))).resolve()
             suite, cwd = job.archive.unpack(folder)
             near = filter(lambda path: path.is_relative_to(job.archive.top), map(Path, written))
-            folders, written = (
-                [str(folder)],
-                [str(folder / path.relative_to(job.archive.top)) for path in near],
-            )
+            folders = [str(folder)]
+            written = [str(folder / path.relative_to(job.archive.top)) for path in near]
         stack.enter_context(chdir(cwd))
         executor = LocalExecutor(job.options, suite, _shell(job))
         executor.views = executor.views and Views(map(Path, folders), written)

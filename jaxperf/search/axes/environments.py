@@ -152,10 +152,8 @@ class Environments(Axis):
         )
 
     def _outside_packages(self, found: Finding) -> Axis:
-        specs, pythons = (
-            [self.specs[found.before], self.specs[found.after]],
-            [self.old.python, self.new.python],
-        )
+        specs = [self.specs[found.before], self.specs[found.after]]
+        pythons = [self.old.python, self.new.python]
         if found.after == 1 and pythons[0] != pythons[1]:
             detail = "The old environment's packages show the change on the new one's Python."
             return _Named(self.reader, AxisInfo("python"), pythons, specs, Culprit("dependency", detail))
@@ -188,10 +186,5 @@ class Environments(Axis):
             )
         else:
             culprit = Culprit(cause_in(package), "Changing this package alone shows the change.")
-        return _Named(
-            self.reader,
-            AxisInfo(package),
-            self._versions([package] if package in names else names),
-            ends,
-            culprit,
-        )
+        versions = self._versions([package] if package in names else names)
+        return _Named(self.reader, AxisInfo(package), versions, ends, culprit)
