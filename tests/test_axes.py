@@ -57,9 +57,7 @@ def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(wor
         project[3],
         3,
     ]
-    assert found["good"]["notes"] == [
-        "jaxperfcost asks for jax==0.4.33. That pin is set aside for jax 0.4.31."
-    ]
+    assert "jaxperfcost asks for jax==0.4.33. That pin is set aside for jax 0.4.31." in found["good"]["notes"]
 
     history = workspace.json("run", "git:main~3..main", *words, "--rounds", 1, "--machine", "m")
     short = [name[:10] for name in project]

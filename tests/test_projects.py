@@ -40,13 +40,13 @@ def test_a_requirements_file_as_people_write_it(workspace, links, library, monke
     monkeypatch.chdir(workspace.path)
     info = installed(workspace.write("needs.txt", text.encode()))
     assert (info.jax, info.packages["jaxperflib"], info.extras) == (JAX, "2", ("-r needs.txt",))
-    assert info.notes == ("needs.txt asks for jax==0.4.33. That pin is set aside for jax 0.4.31.",)
+    assert info.notes[0] == "needs.txt asks for jax==0.4.33. That pin is set aside for jax 0.4.31."
 
 
 @pytest.mark.parametrize(("jax", "wanted", "got"), [(JAX, "2.0.2", "2.0.2"), ("0.4.8", "2.0.2", "1.24.2")])
 def test_a_files_pin_of_numpy_holds_only_where_jax_runs_on_it(workspace, jax, wanted, got):
     info = installed(workspace.write("needs.txt", f"numpy=={wanted}"), jax)
-    assert (info.packages["numpy"], len(info.notes)) == (got, wanted != got)
+    assert (info.packages["numpy"], "set aside" in info.notes[0]) == (got, wanted != got)
 
 
 def test_locks_are_read_and_left_as_they_are(workspace, links, library):

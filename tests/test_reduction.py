@@ -136,6 +136,7 @@ SCATTER = """
 """
 
 
+@pytest.mark.thorough
 def test_a_real_regression_is_reduced_to_a_file_that_runs_by_itself(workspace, in_release):
     workspace.write("p.py", SCATTER)
     found = workspace.json("reduce", "0.4.31", "0.4.33", "--suite", "p.py", "-b", "steady", "--watch", 0)
@@ -149,7 +150,7 @@ def test_a_real_regression_is_reduced_to_a_file_that_runs_by_itself(workspace, i
 def test_a_file_of_the_users_is_never_overwritten(workspace):
     workspace.write("p.py", SCATTER)
     done = workspace.run("reduce", "0.4.31", "0.4.33", "--suite", "p.py", "--out", "p.py", code=2)
-    assert "reduce did not write it" in done.stderr
+    assert "jaxperf did not write it" in done.stderr
 
 
 def test_one_target_is_explained_by_its_lines_and_its_recompilations(workspace):

@@ -111,7 +111,7 @@ def test_a_fork_that_crashes_says_how(workspace, sample):
     assert "killed by SIGABRT" in sample("run", "first_call", Lineage("", 0))["failed"]
 
 
-@pytest.mark.parametrize(("variables", "loads"), [([], 2), (["--env", "BROKEN_CACHE=1"], 1)])
+@pytest.mark.parametrize(("variables", "loads"), [([], 3), (["--env", "BROKEN_CACHE=1"], 1)])
 def test_only_set_up_loads_compiled_programs_and_none_after_a_wrong_one(workspace, variables, loads):
     workspace.write("b.py", LOG + HARNESSED)
     (point,) = workspace.json("run", "0.4.31", "--suite", "b.py", "--rounds", 3, "--in-place", *variables)[

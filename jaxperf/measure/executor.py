@@ -171,7 +171,8 @@ class Executor:
                 )
                 everything, listing = surveyor.listings(self.options.patterns)
                 if rehearse and not self.suite.is_builtin:
-                    listing = surveyor.rehearsed(everything, listing)
+                    with deadline.or_leave_open([]):  # The trial that follows names what is open.
+                        listing = surveyor.rehearsed(everything, listing)
                 # A program that was stopped from writing beyond its view starts again in a wider one.
                 if folders == (views and views.folders):
                     break

@@ -47,7 +47,7 @@ def verify() -> None:
     import jaxlib.version
 
     try:
-        device = jax.devices()[0].platform
+        jax.devices(expected["device"])
     except Exception as error:
         raise WrongTarget(
             f"JAX cannot start the {expected['device']} device, and jaxperf never falls back to another. "
@@ -57,7 +57,7 @@ def verify() -> None:
     loaded = {
         "jax": jax.__version__,
         "jaxlib": jaxlib.version.__version__,
-        "device": device,
+        "device": jax.default_backend(),
         "folder": folder,
     }
     for name, wanted in expected.items():
