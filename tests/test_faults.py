@@ -147,7 +147,7 @@ def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles
         def track_b():
             with open(__file__ + ".calls", "a") as calls:
                 calls.write("x" * ("JAXPERF_REHEARSAL" not in os.environ))
-            if os.path.getsize(__file__ + ".calls") == 11:  # Two for the points, then the fifth pair.
+            if os.path.getsize(__file__ + ".calls") == 13:  # Two for the points, then the sixth pair.
                 time.sleep(600)
             return 4 ** PATCH
     """
@@ -155,7 +155,7 @@ def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles
     calls = workspace.write("b.py.calls", "")
     words = ("run", "0.4.8..0.4.9", "--suite", "b.py", "--rounds", 1, "--in-place")
     process = workspace.start(*words)
-    wait_until(lambda: calls.stat().st_size == 11)
+    wait_until(lambda: calls.stat().st_size == 13)
     stop(process, signal.SIGINT)
     assert len(workspace.json(*words)["steps"]) == 2
     checks = store.load_all(workspace.path, "confirmation")
