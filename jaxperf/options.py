@@ -38,7 +38,11 @@ class Options:
     bench: str | Sequence[str] = ()
     script_args: Sequence[str] = ()
     form: str | None = None
+    loop: str | None = None
+    """A script's main loop, as FILE:LINE. With "none" the script always runs to its end."""
     extras: Sequence[str] = ()
+    extras_by_date: bool = False
+    """Give each side the extras of its own date. This is turned on where a shared version fails on one side."""
     env: Mapping[str, str] = field(default_factory=dict)
     device: str = "cpu"
     size: str = "default"
@@ -88,6 +92,10 @@ class Options:
                 raise JaxperfError(f"{name} is a list. Write [{str(value)!r}].")
         if self.device not in ("cpu", "gpu") or self.size not in ("default", "full"):
             raise JaxperfError("The device is cpu or gpu, and the size is default or full.")
+        if self.loop is not None and not re.fullmatch(r"none|(.+:)?\d+", self.loop):
+            raise JaxperfError(
+                f"--loop takes FILE:LINE, such as train.py:28, or none, and not {self.loop!r}."
+            )
         check_variables(self.env)
         _refuse_placeholders(self.script_args)
 

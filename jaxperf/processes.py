@@ -16,13 +16,19 @@ class Guard:
 
     def __init__(self) -> None:
         self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", "read _; kill -KILL 0"],
+            ["/bin/sh", "-c", "trap '' HUP; read _; kill -KILL 0"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
         self.group = self._shell.pid
+
+    def freeze(self, is_frozen: bool) -> None:
+        """Stop the group, or let it go on. The guard itself stays awake."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.group, signal.SIGSTOP if is_frozen else signal.SIGCONT)
+            os.kill(self.group, signal.SIGCONT)
 
     def kill(self) -> None:
         if self._shell.returncode is None:
@@ -35,13 +41,13 @@ class ProcessGroup:
     """A command and all that it starts, ended together."""
 
     def __init__(self, command: Sequence[str | Path], **options: Any) -> None:
-        self._guard = Guard()
+        self.guard = Guard()
         try:
             self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, process_group=self._guard.group, **options
+                command, stdin=subprocess.DEVNULL, process_group=self.guard.group, **options
             )
         except OSError:
-            self._guard.kill()
+            self.guard.kill()
             raise
 
     def poll(self, timeout: float = 0.0) -> int | None:
@@ -51,7 +57,7 @@ class ProcessGroup:
         return self.process.returncode
 
     def kill(self) -> None:
-        self._guard.kill()
+        self.guard.kill()
         self.process.kill()  # It may have left the group.
         self.process.wait()
 

@@ -29,7 +29,9 @@ def test_inside_code_imports_only_what_every_measured_environment_has():
         for source in SOURCES
         if source.startswith(INSIDE)
         # A form imports its framework within functions, once that has been lent to the environment.
-        for name in imports(source, ast.iter_child_nodes if "/forms/" in source else ast.walk)
+        for name in imports(
+            source, ast.iter_child_nodes if "/forms/" in source or "/outline/" in source else ast.walk
+        )
         if name.partition(".")[0] not in allowed
         and not name.startswith(("jaxperf.probe", "jaxperf.workloads", "jaxperf.errors"))
     ]

@@ -3,7 +3,8 @@
 import pytest
 from conftest import PATCH
 
-from jaxperf.judge.agreement import agreement
+from jaxperf.judge.agreement import agreement, printed_agreement
+from jaxperf.probe.timing.printing import _said
 
 
 def array(*values):
@@ -25,6 +26,28 @@ def array(*values):
 )
 def test_only_what_repeats_on_both_sides_is_compared(base, head, differs):
     assert agreement([({"0": a}, {"0": b}) for a, b in zip(base, head, strict=True)]).differs is differs
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "differs"),
+    [
+        (["loss 13.38"] * 2, ["loss 22.38"] * 2, True),
+        (["loss 0.1235"] * 2, ["loss 0.1236"] * 2, False),
+        (["[3 1 2]"] * 2, ["[3 2 1]"] * 2, True),
+        (["count 100000"] * 2, ["count 100001"] * 2, True),
+        (["[1. 2.]"] * 2, ["[1.0000001 3.]"] * 2, True),
+        (["converged"] * 2, ["diverged"] * 2, True),
+        (["error 1.2e-07"] * 2, ["error 3.8e-06"] * 2, False),
+        (["1.5 float32"] * 2, ["np.float32(1.5) float32"] * 2, False),
+        (["jax 0.4.31 on [CpuDevice(id=0)]"] * 2, ["jax 0.10.2 on [TFRT_CPU_0]"] * 2, None),
+        (["{ lambda ; a:f32[3] }"] * 2, ["{ lambda ; a:f32[3] 2 }"] * 2, None),
+        (["loss 2.5 in 910 us", "loss 2.5 in 920 us"], ["loss 2.5 in 1.1 ms"] * 2, False),
+        (["loss 2.5 in 910 us", "loss 2.5 in 920 us"], ["loss 3.5 in 1.1 ms"] * 2, True),
+    ],
+)
+def test_printed_numbers_get_a_tolerance_and_only_results_count(base, head, differs):
+    pairs = [[{"a.py:1": (1, [_said(text, 0)])} for text in pair] for pair in zip(base, head, strict=True)]
+    assert printed_agreement(pairs).differs is differs
 
 
 def test_different_results_show_everywhere_and_fail_a_strict_comparison(workspace):

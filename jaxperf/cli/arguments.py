@@ -27,6 +27,11 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add_list("-b", "--bench", metavar="REGEX", help="only benchmarks that match")
     add("--suite", metavar="PATH", help="a folder, script, notebook, test or benchmark file, or a module")
     add("--form", choices=list(MODULES), help="how to read the file, if the guess is wrong")
+    add(
+        "--loop",
+        metavar="FILE:LINE",
+        help="a script's main loop, if the guess is wrong; none runs it to its end",
+    )
     add_list("--with", dest="extras", metavar="PACKAGE", help="also install this")
     add_list("-r", "--requirements", metavar="FILE", help="a requirements file or lock")
     add("--jax", metavar="VERSION", help="the JAX under a library's releases or commits")

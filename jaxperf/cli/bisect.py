@@ -36,6 +36,8 @@ def _shortened(text: str) -> str:
 def _step_line(step: PlacedStep) -> str:
     result = step.result
     size = f"{result.verdict} {format_ratio(result.ratio)} ({format_interval(result.interval)})"
+    if step.kind in ("failure", "output"):
+        size = ": ".join(result.notes)
     line = f"{_ends(step)}{' (bridged)' * step.bridged}: {size}"
     if step.stepped_round:
         line += f"; somewhere in this range, as {', '.join(step.stepped_round)} cannot run"

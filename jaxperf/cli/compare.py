@@ -60,6 +60,10 @@ def _print(console: Console, comparison: Comparison) -> None:
         if output.strip():
             terminal.say(console, f"\n{side} printed:", "bold")
             terminal.say(console, "\n".join(f"  {line}" for line in output.rstrip().splitlines()[-20:]))
+    if comparison.differing_texts:
+        terminal.say(console, "\nThe first difference in what they print:", "bold")
+        for side, text in zip(("base", "head"), comparison.differing_texts, strict=True):
+            terminal.say(console, f"  {side}: {text}")
     terminal.say(console, f"\n{wording.tally(comparison.results, comparison.threshold)}", "bold")
     for line in wording.caveats(comparison):
         terminal.say(console, line)

@@ -60,14 +60,20 @@ def comparison(found: compare.Comparison, shows_output: bool) -> Document:
         "machine": machine(found.machine),
         **_keys(found, "threshold open"),
         "printed": found.printed if shows_output else ("", ""),
+        "differing_texts": found.differing_texts if shows_output else (),
         "record": found.record and str(found.record),
         "differences": compare.differences(found.base, found.head),
     }
 
 
 def _bisection_step(step: "bisect.PlacedStep") -> Document:
-    placed = _keys(step, "name package before after exact bridged fixed_in stepped_round")
-    return placed | _keys(step.result, "verdict ratio interval") | culprit(step.culprit)
+    placed = _keys(step, "name kind package before after exact bridged fixed_in stepped_round")
+    return (
+        placed
+        | _keys(step.result, "ratio interval notes")
+        | {"verdict": step.verdict}
+        | culprit(step.culprit)
+    )
 
 
 def bisection(found: "bisect.Bisection") -> Document:
@@ -123,6 +129,7 @@ def explanation(found: "change.Explanation") -> Document:
         **{name: list(map(result, getattr(found, name))) for name in ("results", "phases", "under_jit")},
         "evidence": _keys(found.evidence, "python_calls counts changed_lines files problems")
         | {"functions": functions},
+        "temporaries": [_keys(one, "function base head") for one in found.temporaries],
         "dependencies": found.dependencies and _keys(found.dependencies, "finding detail"),
         "workarounds": [_keys(way, "setting variable value change ratio gain") for way in found.workarounds],
         "culprit": found.culprit and culprit(found.culprit),

@@ -43,13 +43,13 @@ def lines_section(lines: Lines) -> Section:
         [
             f"{line.share:.0%}",
             " -> ".join(
-                format_value(value, "seconds") for value in (line.base, line.head) if value is not None
+                format_value(value, lines.unit) for value in (line.base, line.head) if value is not None
             ),
             f"{line.file}:{line.line}  {line.source}",
         ]
         for line in lines.found[:10]
     ]
-    table = [["share", "time", "line"], *rows] if rows else []
+    table = [["share", "time" if lines.unit == "seconds" else "memory", "line"], *rows] if rows else []
     return (
         Section("Your lines", [lines.how], table=table) if rows else Section("Your lines", quoted=[lines.how])
     )
@@ -98,16 +98,13 @@ def _compiled_section(found: Explanation) -> Section:
 
 def _workaround_section(found: Explanation) -> Section:
     lines = [
-        f"{way.line} turns off {way.change}: "
-        f"{format_ratio(way.ratio)} of base, {format_ratio(way.gain)} of head"
+        f"{way.words}: {format_ratio(way.ratio)} of base, {format_ratio(way.gain)} of head"
         for way in found.workarounds
     ]
     if lines:
         return Section("Measured ways round", quoted=lines)
     tried = ["None of these brought the speed back:"] if found.tried else []
-    return Section(
-        "Ways round", tried or ["No default that we know of flipped between the two."], found.tried
-    )
+    return Section("Ways round", tried or ["No setting that we know of applies to head."], found.tried)
 
 
 def sections(found: Explanation) -> Iterator[Section]:
@@ -118,11 +115,19 @@ def sections(found: Explanation) -> Iterator[Section]:
             "its first timed call. The other rows are for each later call."
         )
         yield Section("Phases", [legend], results=found.phases)
+    if found.temporaries:
+        said = (
+            f"The temporary bytes of {one.function} go from {format_value(one.base, 'bytes')} "
+            f"to {format_value(one.head, 'bytes')}."
+            for one in found.temporaries
+        )
+        yield Section("Temporary memory", quoted=list(said))
     if found.lines.how:
         yield lines_section(found.lines)
     if found.under_jit:
         yield _jit_section(found)
-    if found.evidence.functions and (found.phase in _PYTHON_PHASES or not found.evidence.counts):
+    is_in_python = found.phase in _PYTHON_PHASES or not found.evidence.counts
+    if found.evidence.functions and is_in_python and found.result.unit != "bytes":
         yield _python_section(found)
     if found.evidence.counts:
         yield _compiled_section(found)

@@ -36,7 +36,7 @@ def header(base: TargetInfo, head: TargetInfo) -> str:
 
 def results_table(results: Sequence[Result], subject: str = "benchmark") -> str:
     rows = []
-    for result in results:
+    for result in wording.without_repeats(results):
         verdict, ratio, interval, base, head, name = wording.row(result)
         values = (
             (base, head) if result.unit in ("seconds", "bytes", "count", "") else (code(base), code(head))

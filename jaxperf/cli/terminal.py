@@ -46,7 +46,7 @@ def print_header(console: Console, base: TargetInfo, head: TargetInfo) -> None:
 
 def print_results(console: Console, results: Sequence[Result], subject: str = "benchmark") -> None:
     rows: list[list[str | Text]] = []
-    for result in results:
+    for result in wording.without_repeats(results):
         verdict, *numbers, name = wording.row(result)
         notes = (plain(f"\n  {note}", "dim") for note in result.notes)
         rows.append([plain(verdict, _STYLES.get(verdict, "")), *numbers, Text.assemble(plain(name), *notes)])

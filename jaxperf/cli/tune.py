@@ -16,7 +16,7 @@ from jaxperf.measure.local_executor import executor_for
 from jaxperf.probe import jax_options
 from jaxperf.probe.protocol import OPTIONS
 from jaxperf.search.axes import axis_spelled
-from jaxperf.units import format_ratio
+from jaxperf.units import format_ratio, format_value
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,11 +36,14 @@ def _document(entry: Placing) -> dict[str, Any]:
         "options": options,
         "ratio": result.ratio,
         "interval": result.interval,
-        "verdict": result.verdict,
+        "verdict": "runs" if entry.cures else result.verdict,
+        "value": result.head,
         "notes": result.notes,
         "changes_results": entry.changes_results,
         "compile": entry.compile_ratio,
         "memory": entry.memory_ratio,
+        "compile_seconds": entry.compile_seconds,
+        "memory_bytes": entry.memory_bytes,
     }
 
 
@@ -69,24 +72,36 @@ def _print(console: Console, found: Tuning) -> None:
         terminal.say(console, wording.target_line(found.first.target))
     terminal.say(console, f"{found.name}, against {found.first.candidate.untuned.label} untuned\n", "bold")
     rows = [
-        [*wording.row(e.result)[:3], format_ratio(e.compile_ratio), format_ratio(e.memory_ratio), _words(e)]
+        [
+            _document(e)["verdict"],
+            *wording.row(e.result)[1:3],
+            format_value(e.result.head, e.result.unit),
+            format_value(e.compile_seconds, "seconds"),
+            format_value(e.memory_bytes, "bytes"),
+            _words(e),
+        ]
         for e in found.ranking
     ]
-    terminal.print_table(console, [*wording.COLUMNS[:3], "compile", "memory", "what"], rows)
+    terminal.print_table(console, [*wording.COLUMNS[:3], "time", "compile", "memory", "what"], rows)
     ranked = [entry.candidate for entry in found.ranking]
     if others := [entry for entry in found.screened if entry.candidate not in ranked]:
-        terminal.say(console, "\nTried in a pair or two, against their own release untuned", "bold")
+        terminal.say(console, "\nTried briefly, against their own release untuned", "bold")
         rows = [[format_ratio(e.result.ratio) if e.result.ratio else "failed", _words(e)] for e in others]
         terminal.print_table(console, ["ratio", "what"], rows)
     terminal.say(console)
     for line in (*found.notes, *wording.left_open(found.open)):
         terminal.say(console, line)
-    if found.best is found.first:
+    if found.move_to:
+        verb = "Stay on" if found.move_to.candidate.untuned == found.first.candidate.untuned else "Move to"
         terminal.say(
-            console, "Nothing that was tried is confirmed to be faster with the same results.", "bold"
+            console, f"{verb} {_words(found.move_to)}: the newest that is no slower, with the same results."
         )
+    if found.best is found.first:
+        aim = "cure it" if found.first.result.verdict == "failed" else "be faster with the same results"
+        terminal.say(console, f"Nothing that was tried is confirmed to {aim}.", "bold")
         return
-    terminal.say(console, f"The best takes {format_ratio(found.best.result.ratio)} of the time:", "bold")
+    gain = f"The best takes {format_ratio(found.best.result.ratio)} of the time:"
+    terminal.say(console, "With this it runs:" if found.best.cures else gain, "bold")
     terminal.say(console, "\n".join(f"  {line}" for line in _lines_to_paste(found)))
 
 
@@ -98,6 +113,12 @@ def run(args: argparse.Namespace) -> int:
     _print(answer_console(stderr=args.json == "-"), found)
     listed = {name: list(map(_document, getattr(found, name))) for name in ("ranking", "screened")}
     write_json(
-        args.json, name=found.name, best=_document(found.best), **listed, notes=found.notes, open=found.open
+        args.json,
+        name=found.name,
+        best=_document(found.best),
+        **listed,
+        move_to=found.move_to and _document(found.move_to),
+        notes=found.notes,
+        open=found.open,
     )
     return 0

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from jaxperf.measure.compare import Comparison, differences
@@ -15,6 +16,7 @@ BRIDGE_NOTE = (
     "Bridged: the release's own jaxlib has left the index, so it ran on a later one. "
     "Changes inside jaxlib are not seen."
 )
+_MOST_VERSIONS = 12
 
 
 def target_line(target: TargetInfo) -> str:
@@ -26,6 +28,9 @@ def target_line(target: TargetInfo) -> str:
         target.device,
     ]
     parts += [f"with {extra}" for extra in target.extras]
+    if versions := [f"{name} {target.packages[name]}" for name in target.requested]:
+        more = [f"and {len(versions) - _MOST_VERSIONS} more"] * (len(versions) > _MOST_VERSIONS)
+        parts[-1] += f" ({', '.join([*versions[:_MOST_VERSIONS], *more])})"
     return ", ".join([*parts, *(f"{name}={value}" for name, value in target.variables.items())])
 
 
@@ -44,6 +49,19 @@ def row(result: Result) -> tuple[str, ...]:
     values = (format_value(value, result.unit) for value in (result.base, result.head))
     ratio = (">" if result.worsening > 0 else "<") * (result.basis == "bound") + format_ratio(result.ratio)
     return result.verdict, ratio, format_interval(result.interval), *values, result.name
+
+
+def without_repeats(results: Sequence[Result]) -> list[Result]:
+    """Return the rows to show. One file's rows that fail alike become one."""
+    shown: dict[object, Result] = {}
+    for result in results:
+        stem = result.name.partition("(")[0].rpartition(".")[0]
+        key = (stem, result.notes) if result.verdict == "failed" and not result.pairs else result.name
+        if key in shown:
+            shown[key] = replace(shown[key], name=f"{shown[key].name}, {result.name}")
+        else:
+            shown[key] = result
+    return list(shown.values())
 
 
 def tally(results: Sequence[Result], threshold: float) -> str:

@@ -97,7 +97,7 @@ def cause_words(diagnosis: Diagnosis | None) -> str:
 
 def workaround_words(way: Workaround, unit: str) -> str:
     gain = f": {ratio_words(way.gain, unit)} than without it" if way.gain else ""
-    return f"{way.line} turns off {way.change}{gain}."
+    return f"{way.words}{gain}."
 
 
 def commit_link(series: Series, commit: str | None, commit_url: str) -> str:

@@ -12,7 +12,9 @@ from jaxperf.errors import JaxperfError
 from jaxperf.explain import phases
 from jaxperf.explain.evidence import Evidence, collect
 from jaxperf.explain.lines import Lines, find_lines
-from jaxperf.explain.settings import flips_between
+from jaxperf.explain.memory import Temporary, find_temporaries
+from jaxperf.explain.settings import Setting, flips_between, settings_for
+from jaxperf.explain.slowest import narrowest
 from jaxperf.measure.compare import worst_first
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
@@ -52,6 +54,7 @@ class Explanation:
     phases: Sequence[Result] = ()
     under_jit: Sequence[Result] = ()
     lines: Lines = field(default_factory=Lines)
+    temporaries: Sequence[Temporary] = ()
     evidence: Evidence = field(default_factory=Evidence)
     dependencies: DependencyCheck | None = None
     workarounds: list[Workaround] = field(default_factory=list)
@@ -61,9 +64,20 @@ class Explanation:
     """What the time limit left undone."""
 
 
-def _most_changed(results: Sequence[Result]) -> Result:
+def _most_changed(results: Sequence[Result], cases: Sequence[Case]) -> Result:
+    """The parts of a program's own work hold one another, so only the one that explains most of it competes."""
+    slower = {result.name: result.difference for result in results if result.verdict == "slower"}
+    parts = [case for case in cases if case.name in slower and case.repeats]
+    passed_over = {case.name for case in parts if case is not narrowest([(p, slower[p.name]) for p in parts])}
     ranked = sorted(
-        results, key=lambda r: (r.verdict == "slower", r.changed, bool(r.pairs), abs(r.worsening))
+        results,
+        key=lambda r: (
+            r.verdict == "slower",
+            r.name not in passed_over,
+            r.changed,
+            bool(r.pairs),
+            abs(r.worsening),
+        ),
     )
     if not ranked or not ranked[-1].pairs:
         causes = "; ".join(f"{result.name}: {' '.join(result.notes)}" for result in results[:3])
@@ -92,7 +106,7 @@ def largest_change(executor: Executor, specs: tuple[Spec, Spec]) -> tuple[Report
     if report.unfinished and not report.record.rounds:
         raise OutOfTime
     results = (*report.record.results, *listing.failures())
-    change = _most_changed(results)
+    change = _most_changed(results, report.cases)
     case = next(case for case in report.cases if case.name == change.name)
     return replace(report, record=replace(report.record, results=results)), change, case
 
@@ -128,7 +142,11 @@ class _Explainer:
 
     def find_lines(self) -> None:
         found, case = self.found, self.inquiry.case
-        if self.out and found.result.unit == "seconds" and found.phase != "import":
+        if self.out and found.result.unit == "bytes":
+            found.temporaries, found.lines = find_temporaries(
+                self.inquiry.executor, self.specs, case, found.result.difference
+            )
+        elif self.out and found.result.unit == "seconds" and found.phase != "import":
             first_call = phases.is_first_call(case, found.result)
             found.lines = find_lines(
                 self.inquiry.executor, self.specs, case, found.phase, found.result.difference, first_call
@@ -140,22 +158,42 @@ class _Explainer:
             self.inquiry, *self.specs, self.found.result, self._undone
         )
 
-    def try_flipped_defaults(self) -> None:
+    def _try(self, setting: Setting) -> None:
         found, (base, head) = self.found, self.specs
-        for flip in flips_between(found.base.jax, found.head.jax) if found.result.verdict == "slower" else ():
-            log.info(f"Trying {flip.setting}")
-            undone = replace(head, variables=merged(head.variables, flip.variables))
-            needed = min(-_SHARE_TAKEN_BACK * found.result.worsening, -math.log(self.inquiry.stop.threshold))
-            may_gain = self.inquiry.race(head, undone, needed).may_beat(needed)
-            gain = self.inquiry.compare(head, undone) if may_gain else None
-            if gain and gain.verdict == "faster" and gain.worsening <= needed:
-                left = self._undone[flip.setting] = self.inquiry.compare(
-                    base, undone, pause=_PAIRS_FOR_A_RATIO
+        log.info(f"Trying {setting.setting}")
+        tuned = replace(head, variables=merged(head.variables, setting.variables))
+        needed = min(-_SHARE_TAKEN_BACK * found.result.worsening, -math.log(self.inquiry.stop.threshold))
+        if not self.inquiry.race(head, tuned, needed).may_beat(needed):
+            return
+        gain = self.inquiry.compare(head, tuned)
+        if gain.verdict != "faster" or gain.worsening > needed:
+            return
+        left = self.inquiry.compare(base, tuned, pause=_PAIRS_FOR_A_RATIO)
+        if not (gain.outputs_differ and left.outputs_differ):  # The results of either side will do.
+            self._undone[setting.setting] = left
+            found.workarounds.append(
+                Workaround(
+                    setting.setting,
+                    setting.variable,
+                    setting.change,
+                    left.ratio,
+                    gain.ratio,
+                    setting.value,
+                    setting.undoes,
                 )
-                found.workarounds.append(
-                    Workaround(flip.setting, flip.variable, flip.change, left.ratio, gain.ratio, flip.value)
-                )
-            found.tried.append(flip.setting)
+            )
+
+    def try_settings(self) -> None:
+        """The defaults that changed between the sides come first."""
+        found = self.found
+        if found.result.verdict == "slower":
+            known = (
+                one for one in settings_for(found.head.jax, found.head.device) if not one.changes_results
+            )
+            flips = flips_between(found.base.jax, found.head.jax)
+            for setting in sorted(known, key=lambda one: one not in flips):
+                self._try(setting)
+                found.tried.append(setting.setting)
 
     def find_culprit(self) -> None:
         if not (self.reader.repository or self.reader.jax_repository):
@@ -181,7 +219,7 @@ class _Explainer:
                 ("the phases", self.split_into_phases),
                 ("your lines", self.find_lines),
                 ("the profiles and the compiled code", self.read_evidence),
-                ("the settings that may help", self.try_flipped_defaults),
+                ("the settings that may help", self.try_settings),
                 ("the dependencies", self.check_dependencies),
                 ("the commit", self.find_culprit),
             ):

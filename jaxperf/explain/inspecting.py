@@ -19,7 +19,13 @@ def asking(case: Case, question: Question) -> Case:
     """Return a case whose processes answer the question about this one."""
     address = case.address | {"question": question}
     return replace(
-        case, address=address, group=question["about"], timeout=_PATIENCE * case.timeout, growth_over=0
+        case,
+        address=address,
+        group=question["about"],
+        timeout=_PATIENCE * case.timeout,
+        growth_over=0,
+        one_run=False,
+        notes=(),
     )
 
 

@@ -22,7 +22,7 @@ Place = tuple[str, int]
 Times = dict[Place, float]
 
 # A line with less of the change, or of one target's time, is not worth the reader's attention.
-_LEAST_SHARE, _LEAST_SHARE_OF_ONE_TARGET = 0.1, 0.02
+LEAST_SHARE, _LEAST_SHARE_OF_ONE_TARGET = 0.1, 0.02
 # Lines that carry less than this together are only a hint.
 _SURE_FROM = 0.5
 # A shorter pass of a compiled loop is mostly the loop's own cost.
@@ -51,6 +51,7 @@ class Lines:
     found: list[Line] = field(default_factory=list)
     how: str = ""
     """The method, and how sure the answer is."""
+    unit: str = "seconds"
 
     @property
     def share(self) -> float:
@@ -104,7 +105,7 @@ def ranked(
         for place in sources
     }
     growth = {place: median(sign * (head - base) for base, head in pairs[place]) for place in sources}
-    least = abs(whole) * (_LEAST_SHARE if is_paired else _LEAST_SHARE_OF_ONE_TARGET)
+    least = abs(whole) * (LEAST_SHARE if is_paired else _LEAST_SHARE_OF_ONE_TARGET)
     places = [place for place in sources if growth[place] > least]
     is_open = len(rounds) < _ROUNDS_FOR_ONE_TARGET
     if is_paired:
@@ -143,7 +144,7 @@ def _by(
         if (
             not is_open
             or not any(found["lines"] for found in rounds[-1])
-            or (len(specs) > 1 and lines.share > 1 - _LEAST_SHARE)
+            or (len(specs) > 1 and lines.share > 1 - LEAST_SHARE)
         ):
             break
     if not lines.found:

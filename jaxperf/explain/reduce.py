@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxperf.explain.reduction.calls import Calls
 from jaxperf.explain.reduction.compiled import Compiled
 from jaxperf.explain.reduction.reproducer import Inexpressible, Reproducer
 from jaxperf.files import digest, write_atomically
+from jaxperf.judge.rule import MOST_PAIRS
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.outputs import write_output
@@ -35,10 +37,11 @@ from jaxperf.units import format_ratio
 _SHARE_OF_A_CANDIDATE = 0.7
 _SHARE_OF_THE_FILE = 0.5
 _GREATEST_RATIO_ASKED = 30.0
-# Below these, a difference is the fixed cost of any call or any compilation, which is another slowdown.
-_LEAST_SECONDS_LOST = {"execute": 2e-4, "compile": 0.03, "lower": 0.01}
+# A candidate must lose this many times what an empty program takes on head, or its slowdown may be that of any call.
+_LEAST_EMPTY_PROGRAMS_LOST = 5
 _SHARE_OF_THE_TIME_LIMIT = 0.7
 _FILES_TO_CONFIRM = 4
+_COMPILED_PHASES = ("execute", "compile", "lower")
 
 
 @dataclass
@@ -91,8 +94,15 @@ class _Reducer:
         case = next(case for case in list_cases(suite).cases if case.address["row"] == row)
         return Inquiry(self.executor, case, self.stop)
 
+    @cached_property
+    def _least_seconds_lost(self) -> float:
+        if self.phase not in _COMPILED_PHASES:
+            return 0.0
+        empty = self._inquiry(Compiled.empty()).compare(*self.specs, pause=2)
+        return min(_LEAST_EMPTY_PROGRAMS_LOST * (empty.head or 0), self.found.original.difference / 2)
+
     def _shows(self, result: Result, share: float) -> bool:
-        least = min(_LEAST_SECONDS_LOST.get(self.phase, 0), self.found.original.difference / 2)
+        least = self._least_seconds_lost
         return (
             result.basis != "bound"
             and result.worsening >= share * self._size
@@ -107,14 +117,18 @@ class _Reducer:
             if self.trail
             else "Running the capture"
         )
+        _ = self._least_seconds_lost  # It has a suite of its own, so it comes before this program's.
         try:
             inquiry = self._inquiry(program)
         except Inexpressible as problem:
             self.found.notes.append(f"Plain JAX cannot express {problem}.")
             return False
-        if not self._shows(
-            inquiry.race(*self.specs, _SHARE_OF_A_CANDIDATE * self._size), _SHARE_OF_A_CANDIDATE
-        ):
+        # The capture itself has no other chance, so it gets a whole verdict's pairs before it is given up.
+        bar, share = _SHARE_OF_A_CANDIDATE * self._size, _SHARE_OF_A_CANDIDATE
+        result = inquiry.race(*self.specs, bar)
+        if not self.trail and not self._shows(result, share) and result.worsening_range[1] > bar / 2:
+            result, share = inquiry.compare(*self.specs), _SHARE_OF_THE_FILE
+        if not self._shows(result, share):
             return False
         self.trail.append(program)
         return True
@@ -130,6 +144,9 @@ class _Reducer:
     def _confirmed(self, program: Reproducer, name: str) -> Result | None:
         inquiry = self._inquiry(program, name)
         result = inquiry.compare(*self.specs, Attempt.CONFIRMATION)
+        if result.verdict == "unsure":
+            inquiry = replace(inquiry, stop=replace(inquiry.stop, max_pairs=MOST_PAIRS))
+            result = inquiry.compare(*self.specs, Attempt.CONFIRMATION)
         if result.verdict != "slower" or not self._shows(result, _SHARE_OF_THE_FILE):
             return None
         return result if phases.phase_of(inquiry, self.specs, result) == self.phase else None
@@ -160,7 +177,7 @@ def _captured(
             found.notes.append(f"It could not be captured: {replies[0].get('problem')}")
         return programs[0] if programs else []
 
-    if found.phase in ("execute", "compile", "lower"):
+    if found.phase in _COMPILED_PHASES:
         for program in map(Compiled.read, capture("compiled")):
             found.notes += [
                 f"Plain JAX cannot express {what}, so an input stands in for it." for what in program.left_out
@@ -191,8 +208,10 @@ def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: P
                 reducer.write_the_best(out)
             elif not found.open:
                 found.notes.append(
-                    "In plain JAX and on made-up inputs, it is not slower in the same way. The slowdown may "
-                    "depend on the values of your data, or on something that is not a plain call into JAX."
+                    "What was captured is not slower in the same way when it is written in plain JAX. The capture "
+                    "has made-up inputs, and no donation or sharding; which of those matters was not tried."
+                    if any(program.size for program in programs)
+                    else "No call into JAX was captured. With -b, name a row of a jitted function or of a step."
                 )
         finally:
             executor.use(suite)

@@ -31,8 +31,11 @@ class Setting:
     def variables(self) -> Mapping[str, str]:
         return {self.variable: self.value}
 
+    def has_come_by(self, release: str) -> bool:
+        return _plain(self.since) <= _plain(release)
+
     def applies_to(self, release: str) -> bool:
-        return _plain(self.since) <= _plain(release) <= _plain(self.until or release)
+        return self.has_come_by(release) and _plain(release) <= _plain(self.until or release)
 
 
 def option_lines(options: Mapping[str, object]) -> list[str]:
@@ -96,6 +99,10 @@ SETTINGS = (
     _flag("0.6.1", None, "oneDNN", "cpu_use_onednn=true"),
     _flag("0.8.1", None, "no YNNPACK", "cpu_experimental_ynn_fusion_type="),
 )
+
+
+def settings_for(release: str, device: str) -> list[Setting]:
+    return [s for s in SETTINGS if s.applies_to(release) and (device == "cpu" or "cpu" not in s.value)]
 
 
 def flips_between(base: str, head: str) -> list[Setting]:

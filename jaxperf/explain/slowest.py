@@ -1,5 +1,6 @@
-"""Chooses the benchmark to work on, where a command has one target and no change to go by."""
+"""Chooses the benchmark to work on: the one that explains most of the time, or of a change."""
 
+from collections.abc import Sequence
 from statistics import median
 
 from jaxperf.errors import JaxperfError
@@ -11,25 +12,53 @@ from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
 
 
+class Crashes(JaxperfError):
+    def __init__(self, message: str, case: Case, reason: str) -> None:
+        super().__init__(message)
+        self.case, self.reason = case, reason
+
+
+def narrowest(parts: Sequence[tuple[Case, float]]) -> Case | None:
+    """Of a program's rows, each with its seconds, return the narrowest that holds half as much as any.
+
+    So a function comes before the step that calls it, and that before the whole.
+    """
+    held = [(case, case.repeats * seconds) for case, seconds in parts if case.repeats]
+    most = max((seconds for _, seconds in held), default=0.0)
+    large = (one for one in held if 2 * one[1] >= most)
+    return max(large, key=lambda one: (one[0].depth, one[1]), default=[None])[0]
+
+
 def slowest_time(executor: Executor, spec: Spec) -> tuple[Case, float, bool]:
     """The slowest of the chosen times, its seconds, and whether a process gives only one sample of it.
 
     Repeated calls come before first calls, and a program's own work before its import.
     """
     listing = executor.survey([spec]).listing
-    times = [case for case in listing.cases if case.info.unit == "seconds"]
-    report = executor.run(Trial((spec,), tuple(times), FixedRounds(1))).finished()
-    readings = {case.name: report.record.rounds[case.name][0][0] for case in times}
-    if not (measured := [case for case in times if readings[case.name].samples]):
-        causes = listing.broken | {name: reading.reason for name, reading in readings.items()}
+    report = executor.run(Trial((spec,), tuple(listing.cases), FixedRounds(1))).finished()
+    readings = {case.name: report.record.rounds[case.name][0][0] for case in listing.cases}
+    measured = [case for case in listing.cases if readings[case.name].samples and case.info.unit == "seconds"]
+    failed = [case for case in listing.cases if readings[case.name].status == "failed"]
+    if crashed := [case for case in failed if case.one_run or not measured]:
+        reason = readings[crashed[0].name].reason
+        raise Crashes(
+            f"{crashed[0].name} fails on {spec.label}: {reason}. `tune` looks for a cure.", crashed[0], reason
+        )
+    if not measured:
+        causes = listing.broken | {
+            name: reading.reason for name, reading in readings.items() if reading.reason
+        }
         said = "; ".join(f"{name}: {cause}" for name, cause in list(causes.items())[:3])
         raise JaxperfError(f"No benchmark of a time ran on {spec.label}. {said or 'Choose one with -b.'}")
+    seconds = {case.name: median(readings[case.name].samples) for case in measured}
+    part = narrowest([(case, seconds[case.name]) for case in measured])
 
-    def rank(case: Case) -> tuple[bool, bool, bool, float]:
-        reading, phases = readings[case.name], case.phases or ["execute"]
-        return not reading.once, "execute" in phases, "import" not in phases, median(reading.samples)
+    def rank(case: Case) -> tuple[bool, ...]:
+        phases = case.phases or ["execute"]
+        is_timed_by_the_user = not readings[case.name].once and not case.repeats
+        return is_timed_by_the_user, case is part, "execute" in phases, "import" not in phases
 
-    chosen = max(measured, key=rank)
+    chosen = max(measured, key=lambda case: (rank(case), seconds[case.name]))
     if len(measured) > 1:
         log.info(f"Working on {chosen.name}; -b chooses another")
-    return chosen, median(readings[chosen.name].samples), readings[chosen.name].once
+    return chosen, seconds[chosen.name], readings[chosen.name].once

@@ -6,19 +6,22 @@ Many candidates get a pair or two each, so the best of them looks better than it
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import median
 
 from jaxperf.deadline import or_leave_open
+from jaxperf.errors import BuildError, UnreachableError
 from jaxperf.explain import phases
-from jaxperf.explain.settings import SETTINGS, Setting
-from jaxperf.explain.slowest import slowest_time
+from jaxperf.explain.settings import Setting, settings_for
+from jaxperf.explain.slowest import Crashes, slowest_time
 from jaxperf.measure.executor import Executor
-from jaxperf.measure.stopping import PAIRS_FOR_ALL, UntilVerdict
+from jaxperf.measure.stopping import PAIRS_FOR_ALL, FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.progress import log
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.axes import axis_spelled
 from jaxperf.search.bisection import Attempt
 from jaxperf.search.inquiry import Inquiry
+from jaxperf.suites.case import Case
 from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Spec
@@ -26,6 +29,8 @@ from jaxperf.targets.spec import Spec
 # Compile time and memory are shown beside the verdict, and get none of their own.
 _PAIRS_FOR_COSTS = 2
 _MOST_FINALISTS = 3
+# If a crash comes in half of all processes, so many fail untuned and then run with a setting one time in 1,000.
+_RUNS_FOR_A_CURE = 5
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,10 @@ class Placing:
     changes_results: bool = False
     compile_ratio: float | None = None
     memory_ratio: float | None = None
+    compile_seconds: float | None = None
+    memory_bytes: float | None = None
+    cures: bool = False
+    """It runs where the first release crashes."""
 
 
 @dataclass
@@ -62,10 +71,12 @@ class Tuning:
     """Each setting's first look, against its own release untuned."""
     notes: list[str] = field(default_factory=list)
     open: list[str] = field(default_factory=list)
+    move_to: Placing | None = None
+    """Of several releases: the newest that is no slower than the first and gives its results, at its best."""
 
     @property
     def best(self) -> Placing:
-        fit = (e for e in self.ranking if e.result.verdict == "faster" and not e.changes_results)
+        fit = (e for e in self.ranking if (e.cures or e.result.verdict == "faster") and not e.changes_results)
         return next(fit, self.first)
 
 
@@ -87,11 +98,7 @@ class _Tuner:
 
     def _winners(self, untuned: Spec) -> list[Placing]:
         (target,) = self.inquiry.executor.targets([untuned])
-        fitting = [
-            s
-            for s in SETTINGS
-            if s.applies_to(target.jax) and (untuned.device == "cpu" or "cpu" not in s.value)
-        ]
+        fitting = settings_for(target.jax, untuned.device)
         looks = []
         for count, setting in enumerate(fitting, 1):
             log.info(f"{untuned.label}: trying {count} of {len(fitting)}, {setting.setting}")
@@ -133,13 +140,22 @@ class _Tuner:
         first = self.found.first
         cases = phases.phase_cases(self.inquiry.case, first.result, ("compile", "memory"))
         for place, entry in enumerate(self.found.ranking):
-            if entry.result.verdict == "faster":
+            is_another_release = entry.result.pairs and not entry.candidate.settings
+            if entry.result.verdict == "faster" or is_another_release:
                 stop = replace(self.inquiry.stop, pause=_PAIRS_FOR_COSTS)
                 report = self.inquiry.executor.run(
                     Trial((first.candidate.spec, entry.candidate.spec), cases, stop)
                 ).finished()
-                compiling, memory = (result.ratio for result in report.record.results)
-                self.found.ranking[place] = replace(entry, compile_ratio=compiling, memory_ratio=memory)
+                compiling, memory = report.record.results
+                self.found.ranking[place] = replace(
+                    entry,
+                    compile_ratio=compiling.ratio,
+                    memory_ratio=memory.ratio,
+                    compile_seconds=compiling.head,
+                    memory_bytes=memory.head,
+                )
+                self.found.first = replace(first, compile_seconds=compiling.base, memory_bytes=memory.base)
+        self.found.ranking = [self.found.first if entry is first else entry for entry in self.found.ranking]
 
     def tune(self, releases: Sequence[Spec]) -> None:
         among = len(releases) + 2 * _MOST_FINALISTS
@@ -162,6 +178,53 @@ class _Tuner:
                 "It gives no result that repeats, so check yourself that the best keeps its results."
             )
         self.add_costs()
+        fit = [
+            e for e in self.found.ranking if e.result.verdict in ("same", "faster") and not e.changes_results
+        ]
+        if len(releases) > 1:
+            self.found.move_to = max(fit, key=lambda entry: releases.index(entry.candidate.untuned))
+
+
+def _seconds_if_it_runs(
+    executor: Executor, case: Case, candidate: Candidate, rounds: int
+) -> list[float | None]:
+    """Return the value of each of so many processes, or None for one that failed."""
+    try:
+        report = executor.run(Trial((candidate.spec,), (case,), FixedRounds(rounds))).finished()
+    except UnreachableError:
+        raise
+    except BuildError:
+        return [None]
+    readings = (row[0] for row in report.record.rounds[case.name])
+    return [median(reading.samples) if reading.samples and reading.finite else None for reading in readings]
+
+
+def _cure(executor: Executor, releases: Sequence[Spec], crash: Crashes) -> Tuning:
+    """Look for a setting, or another of the releases, with which the program runs."""
+    case, untuned = crash.case, Candidate(releases[0])
+    (target,) = executor.targets(releases[:1])
+    first = Placing(untuned, target, Result(case.name, "failed", case.info.unit, notes=(crash.reason,)))
+    found = Tuning(case.name, first, [first])
+    settings = [Candidate(releases[0], (one,)) for one in settings_for(target.jax, target.device)]
+    with or_leave_open(found.open, "the rest of the search"):
+        if any(_seconds_if_it_runs(executor, case, untuned, _RUNS_FOR_A_CURE)):
+            found.notes.append("It fails only in some processes, so no setting can be shown to cure it.")
+            return found
+        for candidate in (*settings, *map(Candidate, reversed(releases[1:]))):
+            log.info(
+                f"Trying {' '.join(one.setting for one in candidate.settings) or candidate.untuned.label}"
+            )
+            values = _seconds_if_it_runs(executor, case, candidate, 1)
+            if None not in values:
+                values = _seconds_if_it_runs(executor, case, candidate, _RUNS_FOR_A_CURE)
+            if None in values:
+                found.screened.append(Placing(candidate, None, replace(first.result, notes=())))
+                continue
+            result = Result(case.name, "same", case.info.unit, head=median(filter(None, values)))
+            differs = any(one.changes_results for one in candidate.settings)
+            cure = Placing(candidate, executor.targets([candidate.spec])[0], result, differs, cures=True)
+            found.ranking.insert(-1, cure)
+    return found
 
 
 def tune(executor: Executor, versions: str) -> Tuning:
@@ -170,7 +233,10 @@ def tune(executor: Executor, versions: str) -> Tuning:
         # In the order given, as the first is the one to beat.
         named = [spec for part in versions.split(",") for spec in axis_spelled(part.strip(), reader).specs]
         releases = list({spec.key: spec for spec in named}.values())
-        case, seconds, _ = slowest_time(executor, releases[0])
+        try:
+            case, seconds, _ = slowest_time(executor, releases[0])
+        except Crashes as crash:
+            return _cure(executor, releases, crash)
         unchanged = Result(case.name, "same", case.info.unit, 1.0, (1.0, 1.0), seconds, seconds)
         (target,) = executor.targets(releases[:1])
         first = Placing(Candidate(releases[0]), target, unchanged, False, 1.0, 1.0)

@@ -1,21 +1,27 @@
 """Whether the two sides computed the same thing. What varies between the processes of one side is no result."""
 
 import math
+import sys
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
-from jaxperf.probe.protocol import ArraySummary, Summary
+from jaxperf.probe.protocol import ArraySummary, Printed, Said, Summary
 
 # Reordered float32 sums differ in the fourth digit; that is not worth a warning.
 _TOLERANCE = 1e-3
 # What float32 rounding leaves of a result that should be zero.
 _ROUNDING = 1e-7
+# A printed number below this is taken for the error of a check, such as the largest difference of two arrays.
+_PRINTED_ROUNDING = 1e-5
 
 
 class Agreement(NamedTuple):
     differs: bool | None = None
     """None where nothing could be compared."""
     note: str = ""
+    texts: tuple[str, ...] = ()
+    """The first printed texts that differ, which are for the terminal alone."""
 
 
 def _gap(old: Sequence[float], new: Sequence[float]) -> float:
@@ -58,3 +64,61 @@ def agreement(pairs: Sequence[Sequence[Summary]]) -> Agreement:
             size = f", by up to {100 * gap:.2g}% of base's largest" if gap < 1 else ""
             return Agreement(True, f"it computes different values{size}")
     return Agreement(False if any(values for (_, values), _ in shared) else None)
+
+
+def _are_close(old: str, new: str) -> bool:
+    """Whole numbers must be equal. Others may differ by the tolerance, and by one in their last digit."""
+    if old == new or all(number.lstrip("-").isdigit() for number in (old, new)):
+        return float(old) == float(new)
+    # NumPy prints 2. for 2.0000001, so it is the finer of the two that tells the precision.
+    digit = 10.0 ** min(0, *(int(Decimal(number).as_tuple().exponent) for number in (old, new)))
+    digit = digit if digit < 1 else 0.0
+    return math.isclose(
+        float(old), float(new), rel_tol=_TOLERANCE, abs_tol=max(1.01 * digit, _PRINTED_ROUNDING)
+    )
+
+
+def _text_differs(base: Sequence[Said], head: Sequence[Said]) -> bool | None:
+    """Compare one text, as each process printed it. Where a number varies, so may its unit, and words do not count."""
+    if any(len({len(said[1]) for said in side}) > 1 for side in (base, head)):
+        return None
+    old, new = (
+        [set(column) for column in zip(*(said[1] for said in side), strict=True)] for side in (base, head)
+    )
+    words = [{said[0] for said in side} for side in (base, head)]
+    if all(len(values) == 1 for values in (*old, *new, *words)) and (
+        words[0] != words[1] or len(old) != len(new)
+    ):
+        return True
+    steady = [
+        (*a, *b) for a, b in zip(old, new, strict=False) if len(a) == len(b) == 1 and len(old) == len(new)
+    ]
+    return not all(_are_close(*numbers) for numbers in steady) if steady else None
+
+
+def printed_agreement(pairs: Sequence[Sequence[Printed]]) -> Agreement:
+    """Compare what base and head printed, given for each pair, line by line of the user's code."""
+    found: list[tuple[int, Agreement]] = []
+    differs = None
+    for place in dict.fromkeys(place for side in pairs[0] for place in side) if len(pairs) > 1 else ():
+        base, head = ([pair[side].get(place, (0, [])) for pair in pairs] for side in (0, 1))
+        counts = [{count for count, _ in side} for side in (base, head)]
+        if any(len(count) > 1 for count in counts):
+            continue
+        texts = (zip(*(texts for _, texts in side), strict=True) for side in (base, head))
+        for number, (old, new) in enumerate(zip(*texts, strict=False), 1):
+            if (answer := _text_differs(old, new)) is False:
+                differs = False
+            elif answer:
+                loop_pass, is_repeated = old[0][2], base[0][0] > 1
+                when = (
+                    f", first in pass {loop_pass:,}" if loop_pass else f", first in its text number {number}"
+                )
+                note = f"it prints other values at {place}{when * is_repeated}"
+                found.append((loop_pass, Agreement(True, note, (old[-1][3], new[-1][3]))))
+                break
+        else:
+            if counts[0] != counts[1]:
+                note = f"{place} prints {head[0][0]:,} times, against base's {base[0][0]:,}"
+                found.append((sys.maxsize, Agreement(True, note)))
+    return min(found, key=lambda one: one[0])[1] if found else Agreement(differs)

@@ -31,6 +31,8 @@ class Comparison:
     record: Path | None = None
     open: tuple[str, ...] = ()
     """The benchmarks that the time limit left without their verdict."""
+    differing_texts: tuple[str, ...] = ()
+    """The first texts in which what the sides printed differs."""
 
     @property
     def slower(self) -> list[Result]:
@@ -103,4 +105,5 @@ def compare(
         report.printed,
         path,
         report.unfinished,
+        next((one.texts for one in report.agreements.values() if any(one.texts)), ()),
     )

@@ -26,6 +26,8 @@ _MOST_GROWTH_BYTES = 500_000_000
 _TURNS_OF_A_WATCH = 40
 # Where one side is this much slower in every call, a rare cost would add little to the answer.
 _PLAINLY_SLOWER = 3
+# A turn of a loop is long enough for its loader and its device to overlap as they do in the program.
+_SECONDS_OF_PASSES, _LEAST_PASSES_OF_A_TURN = 0.025, 4
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Progress:
     turns: list[Turn] = field(default_factory=list)
     seconds: float = 0.0
     calls: int = 0
-    """Counted only during a watch."""
+    """Counted only during a watch, and for a loop."""
     set_up: float = 1.0
     """The seconds that it took to get ready, which a new pair would cost again."""
 
@@ -115,6 +117,20 @@ class Watch:
             return True
         is_plain = len(sides) == 2 and sides[1].typical > _PLAINLY_SLOWER * sides[0].typical
         return slowest >= self.least_seconds / (1 + is_plain) and (sides[0].calls >= self.calls or is_plain)
+
+
+@dataclass(frozen=True)
+class Untimed(ShortRun):
+    """One more run with other clocks, which shows whether a printed difference is only in a time, or by chance."""
+
+
+def passes_of_a_turn(wanted: int | None, sides: Sequence[Progress]) -> int:
+    """Return how many passes of a loop every side makes next. `wanted` is what a watch asks for."""
+    if not wanted and sides[0].turns:
+        wanted = round(
+            min(_SECONDS_OF_PASSES / max(side.typical for side in sides), _LEAST_TURNS * sides[0].calls)
+        )
+    return max(wanted or 0, _LEAST_PASSES_OF_A_TURN)
 
 
 Effort = ShortRun | Watch

@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 from jaxperf import deadline
+from jaxperf.errors import BuildError
 from jaxperf.files import digest
 from jaxperf.measure.journal import Journal, journal_for
 from jaxperf.measure.rounds import Rounds
@@ -47,6 +48,8 @@ class Survey:
     listing: Listing
     footprint: Footprint
     """All that the rehearsal saw the chosen benchmarks use."""
+    lone_failures: int = 0
+    """How many of its programs failed on some sides and not on all."""
 
 
 def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
@@ -75,7 +78,9 @@ class Executor:
     def __init__(
         self, options: Options, suite: Suite | None = None, shell: Mapping[str, str] = os.environ
     ) -> None:
-        self.suite = suite or open_suite(options.suite, options.script_args, options.form, options.timeout)
+        self.suite = suite or open_suite(
+            options.suite, options.script_args, options.form, options.timeout, options.loop
+        )
         # The built-in benchmarks are no program of the user's, and their history must not depend on a shell.
         inherited = {} if self.suite.is_builtin else settings_of(shell)
         self.options = replace(options, env=merged(inherited, options.env))
@@ -149,8 +154,24 @@ class Executor:
         with self._opened([spec]) as sides, Workers(sides) as workers:
             identify(workers, sides)
 
+    def _choose_extras(self, by_date: bool) -> None:
+        self.options = replace(self.options, extras_by_date=by_date)
+        self._targets.clear()
+
     def survey(self, specs: Sequence[Spec], for_history: bool = False, rehearse: bool = True) -> Survey:
         """Return the chosen benchmarks that any of the specs has. For a history, each spec is prepared on its own."""
+        found = self._survey(specs, for_history, rehearse)
+        if found.lone_failures and not for_history and not self.options.extras_by_date:
+            self._choose_extras(by_date=True)
+            with suppress(BuildError):
+                if [one.packages for one in self.targets(specs)] != [one.packages for one in found.targets]:
+                    log.info("Trying again, with the extra packages of each side's own date")
+                    if (again := self._survey(specs, False, rehearse)).lone_failures < found.lone_failures:
+                        return again
+            self._choose_extras(by_date=False)
+        return found
+
+    def _survey(self, specs: Sequence[Spec], for_history: bool, rehearse: bool) -> Survey:
         views = self.views
         overruled = set.intersection(*(set(spec.variables) for spec in specs))
         variables = {name: value for name, value in self.shell.items() if name not in overruled}
@@ -178,7 +199,7 @@ class Executor:
                     break
         if len(listing.cases) > 10:
             log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")
-        return Survey(tuple(side.info for side in sides), listing, surveyor.footprint)
+        return Survey(tuple(side.info for side in sides), listing, surveyor.footprint, surveyor.lone_failures)
 
     def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
         """A tally for each case, and after it one for any row that it calls for, with what the journal has."""
@@ -241,7 +262,10 @@ class Executor:
         unfinished = tuple(tally.case.name for tally in tallies if tally.next_effort())
         cases = tuple(tally.case for tally in tallies)
         findings = {tally.case.name: [outcome.findings for outcome in tally.outcomes] for tally in sampled}
-        return Report(record, cases, unfinished, printed[-1] if printed else ("", ""), machines, findings)
+        agreements = {tally.case.name: tally.agreement() for tally in sampled}
+        return Report(
+            record, cases, unfinished, printed[-1] if printed else ("", ""), machines, findings, agreements
+        )
 
     def _targets_of(self, trial: Trial) -> tuple[TargetInfo, ...]:
         return tuple(target for group in trial.groups for target in self.targets(group))

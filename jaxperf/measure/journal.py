@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -39,7 +38,7 @@ class Journal:
         if self._path:
             # A full disk costs only the chance to resume.
             with suppress(OSError), self._path.open("ab") as stream:
-                stream.write(b"\n" + _LINE.dump_json((key, replace(outcome, printed=())), warnings=False))
+                stream.write(b"\n" + _LINE.dump_json((key, outcome.without_texts()), warnings=False))
 
     def clear(self) -> None:
         self._outcomes.clear()

@@ -55,10 +55,14 @@ class LocalExecutor(Executor):
 
     def _prepared(self, specs: Sequence[Spec]) -> list[Target]:
         """A search often asks for the same sides again, so the latest stay ready."""
-        key = (*(spec.key + spec.label for spec in specs), *self.suite.tools)
+        by_date = self.options.extras_by_date
+        key = (*(spec.key + spec.label for spec in specs), *self.suite.tools, str(by_date))
         if key not in self._ready:
             with ExitStack() as leases:
-                self._ready[key] = prepare(specs, leases, self.suite.tools, self.shell), leases.pop_all()
+                self._ready[key] = (
+                    prepare(specs, leases, self.suite.tools, self.shell, by_date),
+                    leases.pop_all(),
+                )
         self._ready[key] = self._ready.pop(key)
         return self._ready[key][0]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -52,7 +53,7 @@ class ProcessLink:
         self.alive = True
         self.exit_status: int | None = None
         self._sent = time.monotonic()
-        self._has_replied = self._runs_users_code = False
+        self._has_replied = self._runs_users_code = self._is_frozen = False
         self._output = b""
         self._reader = threading.Thread(target=self._keep_tail, args=[printed], daemon=True)
         self._reader.start()
@@ -73,6 +74,8 @@ class ProcessLink:
                 )
                 self._sightings = self._held.enter_context(os.fdopen(descriptor, "rb"))
                 request["folders"] = self._side.views.folders if self._side.views else [os.getcwd()]
+        if self._is_frozen:
+            self._group.guard.freeze(False)
         try:
             os.write(self._requests, json.dumps(request).encode() + b"\n")
         except BrokenPipeError:
@@ -108,7 +111,14 @@ class ProcessLink:
         fatal = [line for line in lines if " F " in line or line.startswith(("F0", "F1", "Fatal"))]
         fatal += lines[-1:] if code > 0 else []
         words = f"its process {cause}{hint}"
-        return {"failed": words, "in_full": "".join(f"{words}: {line.strip()[:300]}" for line in fatal[:1])}
+        frames = re.findall(
+            rf'File ".*?{re.escape(str(self._side.root))}/(.*)", line (\d+) in', "\n".join(lines)
+        )
+        own = "".join(f"\n  {file}:{line}" for file, line in reversed(frames) if "-packages/" not in file)
+        return {
+            "failed": words,
+            "in_full": "".join(f"{words}: {line.strip()[:300]}{own}" for line in fatal[:1]),
+        }
 
     def _take_sightings(self) -> None:
         if self._sightings and not self._sightings.closed:
@@ -119,6 +129,9 @@ class ProcessLink:
 
     def receive(self, timeout: float) -> Reply:
         reply = self._read_reply(timeout)
+        self._is_frozen = reply.get("freeze", False)
+        if self._is_frozen:
+            self._group.guard.freeze(True)
         if not self._has_replied or "seconds" not in reply:  # Its start counts too.
             reply["seconds"], self._has_replied = time.monotonic() - self._sent, True
         self._take_sightings()

@@ -39,7 +39,7 @@ class Fork:
     def __init__(
         self, line: socket.socket, request: ForkRequest, guard: Guard, output: int, passed: Sequence[int]
     ) -> None:
-        self._guard = guard
+        self.guard = guard
         self._code: int | None = None
         self._status, their_status = os.pipe()
         with suppress(OSError):  # The parent has given up, and `poll` will say so.
@@ -52,7 +52,7 @@ class Fork:
         return self._code
 
     def kill(self) -> None:
-        self._guard.kill()
+        self.guard.kill()
         self.poll(0.5)
         os.close(self._status)
 

@@ -28,6 +28,8 @@ class Performance:
     work: dict[Hashable, tuple[float, float]] = field(default_factory=dict)
     """For each row on each side: its value, and the least difference in that which means anything."""
     replies: list[Reply] = field(default_factory=list)
+    failures: dict[str, set[int]] = field(default_factory=dict)
+    """The sides on which each row, or the whole file, failed."""
     outputs: set[str] = field(default_factory=set)
     """The real files that it both depends on and changes."""
     lasting_state: str | None = None
@@ -58,7 +60,12 @@ def discover(workers: Workers, sides: int, address: Address, timeout: float) -> 
     replies = found.ask(workers, range(sides), timeout, {"do": "discover", "address": address})
     found.replies = list(replies.values())
     for side, reply in replies.items():
-        if "rows" in reply:
+        if "failed" in reply:
+            found.failures.setdefault("", set()).add(side)
+        if outline := reply.get("outline"):
+            found.work[side] = outline["seconds"], _NOISE_OF_ONE_TIMING
+            found.work[side, "staging"] = outline["staging"], _NOISE_OF_ONE_TIMING
+        elif "rows" in reply:
             found.work[side] = reply["seconds"] - reply.get("importing", 0.0), _NOISE_OF_ONE_TIMING
     return found
 
@@ -87,6 +94,7 @@ def play(
             ended = found.ask(workers, filter(workers.alive, ready), case.timeout, {"do": "finish"})
             replies = [*loaded.items(), *turns.items(), *ended.items()]
             failed = {side for side, reply in replies if "failed" in reply}
+            found.failures[case.name] = failed
             for side in failed:
                 workers.dismiss(side)
             able = [side for side in able if not (is_one_run and side in failed)]

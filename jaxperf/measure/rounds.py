@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jaxperf.measure.efforts import Effort, Progress
+from jaxperf.measure.efforts import Effort, Progress, Untimed, Watch, passes_of_a_turn
 from jaxperf.measure.workers import Lineage, Side, Workers
-from jaxperf.probe.protocol import Address, Facts, Findings, Reply, Request, Summary
+from jaxperf.probe.protocol import Address, Facts, Findings, Printed, Reply, Request, Summary
 from jaxperf.records.model import Machine, Reading
 from jaxperf.redact import public
 from jaxperf.stats.watch import watch_of
@@ -33,6 +33,17 @@ class Outcome:
     """What each side computed. No record keeps it."""
     findings: tuple[Any, ...] = ()
     """For a case that asks a question: each side's `Findings`."""
+    said: tuple[Printed, ...] = ()
+    """All that each side printed, to be compared. No record keeps it."""
+    is_untimed: bool = False
+
+    def without_texts(self) -> "Outcome":
+        """Return it fit for a journal. A program's own words go to the terminal alone."""
+        said = tuple(
+            {place: (count, [(*one[:3], "") for one in texts]) for place, (count, texts) in side.items()}
+            for side in self.said
+        )
+        return replace(self, printed=(), said=said)
 
 
 def turn_order(sides: list[int], round_number: int, turn: int) -> list[int]:
@@ -60,6 +71,7 @@ class _CaseInRound:
         self._progress = [Progress() for _ in range(sides)]
         self._facts: dict[int, Facts] = {}
         self._once: set[int] = set()
+        self._is_watch = False
         self.findings: list[Findings] = [{}] * sides
         self.seconds = 0.0
 
@@ -81,18 +93,36 @@ class _CaseInRound:
         self.seconds += max((reply["seconds"] for reply in replies.values()), default=0.0)
         return replies
 
-    def load(self, checks: int) -> None:
-        address: Address = {**self._case.address, "checks": checks}
+    def load(self, checks: int, is_untimed: bool) -> None:
+        address: Address = {**self._case.address, "checks": checks, "is_untimed": is_untimed}
         replies = self._ask_together(self._able, {"do": "load", "address": address})
         self._once = {index for index, reply in replies.items() if reply.get("once")}
         for index, reply in replies.items():
             self._progress[index].set_up = reply["seconds"]
 
+    def _next_calls(self, effort: Effort) -> int | None:
+        sides = [self._progress[index] for index in self._able]
+        calls = None if self._once else effort.next_calls(sides)
+        return passes_of_a_turn(calls, sides) if self._case.in_step and not self._once else calls
+
+    def _loop_has_ended(self, calls: int | None) -> bool:
+        """Whether a side made fewer passes than it was asked for. That turn counts only if all made the same."""
+        sides = {index: self._progress[index] for index in self._able}
+        if not calls or not self._case.in_step:
+            return False
+        made = {side.turns[-1]["batches"][0][0] for side in sides.values()}
+        for index, side in sides.items():
+            if 0 in made or (len(made) > 1 and len(side.turns) > 1):
+                side.turns.pop()
+            if not side.turns:
+                self.troubles[index] = Reading(status="skipped", reason="its loop ends too soon to be timed")
+        return made != {calls}
+
     def sample(self, effort: Effort, round_number: int, needs_all: bool) -> None:
         """Even where a side is in trouble the others take one turn, which shows that they can."""
-        core, turn = None, 0
+        core, turn, self._is_watch = None, 0, isinstance(effort, Watch)
         while able := self._able:
-            calls = None if self._once else effort.next_calls([self._progress[index] for index in able])
+            calls = self._next_calls(effort)
             replies = {}
             for index in turn_order(able, round_number, turn):
                 # Cores slow down one at a time, and a process tends to stay on its own. So each side
@@ -108,6 +138,8 @@ class _CaseInRound:
                     self.findings[index] = reply.get("findings", {})
             self._note_troubles(replies)
             turn += 1
+            if self._loop_has_ended(calls):
+                return
             sampled = [self._progress[index] for index in self._able]
             if self._once or (self.troubles and needs_all) or not sampled or effort.is_enough(sampled):
                 return
@@ -119,8 +151,12 @@ class _CaseInRound:
         }
 
     @property
-    def shows_output(self) -> bool:
-        return any(facts.get("shows_output") for facts in self._facts.values())
+    def said(self) -> tuple[Printed, ...]:
+        """Empty unless it is a program whose output is shown."""
+        facts = [self._facts.get(index, {}) for index in range(len(self._progress))]
+        return (
+            tuple(one.get("printed", {}) for one in facts) if any("printed" in one for one in facts) else ()
+        )
 
     @property
     def results(self) -> tuple[Summary, ...]:
@@ -134,7 +170,7 @@ class _CaseInRound:
             return Reading(
                 status="skipped", reason="it cannot be repeated here, and a first call is no steady one"
             )
-        watch = watch_of(turns) if "batches" in turns[0] else None
+        watch = watch_of(turns) if self._is_watch and "batches" in turns[0] else None
         if self._case.growth_over:
             if not watch:
                 return Reading(status="skipped", reason="it is called only once in a process")
@@ -178,9 +214,11 @@ class Rounds:
             self._caches[case.cache_key] = troubles
         return dict(self._caches.get(case.cache_key or "", {}))
 
-    def _loaded(self, workers: Workers, case: Case) -> _CaseInRound:
-        taken = _CaseInRound(workers, case, len(self._sides), self._write_caches(case))
-        taken.load(self._checks[case.name])
+    def _loaded(
+        self, workers: Workers, case: Case, effort: Effort, failed: Mapping[int, Reading]
+    ) -> _CaseInRound:
+        taken = _CaseInRound(workers, case, len(self._sides), self._write_caches(case) | dict(failed))
+        taken.load(self._checks[case.name], isinstance(effort, Untimed))
         self._checks[case.name] += not taken.troubles
         return taken
 
@@ -195,8 +233,16 @@ class Rounds:
         printed = tuple(
             workers.dismiss(i) if is_last or readings[i].status == "failed" else "" for i in everyone
         )
-        shown = printed if taken.shows_output else ()
-        return Outcome(readings, taken.seconds, shown, results=taken.results, findings=tuple(taken.findings))
+        is_untimed = isinstance(effort, Untimed)
+        return Outcome(
+            readings,
+            taken.seconds,
+            printed if taken.said else (),
+            results=taken.results,
+            findings=tuple(taken.findings),
+            said=taken.said,
+            is_untimed=is_untimed,
+        )
 
     def run(
         self,
@@ -204,15 +250,16 @@ class Rounds:
         number: int,
         on_start: Callable[[Case], None] = lambda case: None,
     ) -> Iterator[tuple[Case, Outcome]]:
-        groups: dict[str, list[tuple[Case, Effort]]] = {}
+        groups: dict[tuple[str, bool], list[tuple[Case, Effort]]] = {}
         for case, effort in work:
-            groups.setdefault(case.group, []).append((case, effort))
+            groups.setdefault((case.group, isinstance(effort, Untimed)), []).append((case, effort))
         lineage = Lineage(self._attempt, number) if self._revisited or len(groups) > 1 else None
         for group in groups.values():
+            failed: dict[int, Reading] = {}
             with Workers(self._sides, lineage) as workers:
                 for place, (case, effort) in enumerate(group):
                     on_start(case)
-                    taken = self._loaded(workers, case)
+                    taken = self._loaded(workers, case, effort, failed if case.one_run else {})
                     # All share the cost of the workers' start, or it would use up the first one's budget.
                     if not place:
                         start = min(taken.seconds, _MOST_START_SECONDS)
@@ -220,3 +267,5 @@ class Rounds:
                     taken.seconds += start / len(group)
                     is_last = place == len(group) - 1
                     yield case, self._measure(workers, taken, effort, number, is_last)
+                    if case.one_run:
+                        failed = {side: one for side, one in taken.troubles.items() if one.status == "failed"}

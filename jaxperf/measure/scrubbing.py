@@ -49,7 +49,7 @@ class Secrets:
         if self._values:
             reply.update({key: self._scrubbed(reply[key]) for key in _WORDS if key in reply})
             if facts := reply.get("facts"):
-                facts["notes"] = self._scrubbed(facts.get("notes", []))
+                facts |= {key: self._scrubbed(facts[key]) for key in ("notes", "printed") if key in facts}
         if not (message := reply.pop("in_full", "")):
             return
         if speaker is None:

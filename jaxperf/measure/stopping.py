@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median, variance
 
-from jaxperf.judge.agreement import agreement
+from jaxperf.judge.agreement import Agreement, agreement, printed_agreement
 from jaxperf.judge.judgement import Judgement, judge
 from jaxperf.judge.rule import MOST_PAIRS, Rule
-from jaxperf.measure.efforts import Effort, ShortRun, Watch, error_of_a_pair
+from jaxperf.measure.efforts import Effort, ShortRun, Untimed, Watch, error_of_a_pair
 from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.records.model import Result
@@ -29,6 +29,8 @@ _STALLS_TO_SEE = 6
 _USUAL_SPREAD = 0.015
 # Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
 PAIRS_FOR_ALL = 16
+# A printed toss of a coin comes out one way on base and the other on head in all of these one time in 30,000.
+_PAIRS_FOR_A_PRINTED_DIFFERENCE = 8
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,14 @@ class Tally:
     def __init__(self, case: Case, stop: FixedRounds | UntilVerdict, rows: int) -> None:
         """The trial's `rows` share its time for watching."""
         self.case, self._watch, self._rows, self._limit = case, stop.watch, rows, math.log(stop.threshold)
+        self.rounds: list[Outcome] = []
         self.outcomes: list[Outcome] = []
+        """The rounds that were timed."""
 
     def add(self, outcome: Outcome) -> None:
-        self.outcomes.append(outcome)
+        self.rounds.append(outcome)
+        if not outcome.is_untimed:
+            self.outcomes.append(outcome)
 
     def next_effort(self) -> Effort | None:
         """Return how long to sample in the next round, or None if the benchmark gets no further round."""
@@ -84,6 +90,9 @@ class Tally:
 
     def result(self) -> Result | None:
         return None
+
+    def agreement(self) -> Agreement:
+        return Agreement()
 
     def _first_watch(self) -> Watch:
         if self._watch:
@@ -134,7 +143,7 @@ class PairedTally(Tally):
         self._tolerated = stop.tolerated.get(case.name, stop.tolerated.get(case.name.partition("(")[0]))
 
     def _forget(self) -> None:
-        for outdated in ("judgement", "_effort"):
+        for outdated in ("judgement", "_effort", "_printed"):
             vars(self).pop(outdated, None)
 
     def add(self, outcome: Outcome) -> None:
@@ -200,13 +209,31 @@ class PairedTally(Tally):
             return max(map(abs, trimmed_estimate(found.observations).interval())) <= self._limit
         return found.is_final
 
+    @cached_property
+    def _printed(self) -> Agreement:
+        ran = (
+            one for one in self.rounds if one.is_untimed or all(reading.samples for reading in one.readings)
+        )
+        pairs = [one.said or ({}, {}) for one in ran]
+        return printed_agreement(pairs) if pairs else Agreement()
+
+    def _doubts_what_is_printed(self) -> bool:
+        is_checked = len(self.rounds) >= max(len(self.outcomes) + 1, _PAIRS_FOR_A_PRINTED_DIFFERENCE)
+        return not is_checked and bool(self._printed.differs)
+
+    def agreement(self) -> Agreement:
+        """A printed difference comes first, as it can be shown."""
+        returned = agreement([outcome.results for outcome in self.outcomes if all(outcome.results or [{}])])
+        printed = Agreement() if self._doubts_what_is_printed() else self._printed
+        return max(printed, returned, key=lambda one: (bool(one.differs), one.differs is not None))
+
     def next_effort(self) -> Effort | None:
         return self._effort
 
     @cached_property
     def _effort(self) -> Effort | None:
         if self._is_settled() or not self._is_affordable():
-            return None
+            return Untimed(self._limit, _USUAL_SPREAD) if self._doubts_what_is_printed() else None
         if self.case.growth_over:
             return self._watch_of_growth()
         if not self.outcomes and self._watch != 0:
@@ -232,10 +259,12 @@ class PairedTally(Tally):
     def result(self) -> Result:
         """The last note of an `unsure` result says what would settle it."""
         result = self.judgement.result
-        differs, note = agreement(
-            [outcome.results for outcome in self.outcomes if all(outcome.results or [{}])]
-        )
-        notes = [note, self._what_would_settle() if result.verdict == "unsure" else ""]
+        differs, note, _ = self.agreement()
+        notes = [
+            *(self.case.notes if result.pairs else ()),
+            note,
+            self._what_would_settle() if result.verdict == "unsure" else "",
+        ]
         return replace(result, outputs_differ=differs, notes=(*result.notes, *filter(None, notes)))
 
 

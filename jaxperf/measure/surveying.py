@@ -12,6 +12,7 @@ from jaxperf.measure import rehearsal
 from jaxperf.measure.rehearsal import Performance
 from jaxperf.measure.scrubbing import Secrets
 from jaxperf.measure.workers import Lineage, Side, Workers
+from jaxperf.probe.forms.program import ProgramForm
 from jaxperf.probe.protocol import Address
 from jaxperf.progress import log, status
 from jaxperf.redact import public
@@ -19,7 +20,8 @@ from jaxperf.suites.case import Case, Listing
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.inputs import Inputs
 from jaxperf.suites.listing import list_cases
-from jaxperf.suites.selection import NoMatch, select
+from jaxperf.suites.outline import STOPPED, whole_rows
+from jaxperf.suites.selection import NoMatch, matching, select
 from jaxperf.suites.suite import Suite, SuiteFile
 
 IMPORT_TIMEOUT = 120.0
@@ -57,10 +59,17 @@ class Surveyor:
     keeps_parents: bool
     footprint: Footprint = field(default_factory=Footprint)
     """All that any case was seen to use."""
+    lone_failures: int = 0
+    """How many files and rows failed on some sides and not on all."""
     _discoveries: dict[tuple[str, str], Performance] = field(default_factory=dict)
 
+    def _learn(self, found: Performance) -> Performance:
+        self.footprint = self.footprint.joined(found.footprint)
+        self.lone_failures += sum(0 < len(sides) < len(self.sides) for sides in found.failures.values())
+        return found
+
     def _discover(self, shared: Workers, entry: SuiteFile) -> Performance:
-        status(f"Listing the benchmarks of {entry.address['file']}")
+        status(f"Rehearsing {entry.address['file'] or entry.address['module']}")
         timeout = max(self.suite.timeout or entry.form.timeout, IMPORT_TIMEOUT)
         address: Address = {**entry.address, "rehearse": not self.suite.is_builtin}
 
@@ -77,8 +86,7 @@ class Surveyor:
         else:
             found = rehearsal.with_state_checked(alone, self.is_private)
         self._discoveries[entry.address["file"], entry.address["form"]] = found
-        self.footprint = self.footprint.joined(found.footprint)
-        return found
+        return self._learn(found)
 
     def _listed(self, suite: Suite) -> Listing:
         with Workers(self.sides) as workers:
@@ -87,13 +95,29 @@ class Surveyor:
                 suite, lambda entry: self._discover(workers, entry).replies, self.secrets.masked, self.on_gpu
             )
 
+    def _run_whole(self, everything: Listing, patterns: Sequence[str]) -> list[SuiteFile]:
+        """Return the reading in which a stopped program runs to its end, if -b asks for a row that needs that."""
+        stopped = {
+            entry.address["file"]: entry
+            for entry, row in everything.origins.values()
+            if row.get("group") == STOPPED
+        }
+        return [
+            replace(entry, address=entry.address | {"loop": "none"})
+            for entry in stopped.values()
+            if any(
+                matching(pattern, [row["function"] for row in whole_rows(entry.address)])
+                for pattern in patterns
+            )
+        ]
+
     def listings(self, patterns: Sequence[str]) -> tuple[Listing, Listing]:
         """Return all cases, and the chosen ones. Where a file has several readings, -b says which was meant."""
         everything = self._listed(self.suite)
         try:
             return everything, select(everything, patterns)
         except NoMatch:
-            for entry in self.suite.others:
+            for entry in (*self.suite.others, *self._run_whole(everything, patterns)):
                 try:
                     other = self._listed(replace(self.suite, entries=(entry,)))
                     chosen = select(other, patterns)
@@ -113,8 +137,7 @@ class Surveyor:
         found = rehearsal.with_state_checked(
             partial(rehearsal.play, self.sides, cases, lineage, is_one_run), self.is_private
         )
-        self.footprint = self.footprint.joined(found.footprint)
-        return found
+        return self._learn(found)
 
     def rehearsed(self, everything: Listing, chosen: Listing) -> Listing:
         """Return the chosen cases with their keys. One whose state outlasts its process is broken."""

@@ -7,6 +7,7 @@ from typing import Literal
 
 from jaxperf.deadline import OutOfTime
 from jaxperf.files import digest
+from jaxperf.judge.agreement import Agreement
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.probe.protocol import Findings
 from jaxperf.records.model import Machine, Record, TargetInfo
@@ -83,6 +84,7 @@ class Report:
     """For the benchmarks that another machine measured."""
     findings: Mapping[str, Sequence[Sequence[Findings]]] = field(default_factory=dict)
     """For the cases that ask a question: each side's answer in each round."""
+    agreements: Mapping[str, Agreement] = field(default_factory=dict)
 
     def finished(self) -> "Report":
         """Return the report, for a caller that has no use for a part of it. Raises OutOfTime unless it is whole."""

@@ -37,6 +37,8 @@ class Runner:
 
     once = False
     """A process gives only one sample of it. It is read after `load`."""
+    is_frozen_between_turns = False
+    """The program is in mid-run. Its loader's threads and children must not work ahead in the other side's time."""
 
     def load(self) -> None:
         """Do what is not timed. Both sides load at the same time."""

@@ -1,5 +1,6 @@
 """Puts an exception from the user's code into words: once fit to be stored, and once with its message."""
 
+import glob
 import os
 import traceback
 
@@ -14,24 +15,54 @@ _DISTRIBUTIONS = {
     "cv2": "opencv-python",
     "absl": "absl-py",
 }
+_MOST_FRAMES, _DEEPEST_FOLDER = 8, 4
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def _place(error: BaseException, root: str) -> str:
-    """Return the deepest line of the user's own that the error passed through."""
-    own = [
+def _own_frames(error: BaseException, root: str) -> list[traceback.FrameSummary]:
+    return [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if frame.filename.startswith(root + os.sep)
         and "site-packages" not in frame.filename
         and not frame.filename.startswith(_OURS)
     ]
+
+
+def _place(error: BaseException, root: str) -> str:
+    """Return the deepest line of the user's own that the error passed through."""
+    own = _own_frames(error, root)
     return f" ({os.path.relpath(own[-1].filename, root)}, line {own[-1].lineno})" if own else ""
 
 
-def _advice(error: BaseException) -> str:
+def _frames(error: BaseException, root: str) -> str:
+    lines = (
+        f"\n  {os.path.relpath(frame.filename, root)}:{frame.lineno}  {frame.line}"
+        for frame in _own_frames(error, root)[-_MOST_FRAMES:]
+    )
+    return "".join(lines)
+
+
+def _folder_with(module: str, root: str) -> str | None:
+    """Return the folder of the user's project from which the module could be imported."""
+    homes = dict.fromkeys([os.getcwd(), root])
+    found = (
+        os.path.relpath(os.path.dirname(path))
+        for depth in range(_DEEPEST_FOLDER)
+        for home in homes
+        for name in (f"{module}.py", module)
+        for path in sorted(glob.glob(os.path.join(glob.escape(home), *"*" * depth, name)))
+        if path.endswith(".py") or glob.glob(f"{glob.escape(path)}/*.py")
+    )
+    return next(found, None)
+
+
+def _advice(error: BaseException, root: str) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("jax."):
         package = error.name.partition(".")[0]
+        if folder := _folder_with(package, root):
+            hint = f". {package} lies in your project. If it is not found, add --env PYTHONPATH={folder}"
+            return hint if package == error.name else ""
         return f". If {package} is a package, add --with {_DISTRIBUTIONS.get(package, package)}"
     if isinstance(error, PermissionError):
         return ". If it must write to your own folder, pass --in-place"
@@ -47,11 +78,14 @@ def describe(error: BaseException, root: str) -> Failed:
         return error
     if isinstance(error, WrongTarget):
         return Failed(str(error))
-    rest = _place(error, root) + _advice(error)
+    rest = _place(error, root) + _advice(error, root)
     if isinstance(error, SystemExit):
         code = error.code if isinstance(error.code, int | None) else "..."
         return Failed(f"it called sys.exit({code}){rest}", f"it called sys.exit({_message(error)}){rest}")
-    return Failed(f"{type(error).__name__}{rest}", f"{type(error).__name__}: {_message(error)}{rest}")
+    return Failed(
+        f"{type(error).__name__}{rest}",
+        f"{type(error).__name__}: {_message(error)}{rest}{_frames(error, root)}",
+    )
 
 
 def asked_to_skip(reason: str, place: str = "") -> Skipped:

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from jaxperf.probe.outline import marks
 from jaxperf.probe.protocol import Address
 
 
@@ -69,9 +70,7 @@ def execute(address: Address, name: str, variables: dict[str, Any] | None = None
     if name != "__main__":
         make_importable(name, path_of(address))
     try:
-        exec(
-            compile(path_of(address).read_bytes(), path_of(address), "exec", dont_inherit=True), vars(module)
-        )
+        exec(marks.compiled(path_of(address).read_bytes(), str(path_of(address))), vars(module))
     finally:
         variables |= vars(module)
     return variables

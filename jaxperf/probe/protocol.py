@@ -53,7 +53,7 @@ def stamp_of(path: str | os.PathLike[str], listed: bool = False) -> str | None:
 
 
 class Question(TypedDict, total=False):
-    about: Required[Literal["phase", "profile", "texts", "lines", "recompilations", "program"]]
+    about: Required[Literal["phase", "profile", "texts", "lines", "recompilations", "temporaries", "program"]]
     method: str
     """For lines: python, running or compiling. For a program: compiled, calls or tracing."""
     cold: bool
@@ -78,6 +78,8 @@ class Address(TypedDict, total=False):
     part: str
     """What follows the colon in `file.py:function` or `file.py::test`."""
     arguments: list[str]
+    loop: str
+    """The main loop as the user named it, FILE:LINE, or "none"."""
     content: Any
     """Whatever the form has already read from the file."""
     row: Any
@@ -86,8 +88,61 @@ class Address(TypedDict, total=False):
     """How many earlier processes have set this row up on this side, and so could check its result."""
     rehearse: bool
     """Watch what the program uses, from this request to the end of the process."""
+    is_untimed: bool
+    """This process only shows which of the printed numbers are results."""
     question: Question
     """Set by `explain` and `reduce`, which take the code apart and do not time it whole."""
+
+
+class LoopSeen(TypedDict):
+    header: str
+    passes: int
+    each: float
+    """The seconds of a typical pass."""
+
+
+class FunctionSeen(TypedDict):
+    key: str
+    name: str
+    calls: int
+    calls_in_loop: int
+    seconds: float
+    """Of all its calls, less `staging`."""
+    staging: float
+    """Tracing, lowering and compiling."""
+    typical_call: int
+    """Counted from one."""
+    moments: tuple[float, float]
+    """When its first and its typical call began."""
+
+
+class Outline(TypedDict):
+    """What the rehearsal of a whole program saw on one side."""
+
+    seconds: float
+    """Of the run, less imports and `staging`."""
+    staging: float
+    is_stopped: bool
+    """It was too long to run to its end."""
+    main: str | None
+    loops: dict[str, LoopSeen]
+    """By FILE:LINE."""
+    functions: list[FunctionSeen]
+
+
+class Part(TypedDict, total=False):
+    """The `row` of an address, for a part of a program."""
+
+    kind: Required[Literal["first_step", "peak_memory", "step", "function", "first_call"]]
+    loop: str
+    after: int
+    """The passes that come before it."""
+    passes: int
+    """All that the loop makes, if it ends."""
+    function: str
+    call: int
+    calls_functions: bool
+    """This row, or another in its process, needs a function's arguments."""
 
 
 class Row(TypedDict, total=False):
@@ -101,6 +156,8 @@ class Row(TypedDict, total=False):
     type: str
     version: str
     """By default, a hash of the whole file."""
+    variant: str
+    """What it measures, where the file alone does not say. It joins the version."""
     versioned: bool
     """Its version already covers all that it depends on, or the user chose it."""
     description: str
@@ -114,6 +171,15 @@ class Row(TypedDict, total=False):
     """Rows of one file and group share a process."""
     fresh: bool
     """It needs a process to itself."""
+    one_run: bool
+    """Its group's rows come from one run of a program, so a failure is that of the later ones too."""
+    in_step: bool
+    """Its calls are the passes of a loop, of which the sides must make the same."""
+    repeats: float
+    """For a part of a program's own work: how often one run does it."""
+    depth: int
+    """It is 1 for a pass of a program's loop, and 2 for a jitted function."""
+    notes: list[str]
     harnessed: bool
     """It is built on our harness, whose workloads keep no state between calls."""
     exact: bool
@@ -147,6 +213,12 @@ Summary = dict[str, ArraySummary]
 """A result's arrays, by their places in it."""
 
 
+Said = tuple[str, list[str], int, str]
+"""One printed text: a hash of its words, its numbers, the pass of the main loop if that is known, and itself."""
+Printed = dict[str, tuple[int, list[Said]]]
+"""For each FILE:LINE that printed: how often, and its first texts and its last."""
+
+
 class Facts(TypedDict, total=False):
     """What a benchmark has to say besides its numbers."""
 
@@ -154,7 +226,7 @@ class Facts(TypedDict, total=False):
     values: Summary
     finite: bool
     """Whether its result is free of inf and nan."""
-    shows_output: bool
+    printed: Printed
 
 
 class Cost(TypedDict):
@@ -188,6 +260,15 @@ class Recompilation(TypedDict):
     """The last two sets of argument types that it was compiled for, or the only one."""
 
 
+class Temporaries(TypedDict):
+    """The temporary memory of one jitted function."""
+
+    function: str
+    bytes: int
+    lines: list[LineCost]
+    """With the bytes of the arrays that each line makes, in place of seconds."""
+
+
 class Findings(TypedDict, total=False):
     """The answer to a `Question`."""
 
@@ -198,6 +279,7 @@ class Findings(TypedDict, total=False):
     texts: CompilerTexts
     lines: list[LineCost]
     recompilations: list[Recompilation]
+    temporaries: list[Temporaries]
     program: Any
     """What `explain/reduction` reads."""
 
@@ -235,6 +317,9 @@ class Reply(TypedDict, total=False):
     limit: float
     """The time limit that the worker ran past."""
     rows: list[Row]
+    outline: Outline
+    freeze: bool
+    """Stop the process, and all that it started, until the next request."""
     once: bool
     """In answer to `load`: this process can give only one sample."""
     turn: Turn

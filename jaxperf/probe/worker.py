@@ -18,7 +18,7 @@ from jaxperf.probe import failures, forked, identity, jax_options, runtime, view
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.forms import form_named
 from jaxperf.probe.protocol import Address, Findings, Question, Reply, Request
-from jaxperf.probe.timing import compilation_cache
+from jaxperf.probe.timing import compilation_cache, printing
 from jaxperf.probe.timing.timeline import Timeline
 
 
@@ -35,6 +35,7 @@ class Worker:
         self._jit_watch: Any = None
         self._answer: Callable[[], Findings] = Findings
         self._hooks: Any = None
+        self._is_to_freeze = False
 
     def _receive(self) -> Request:
         if not (line := self._requests.readline()):
@@ -59,7 +60,9 @@ class Worker:
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:
                 stream.flush()
-        line = json.dumps({**reply, "seconds": time.perf_counter() - self._received})
+        line = json.dumps(
+            {**reply, "seconds": time.perf_counter() - self._received, "freeze": self._is_to_freeze}
+        )
         if self._hooks:
             self._hooks.flush()
         self._replies.write(view.outside(line) + "\n")
@@ -112,6 +115,7 @@ class Worker:
         return {"facts": facts}
 
     def offer(self, runner: Runner) -> None:
+        self._is_to_freeze = runner.is_frozen_between_turns
         self._send(self._attempt(partial(self._prepare, runner)))
         while (request := self._receive())["do"] != "finish":
             self._send(self._attempt(partial(self._sample, runner, request)))
@@ -123,11 +127,8 @@ class Worker:
 
             identity.verify()
         elif request["do"] == "discover":
-            rows = form_named(self.address["form"]).discover(self.address, self.timeline)
-            return {
-                "rows": rows,
-                "importing": self.timeline.split(self._received, time.perf_counter())["import"],
-            }
+            listing = form_named(self.address["form"]).listing(self.address, self.timeline)
+            return listing | {"importing": self.timeline.split(self._received, time.perf_counter())["import"]}
         elif request["do"] == "setup_cache":
             form_named(self.address["form"]).write_cache(self.address, self.timeline)
         return {}
@@ -152,6 +153,8 @@ class Worker:
 
     def serve(self) -> None:
         self._await_row()
+        if self.address.get("is_untimed"):
+            printing.speed_up_clocks()
         if (question := self.address.get("question")) and question["about"] != "phase":
             from jaxperf.probe.inspection.inspector import needs_jitted_calls
 

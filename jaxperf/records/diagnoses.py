@@ -27,6 +27,12 @@ class Workaround:
     """Head with the setting, over head without it."""
     value: str = ""
     """What `--env` must give the variable."""
+    undoes: bool = True
+    """It turns `change` off. Otherwise it chooses it."""
+
+    @property
+    def words(self) -> str:
+        return f"{self.line} {'turns off' if self.undoes else 'chooses'} {self.change}"
 
     @property
     def line(self) -> str:

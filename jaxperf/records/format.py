@@ -19,6 +19,7 @@ _KEYS: dict[type, dict[int, str]] = {
     TargetInfo: {
         1: "label jax jaxlib python bridged device release date commit packages variables extras",
         2: "rank notes",
+        3: "requested",
     },
     BenchmarkInfo: {
         1: "function unit version type param_names params description source study",

@@ -45,6 +45,8 @@ class TargetInfo:
     """Its place on an axis whose names are not versions."""
     notes: tuple[str, ...] = ()
     """Where it is not quite what was asked for, such as a project's pin that was set aside."""
+    requested: tuple[str, ...] = ()
+    """The packages that its extras name."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from jaxperf.errors import JaxperfError, UnreachableError
 from jaxperf.judge.rule import allowed_after_fix
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
-from jaxperf.measure.trial import Trial
+from jaxperf.measure.trial import Report, Trial
 from jaxperf.progress import log
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.axes import axis_between
@@ -17,6 +17,8 @@ from jaxperf.search.axes.axis import Axis
 from jaxperf.search.bisection import Finding, Search
 from jaxperf.search.culprit import Culprit
 from jaxperf.search.inquiry import Inquiry
+from jaxperf.search.symptoms import Kind, Symptom
+from jaxperf.suites.case import Case
 from jaxperf.targets.reader import SpecReader
 
 
@@ -33,6 +35,13 @@ class PlacedStep:
     culprit: Culprit = field(default_factory=Culprit)
     fixed_in: str | None = None
     stepped_round: tuple[str, ...] = ()
+    kind: Kind = "time"
+
+    @property
+    def verdict(self) -> str:
+        if self.kind == "failure":
+            return "failed" if self.result.verdict == "slower" else "fixed"
+        return "differs" if self.kind == "output" else self.result.verdict
 
 
 @dataclass
@@ -54,7 +63,7 @@ def _with_fixes(steps: list[PlacedStep]) -> list[PlacedStep]:
         total, fixed_in = step.result.worsening, None
         allowed = math.log(allowed_after_fix(step.result.ratio and math.exp(total)))
         for later in (s for s in steps[index + 1 :] if s.package == step.package) if total > 0 else ():
-            total += later.result.worsening
+            total += later.result.worsening  # For a failure that ends this is nan, which counts as fixed.
             if not total > allowed:
                 fixed_in = later.after
                 break
@@ -96,8 +105,10 @@ class _Bisector:
             targets = self.inquiry.targets(axis.specs[found.before], axis.specs[found.after])
         names = axis.names[found.before], axis.names[found.after]
         bridged, package = any(side.bridged for side in targets), axis.info.package or None
+        case, symptom = self.inquiry.case, self.inquiry.symptom
+        kind: Kind = symptom.kind if symptom else "memory" if case.info.unit == "bytes" else "time"
         return PlacedStep(
-            self.inquiry.case.name, package, *names, found.exact, found.result, bridged, stepped_round=skipped
+            case.name, package, *names, found.exact, found.result, bridged, stepped_round=skipped, kind=kind
         )
 
     def _words(self, axis: Axis, found: Finding, what: str) -> str:
@@ -139,6 +150,17 @@ def _axis(reader: SpecReader, good: str, bad: str) -> Axis:
     )
 
 
+def _symptoms(report: Report) -> list[tuple[Case, Symptom]]:
+    """The rows of one program share its crash and its results, so each of those is searched for once."""
+    found: dict[tuple[str, Symptom], Case] = {}
+    rows = zip(report.cases, report.record.results, strict=True)
+    for case, result in sorted(rows, key=lambda row: not row[0].one_run):
+        if symptom := Symptom.shown_by(result, report.record.rounds.get(case.name, ())):
+            is_shared = case.one_run or case.depth
+            found.setdefault((case.address["file"] if is_shared else case.name, symptom), case)
+    return [(case, symptom) for (_, symptom), case in found.items()]
+
+
 def bisect(executor: Executor, good: str, bad: str, *, scan: bool = False) -> Bisection:
     """Find each step between two targets. With `scan`, also those that a later step undoes."""
     with executor.command("bisect", good, bad, scan, revisits=True):
@@ -149,6 +171,12 @@ def bisect(executor: Executor, good: str, bad: str, *, scan: bool = False) -> Bi
         outcome = Bisection(survey.targets[0], survey.targets[1], survey.listing.failures())
         # All at once, so that the benchmarks share their workers.
         report = executor.run(Trial(ends, tuple(survey.listing.cases), stop))
+        for case, symptom in _symptoms(report):
+            bisector = _Bisector(Inquiry(executor, case, stop).looking_for(symptom), outcome)
+            search = bisector.search(axis)
+            with or_leave_open(outcome.open, f"{case.name}: where its {symptom.kind} changes"):
+                findings = search.scan(last) if scan else search.bisect(last)[1]
+                outcome.steps += _with_fixes(bisector.steps(axis, search, findings))
         for case, result in zip(report.cases, report.record.results, strict=True):
             inquiry = Inquiry(
                 executor, case, stop.after(result) if not scan else stop, report.cases if scan else ()

@@ -8,9 +8,9 @@ from jaxperf.progress import log
 from jaxperf.records.model import Result
 from jaxperf.search.bisection import Finding
 from jaxperf.search.inquiry import Inquiry
+from jaxperf.search.symptoms import size_of
 from jaxperf.targets.spec import Spec
 from jaxperf.targets.versions.commits import Commit
-from jaxperf.units import format_ratio
 
 Cause = Literal["jax", "jaxlib", "dependency"]
 
@@ -36,7 +36,7 @@ def between_commits(
     cause: Cause, before: Commit, after: Commit, result: Result, stepped_round: bool
 ) -> Culprit:
     """Names the later commit only if the change was measured against its own parent."""
-    ratio, span = format_ratio(result.ratio), (before.hash, after.hash)
+    ratio, span = size_of(result), (before.hash, after.hash)
     if after.parent == before:
         detail = f"{ratio} against its parent" + (", on one jaxlib." if cause == "jax" else ".")
         return Culprit(cause, detail, after.hash, after.subject, after.pull_request, span)

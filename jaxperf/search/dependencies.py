@@ -8,6 +8,7 @@ from typing import Literal
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisection import shows
 from jaxperf.search.inquiry import Inquiry
+from jaxperf.search.symptoms import size_of
 from jaxperf.targets.spec import Installed, Spec
 from jaxperf.units import format_ratio
 
@@ -62,7 +63,12 @@ def check_dependencies(
         if alike.verdict in ("failed", "skipped"):
             continue
         listed = ", ".join(f"{name} {version}" for name, version in pins.items())
-        detail = f"With {listed} on both sides the ratio is {format_ratio(alike.ratio)} ({alike.verdict})"
+        detail = f"With {listed} on both sides "
+        detail += (
+            f"the ratio is {format_ratio(alike.ratio)} ({alike.verdict})"
+            if alike.unit
+            else f"there is {size_of(alike)}"
+        )
         if shows(alike, change):
             if rest:
                 return DependencyCheck(

@@ -11,11 +11,14 @@ from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisection import Answer, Attempt, Search
+from jaxperf.search.symptoms import Symptom
 from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
 
 # What is still open after so many pairs lies near the bar, where either answer is good enough to go on with.
 _PAIRS_OF_A_RACE = 3
+# The second pair shows which results repeat.
+_PAIRS_FOR_A_SYMPTOM = 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Inquiry:
     """Other benchmarks that will be asked the same first questions, and can share workers with this one."""
     among: int = 0
     """How many questions share the rate of false alarms, if more than those."""
+    symptom: Symptom | None = None
+    """What is looked for, if not a change in the benchmark's value."""
+
+    def looking_for(self, symptom: Symptom) -> "Inquiry":
+        stop = replace(self.stop, watch=0, pause=_PAIRS_FOR_A_SYMPTOM)
+        return replace(self, stop=stop, together=(), symptom=symptom)
 
     def _trial(self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST) -> Trial:
         cases = self.together if self.together and attempt == Attempt.FIRST else (self.case,)
@@ -50,6 +59,9 @@ class Inquiry:
             unable = frozenset(side for side, spec in enumerate((base, head)) if not self.runs(spec))
             return Answer(Result(self.case.name, "failed", "", notes=(str(report),)), unable)
         result = next(result for result in report.record.results if result.name == self.case.name)
+        if self.symptom:
+            name = self.case.name
+            return self.symptom.answer(result, report.record.rounds[name], report.agreements[name].note)
         last = report.record.rounds[self.case.name][-1]
         return Answer(result, frozenset(side for side in (0, 1) if last[side].reason and not result.changed))
 
@@ -75,7 +87,10 @@ class Inquiry:
 
     def runs(self, spec: Spec) -> bool:
         report = self._report(Trial((spec,), (self.case,), FixedRounds(1)))
-        return isinstance(report, Report) and bool(report.record.rounds[self.case.name][0][0].samples)
+        if not isinstance(report, Report):
+            return False
+        (reading,) = report.record.rounds[self.case.name][0]
+        return self.symptom.is_able([reading]) if self.symptom else bool(reading.samples)
 
     def search(self, specs: Sequence[Spec], on_narrow: Callable[[int, int], None]) -> Search:
         def ask(low: int, high: int, attempt: Attempt) -> Answer:

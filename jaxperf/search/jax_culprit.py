@@ -9,9 +9,9 @@ from jaxperf.search.bisection import Finding, lacks, shows
 from jaxperf.search.culprit import Culprit, find_commit
 from jaxperf.search.dependencies import check_dependencies
 from jaxperf.search.inquiry import Inquiry
+from jaxperf.search.symptoms import size_of
 from jaxperf.targets.spec import JaxCommit, Released, Spec
 from jaxperf.targets.versions.commits import Commit, Repository
-from jaxperf.units import format_ratio
 
 
 def _as_commit(repository: Repository, spec: Spec) -> JaxCommit:
@@ -42,9 +42,7 @@ def _furthest_that_runs(inquiry: Inquiry, specs: Sequence[Spec], working: int, t
 def _in_jaxlib(
     commits: Sequence[Commit], untested: tuple[int, int], python_alone: Result, swapped: Result
 ) -> Culprit:
-    detail = (
-        f"jax's Python gives {format_ratio(python_alone.ratio)}, and jaxlib {format_ratio(swapped.ratio)}."
-    )
+    detail = f"jax's Python gives {size_of(python_alone)}, and jaxlib {size_of(swapped)}."
     if untested[1] > untested[0]:
         span = "..".join(commits[index].short for index in untested)
         detail += f" The commits {span} cannot be tested apart from jaxlib."
@@ -78,13 +76,11 @@ def find_jax_culprit(
         return find_commit(inquiry, "jax", commits, on_new, Finding(start, end, on_later))
 
     if not lacks(python_alone, change) or dependencies.finding == "unknown":
-        ratio = format_ratio(python_alone.ratio)
+        ratio = size_of(python_alone)
         return Culprit(
             None, f"No one cause stands out: jax's Python alone gives {ratio}. {dependencies.detail}"
         )
     later = max(start, reach)
     if not shows(swapped := inquiry.compare(on_old[reach], on_new[later]), change):
-        return Culprit(
-            None, f"No one cause stands out: changing jaxlib alone gives {format_ratio(swapped.ratio)}."
-        )
+        return Culprit(None, f"No one cause stands out: changing jaxlib alone gives {size_of(swapped)}.")
     return _in_jaxlib(commits, (reach, later), python_alone, swapped)

@@ -27,6 +27,13 @@ class Case:
     """If set, its value is the memory that each call keeps, over this many calls."""
     stamp: str = ""
     """Changes with any file or variable that the rehearsal saw it read."""
+    one_run: bool = False
+    in_step: bool = False
+    repeats: float = 0
+    depth: int = 0
+    """These four are as in a `Row`."""
+    notes: tuple[str, ...] = ()
+    """For its result."""
 
     @property
     def name(self) -> str:
@@ -49,7 +56,7 @@ class Case:
             floor=1000.0,
             description="The resident memory that each call leaves behind.",
         )
-        return replace(self, info=info, growth_over=calls, phases=("memory",))
+        return replace(self, info=info, growth_over=calls, phases=("memory",), repeats=0, notes=())
 
 
 @dataclass

@@ -9,10 +9,13 @@ from jaxperf.files import digest
 from jaxperf.privacy import hidden_values, sealed
 from jaxperf.probe.fingerprint import canonical
 from jaxperf.probe.forms.form import stem_of
+from jaxperf.probe.forms.program import ProgramForm
 from jaxperf.probe.protocol import Reply, Row
+from jaxperf.probe.timing.statements import MAX_ROWS
 from jaxperf.records.model import BenchmarkInfo
 from jaxperf.redact import public
 from jaxperf.suites.case import Case, Listing
+from jaxperf.suites.outline import outline_rows
 from jaxperf.suites.suite import Suite, SuiteFile
 
 MAX_CASES = 5000
@@ -30,6 +33,7 @@ class _CaseMaker:
     def info(self, row: Row) -> BenchmarkInfo:
         entry = self._entry
         version = row.get("version") or self._file_version
+        version = digest([version, row["variant"]]) if "variant" in row else version
         description = row.get("description", "")
         if self._on_gpu and row["function"].endswith("peak_memory"):
             # Older records hold the host's memory under this name, and must not share its curve.
@@ -62,6 +66,11 @@ class _CaseMaker:
             row.get("cache_key"),
             tuple(row.get("phases", ())),
             row.get("harnessed", False),
+            one_run=row.get("one_run", False),
+            in_step=row.get("in_step", False),
+            repeats=row.get("repeats", 0),
+            depth=row.get("depth", 0),
+            notes=tuple(row.get("notes", ())),
         )
 
 
@@ -76,10 +85,17 @@ def list_cases(
     broken = dict(suite.broken)
     for entry in suite.entries:
         replies: Sequence[Reply] = [{"rows": entry.rows}] if entry.rows else discover(entry)
-        if not any("rows" in reply for reply in replies) and (failed := replies[-1].get("failed")):
+        rows = [row for reply in replies for row in reply.get("rows", [])]
+        if isinstance(entry.form, ProgramForm) and not entry.rows:
+            rows += outline_rows(entry.address, replies)
+        elif not any("rows" in reply for reply in replies) and (failed := replies[-1].get("failed")):
             broken[stem_of(entry.address)] = public(f"it cannot be imported: {failed}")
         maker = _CaseMaker(suite, entry, on_gpu)
-        for row in (row for reply in replies for row in reply.get("rows", [])):
+        if sum(row.get("group") == "statements" for row in replies[-1].get("rows", [])) > MAX_ROWS:
+            raise JaxperfError(
+                f"It times over {MAX_ROWS:,} statements. Time fewer, or a script whole with --form script."
+            )
+        for row in rows:
             found.setdefault(
                 json.dumps([row["function"], row.get("match", row.get("params"))]), (maker, entry, row)
             )

@@ -18,7 +18,7 @@ def _near_names(pattern: str, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(words[word] for word in near)) or list(names[:3])
 
 
-def _matching(pattern: str, names: Sequence[str]) -> list[str]:
+def matching(pattern: str, names: Sequence[str]) -> list[str]:
     if pattern in names:
         return [pattern]
     try:
@@ -41,7 +41,7 @@ def select(listing: Listing, patterns: Sequence[str]) -> Listing:
     for pattern in patterns:
         offered = [case.name for case in cases] if "memory_growth" in pattern else names
         # What was asked for may be in a module that did not import.
-        matches = _matching(pattern, offered) or list(listing.broken)
+        matches = matching(pattern, offered) or list(listing.broken)
         if not matches:
             raise NoMatch(
                 f"No benchmark matches -b {pattern!r}. Nearest: {'; '.join(_near_names(pattern, names))}"

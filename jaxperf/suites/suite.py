@@ -12,6 +12,7 @@ from pathlib import Path
 from jaxperf.errors import JaxperfError
 from jaxperf.probe.forms import MODULES, form_named, syntax
 from jaxperf.probe.forms.form import Claim, Form, Source, stem_of
+from jaxperf.probe.forms.program import ProgramForm
 from jaxperf.probe.programs import package_root
 from jaxperf.probe.protocol import Address, Row
 from jaxperf.project import builtin_folder, read_config
@@ -61,8 +62,9 @@ class Suite:
 
     @property
     def tools(self) -> list[str]:
-        entries = [entry for entry in (*self.entries, *self.others) if entry.source]
-        return sorted({tool for entry in entries if entry.source for tool in entry.form.tools(entry.source)})
+        return sorted(
+            {tool for entry in (*self.entries, *self.others) for tool in entry.form.tools(entry.source)}
+        )
 
     def moved_to(self, root: Path) -> "Suite":
         """The same suite, with a copy of its files in another folder."""
@@ -217,6 +219,7 @@ def open_suite(
     arguments: Sequence[str] = (),
     form: str | None = None,
     timeout: float | None = None,
+    loop: str | None = None,
 ) -> Suite:
     """The built-in suite, a folder, a file, a part of a file, or a module's dotted name."""
     if form and form not in MODULES:
@@ -228,6 +231,8 @@ def open_suite(
             "Arguments after -- go to a plain script. Name one with --suite, or leave them out."
         )
     extra: Address = {"form": "", "file": "", "arguments": list(arguments)}
+    if loop:
+        extra["loop"] = f"{path.name}:{loop}" if loop.isdigit() else loop.removeprefix("./")
     if part:
         extra["part"] = part
     suffixes = {suffix for known in _forms().values() for suffix in known.suffixes}
@@ -246,6 +251,9 @@ def open_suite(
     if not path.exists():
         raise JaxperfError(f"There is no file or folder at {path}. Check the path after --suite.")
     path = path.resolve()
-    return replace(
-        _folder_suite(path, form) if path.is_dir() else _file_suite(path, form, extra), timeout=timeout
-    )
+    suite = _folder_suite(path, form) if path.is_dir() else _file_suite(path, form, extra)
+    if loop and (path.is_dir() or not isinstance(suite.entries[0].form, ProgramForm)):
+        raise JaxperfError(
+            "--loop is for a plain script or a notebook. Name one with --suite, or add --form script."
+        )
+    return replace(suite, timeout=timeout)

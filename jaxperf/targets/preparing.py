@@ -151,7 +151,7 @@ def _built(spec: Spec, recipe: Recipe, choice: requirements.Choice, leases: Exit
     info = TargetInfo(
         spec.label, packages["jax"], packages["jaxlib"], recipe.python, recipe.bridged, packages=packages
     )
-    info = replace(info, notes=tuple(map(public, choice.notes)))
+    info = replace(info, notes=tuple(map(public, choice.notes)), requested=choice.requested)
     expected, folder = {"folder": os.path.realpath(site_packages(base) / "jax")}, None
     match spec.jax:
         case Released():
@@ -225,9 +225,13 @@ def _target(
 
 
 def prepare(
-    specs: Sequence[Spec], leases: ExitStack, tools: Sequence[str] = (), shell: Mapping[str, str] = os.environ
+    specs: Sequence[Spec],
+    leases: ExitStack,
+    tools: Sequence[str] = (),
+    shell: Mapping[str, str] = os.environ,
+    by_date: bool = False,
 ) -> list[Target]:
-    """Targets as alike as they can be: one Python and one version of each extra, where that fits."""
+    """Targets as alike as they can be: one Python, and unless `by_date` one version of each extra, where that fits."""
     found = {
         i: _existing(s, s.jax, leases) for i, s in enumerate(specs) if isinstance(s.jax, Installed | Mixture)
     }
@@ -237,7 +241,7 @@ def prepare(
         made = [_recipe(spec, python, leases) for spec, python in zip(wanted, pythons, strict=True)]
         dates = [as_of(release.date) if (release := _release_of(spec)) else None for spec in wanted]
         for index, recipe, choice in zip(
-            managed, made, requirements.choose(wanted, made, dates, leases), strict=True
+            managed, made, requirements.choose(wanted, made, dates, leases, by_date), strict=True
         ):
             found[index] = _built(managed[index], recipe, choice, leases)
     return [_target(spec, specs[0], found[index], tools, shell, leases) for index, spec in enumerate(specs)]

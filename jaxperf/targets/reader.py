@@ -193,7 +193,7 @@ class SpecReader:
         settings = shown_settings(options.env, options.public)
         words += [word for pair in settings.items() for word in ("--env", "=".join(pair))]
         words += [word for name in options.public for word in ("--public", name)]
-        for name in ("form", "python", "device", "size", "threshold"):
+        for name in ("form", "loop", "python", "device", "size", "threshold"):
             if getattr(options, name) != getattr(Options, name):
                 words += [f"--{name}", str(getattr(options, name))]
         words += ["--in-place"] * options.in_place

@@ -40,6 +40,11 @@ class Compiled:
         left_out = dict.fromkeys(problem for problem in problems.values() if "tuple" not in problem)
         return Compiled(tidied(replace(written.body, results=results)), types, tuple(left_out))
 
+    @staticmethod
+    def empty() -> "Compiled":
+        """Return a program that does next to nothing."""
+        return Compiled(Region((0,), (Operation("negate", (0,), (1,)),), (1,)), (Type("float32", ()),) * 2)
+
     def _problem(self, operation: Operation) -> str:
         given, made = (
             [self.types[value] for value in values] for values in (operation.operands, operation.results)

@@ -11,7 +11,7 @@ from jaxperf.explain.reduction.reproducer import Inexpressible, Type
 
 _SAME = "abs neg sign floor ceil sqrt rsqrt cbrt tanh tan logistic is_finite atan2 real imag complex erf erfc erf_inv"
 _SAME += " lgamma digamma acos asin atan acosh asinh atanh cosh sinh square select clamp add shift_left"
-_SAME += " shift_right_logical shift_right_arithmetic"
+_SAME += " shift_right_logical shift_right_arithmetic polygamma zeta bessel_i1e"
 _RENAMED = (
     "negate:neg subtract:sub multiply:mul divide:div remainder:rem power:pow maximum:max minimum:min sine:sin"
 )
@@ -116,6 +116,16 @@ def _reduce_window(w: Written) -> str:
     dilations = (w.ints(name, rank, 1) for name in ("base_dilations", "window_dilations"))
     rest = ", ".join(map(str, (*sizes, w.pairs("padding", rank), *dilations)))
     return f"lax.reduce_window({w.x[0]}, {w.x[1]}, lax.{_ELEMENTWISE[w.combiner]}, {rest})"
+
+
+def _select_and_scatter(w: Written) -> str:
+    """JAX has it only as the gradient of a windowed maximum or minimum."""
+    rank, (select, _) = len(w.given[0].shape), w.operation.regions
+    is_maximum = any("G" in op.attributes.get("comparison_direction", "")[-3:] for op in select.operations)
+    start, combiner = ("-np.inf", "max") if is_maximum else ("np.inf", "min")
+    sizes = (w.ints(name, rank, 1) for name in ("window_dimensions", "window_strides"))
+    window = ", ".join(map(str, (*sizes, w.pairs("padding", rank))))
+    return f"jax.vjp(lambda x: lax.reduce_window(x, {start}, lax.{combiner}, {window}), {w.x[0]})[1]({w.x[1]})[0]"
 
 
 def _indexed(w: Written, kind: str, attribute: str, fields: str) -> tuple[str, str]:
@@ -233,6 +243,8 @@ _FORMS: dict[str, Callable[[Written], str]] = {
     "dot_general": _dot,
     "dynamic_slice": lambda w: f"lax.dynamic_slice({w.x[0]}, {_starts(w.x[1:])}, {w.made[0].shape})",
     "dynamic_update_slice": lambda w: f"lax.dynamic_update_slice({w.x[0]}, {w.x[1]}, {_starts(w.x[2:])})",
+    "log2": lambda w: f"jnp.log2({w.x[0]})",
+    "exp2": lambda w: f"jnp.exp2({w.x[0]})",
     "fft": lambda w: f"lax.fft({w.x[0]}, {w.text('fft_type').split()[-1][:-1]!r}, {w.ints('fft_length')})",
     "fma": lambda w: f"lax.add(lax.mul({w.x[0]}, {w.x[1]}), {w.x[2]})",
     "gather": _gather,
@@ -250,6 +262,7 @@ _FORMS: dict[str, Callable[[Written], str]] = {
     "reverse": lambda w: f"lax.rev({w.x[0]}, {w.ints('dimensions')})",
     "round_nearest_even": lambda w: f"jnp.round({w.x[0]})",
     "scatter": _scatter,
+    "select_and_scatter": _select_and_scatter,
     "sharding_constraint": lambda w: w.x[0],
     "slice": _slice,
     "sort": _sort,

@@ -120,12 +120,13 @@ class ClusterExecutor(Executor):
         local.views, local.secrets = self.views, self.secrets
         with local.at_work():
             found = local.survey([replace(spec, device="cpu") for spec in specs], for_history, rehearse)
+        self.options = local.options
         self._footprint = self._footprint.joined(found.footprint)
         self.use(self.suite)
         return found if for_history or not rehearse else replace(found, targets=self.targets(specs))
 
     def _send(self, trial: Trial, cases: Sequence[Case], parts: int, tallies: Sequence[Tally] = ()) -> None:
-        known = {tally.case.key: tally.outcomes for tally in tallies}
+        known = {tally.case.key: tally.rounds for tally in tallies}
         for part in spread([case for case in cases if _question(trial, case) not in self._sent], parts):
             piece = replace(trial, cases=part, among=trial.rows)
             future = self._submit(

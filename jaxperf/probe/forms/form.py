@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxperf.probe.case import Stage
-from jaxperf.probe.protocol import Address, Row
+from jaxperf.probe.protocol import Address, Reply, Row
 from jaxperf.probe.timing.timeline import Timeline
 
 
@@ -64,7 +64,7 @@ class Form:
     def claim_in_folder(self, source: Source) -> Claim:
         return Claim.LIKELY if self.claim(source) == Claim.LIKELY else Claim.NO
 
-    def tools(self, source: Source) -> list[str]:
+    def tools(self, source: Source | None) -> list[str]:
         """The packages that the inside half needs. They are lent to an environment that lacks them."""
         return []
 
@@ -84,6 +84,10 @@ class Form:
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
         raise NotImplementedError
+
+    def listing(self, address: Address, timeline: Timeline) -> Reply:
+        """Return the answer to a request for the file's rows."""
+        return {"rows": self.discover(address, timeline)}
 
     def write_cache(self, address: Address, timeline: Timeline) -> None:
         """Do the set-up that rows with one `cache_key` share. It gets a process of its own."""

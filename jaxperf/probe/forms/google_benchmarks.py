@@ -183,7 +183,7 @@ class GoogleBenchmarks(Form):
         uses_it = "google_benchmark" in syntax.imported_packages(source.tree) and "register" in source.text
         return Claim.LIKELY if uses_it else Claim.NO
 
-    def tools(self, source: Source) -> list[str]:
+    def tools(self, source: Source | None) -> list[str]:
         return ["google-benchmark", "greenlet", "absl-py"]
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:

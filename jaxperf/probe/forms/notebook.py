@@ -1,26 +1,27 @@
 """A notebook, or its cells pasted into a .py file. Each timing magic is a row, beside those of a script."""
 
 import ast
+import linecache
 import os
 import re
 import shlex
 import sys
 import tempfile
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from jaxperf.errors import JaxperfError
-from jaxperf.probe import failures, programs
-from jaxperf.probe.case import Failed, Stage, Subject
+from jaxperf.probe import failures, own_code, programs
+from jaxperf.probe.case import Failed, Subject
 from jaxperf.probe.forms import syntax
-from jaxperf.probe.forms.form import Claim, Form, Source, stem_of
-from jaxperf.probe.forms.script import WholeRunner, whole_rows
+from jaxperf.probe.forms.form import Claim, Source
+from jaxperf.probe.forms.program import Program, ProgramForm
+from jaxperf.probe.outline import marks
 from jaxperf.probe.protocol import Address, Row
 from jaxperf.probe.timing.sampler import CallRunner
 from jaxperf.probe.timing.statements import Sites, statement_runner
-from jaxperf.probe.timing.timeline import Timeline
 
 _MAX_NOTEBOOK_BYTES = 100_000_000
 _MAGIC_LINE = re.compile(r"^([ \t]*)(?:[\w, ]+=[ \t]*)?(?:%{1,2}[A-Za-z]|!(?!=))(?:.*\\\n)*.*", re.MULTILINE)
@@ -125,6 +126,35 @@ def _shell() -> Any:
     return shell
 
 
+def _blank_lines_before(code: str) -> int:
+    """IPython drops them."""
+    return code[: len(code) - len(code.lstrip())].count("\n")
+
+
+class _Placing(ast.NodeTransformer):
+    """Gives a cell's code the file, lines and text that the user wrote, in place of those that IPython makes up."""
+
+    def __init__(self, file: str, text: str, offset: int) -> None:
+        self.file, self._text, self._offset = file, text, offset
+
+    def visit(self, node: ast.AST) -> Any:
+        linecache.cache[self.file] = len(self._text), None, self._text.splitlines(keepends=True), self.file
+        return marks.Marker(self.file).visit(ast.increment_lineno(node, self._offset))
+
+
+def _placings(path: Path, cells: list[str]) -> list[_Placing]:
+    if path.suffix.lower() == ".ipynb":
+        return [
+            _Placing(f"{path} cell {n}", cell, _blank_lines_before(cell)) for n, cell in enumerate(cells, 1)
+        ]
+    text = path.read_text("utf-8-sig", errors="replace")
+    starts = [0, *(text.count("\n", 0, mark.end()) for mark in _CELL_START.finditer(text))]
+    return [
+        _Placing(str(path), text, start + _blank_lines_before(cell))
+        for start, cell in zip(starts, cells, strict=True)
+    ]
+
+
 def _take_over_timing(shell: Any, sites: Sites) -> None:
     from IPython.core.magic import needs_local_scope, no_var_expand
     from IPython.core.magics.execution import TimeitResult
@@ -136,6 +166,12 @@ def _take_over_timing(shell: Any, sites: Sites) -> None:
         text = "; ".join(lines)
         return text if len(text) <= 80 else f"{text[:77]}..."
 
+    def in_place(code: str, is_below: bool) -> tuple[ast.Module, str]:
+        """Return a magic's code, numbered as the lines of the user's file on which it stands, and that file."""
+        file, line = own_code.innermost(sys._getframe()) or ("<timed statement>", 1)
+        tree = syntax.parse(shell.transform_cell(code))
+        return ast.increment_lineno(tree, line - 1 + is_below + _blank_lines_before(code)), file
+
     @no_var_expand
     @needs_local_scope
     def timeit(line: str = "", cell: str | None = None, local_ns: Any = None) -> Any:
@@ -145,9 +181,9 @@ def _take_over_timing(shell: Any, sites: Sites) -> None:
         setup, statement = ("", rest) if cell is None else (rest, cell)
         number, repeat = int(options.get("n", 0)) or None, int(options.get("r", 7))
         variables = shell.user_ns | local_ns if local_ns and local_ns is not shell.user_ns else shell.user_ns
-        parsed = (syntax.parse(shell.transform_cell(code)) for code in (statement, setup))
+        (tree, file), (setup_tree, _) = in_place(statement, bool(cell)), in_place(setup, False)
         runner = statement_runner(
-            next(parsed), next(parsed), variables, sites.timeline, number=number, repeat=repeat
+            tree, setup_tree, variables, sites.timeline, number=number, repeat=repeat, file=file
         )
         sites.reach("timeit", label(statement), runner, "One call of a statement under %timeit.")
         runner.outcome()
@@ -159,12 +195,10 @@ def _take_over_timing(shell: Any, sites: Sites) -> None:
     @no_var_expand
     @needs_local_scope
     def time(line: str = "", cell: str | None = None, local_ns: Any = None) -> Any:
-        tree = syntax.parse(shell.transform_cell(cell or line))
+        tree, file = in_place(cell or line, bool(cell))
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-        steps = compile(tree, "<timed statement>", "exec")
-        value = compile(
-            ast.Expression(last.value) if isinstance(last, ast.Expr) else "None", "<timed>", "eval"
-        )
+        steps = compile(tree, file, "exec")
+        value = compile(ast.Expression(last.value) if isinstance(last, ast.Expr) else "None", file, "eval")
 
         def run() -> Any:
             exec(steps, shell.user_ns, local_ns)
@@ -185,7 +219,10 @@ def _run_cells(address: Address, sites: Sites) -> dict[str, Any]:
     sys.path.insert(0, str(path.parent))
     if path.suffix.lower() == ".ipynb":
         os.chdir(path.parent)  # As Jupyter does.
-    for number, cell in enumerate(address["content"], 1):
+    cells = address["content"]
+    for number, (cell, placing) in enumerate(zip(cells, _placings(path, cells), strict=True), 1):
+        shell.compile.get_code_name = lambda *_, file=placing.file: file
+        shell.ast_transformers = [placing]
         outcome = shell.run_cell(cell.removesuffix(_MAY_RAISE), silent=True)
         if (error := outcome.error_before_exec or outcome.error_in_exec) and not cell.endswith(_MAY_RAISE):
             failure = failures.describe(error, address["root"])
@@ -193,7 +230,7 @@ def _run_cells(address: Address, sites: Sites) -> dict[str, Any]:
     return {name: value for name, value in shell.user_ns.items() if name not in shell.user_ns_hidden}
 
 
-class Notebook(Form):
+class Notebook(ProgramForm):
     title = "a notebook"
     looks_for = "%timeit, %%timeit and %time"
     suffixes = (".py", ".ipynb", ".ipy")
@@ -209,7 +246,10 @@ class Notebook(Form):
             for cell in cells
             if cell.strip() and _without_magics(cell) != cell
         ]
-        runnable = [_INSTALLER.sub(lambda match: f"{match[1]}pass", cell) for cell in cells]
+        runnable = [
+            _INSTALLER.sub(lambda match: f"{match[1]}pass" + "\n" * match[0].count("\n"), cell)
+            for cell in cells
+        ]
         return Source(path, "\n\n".join(filter(None, cells)), ast.Module(body, []), runnable)
 
     def claim(self, source: Source) -> Claim:
@@ -218,8 +258,8 @@ class Notebook(Form):
     def claim_in_folder(self, source: Source) -> Claim:
         return self.claim(source) if _TIMING.search(source.text) else Claim.NO
 
-    def tools(self, source: Source) -> list[str]:
-        return ["ipython"]
+    def tools(self, source: Source | None) -> list[str]:
+        return [*super().tools(source), "ipython"]
 
     def remarks(self, source: Source) -> list[str]:
         return [_left_out(installer) for installer in _INSTALLER.finditer(source.text)]
@@ -227,21 +267,14 @@ class Notebook(Form):
     def rows(self, address: Address, source: Source | None) -> list[Row] | None:
         if not source or source.content is None:
             raise JaxperfError(f"{address['file']} is plain Python, and no notebook. Leave out --form.")
-        return None if _TIMING.search(source.text) else whole_rows(address)
+        return None
 
-    def discover(self, address: Address, timeline: Timeline) -> list[Row]:
-        sites = Sites(stem_of(address), timeline)
-        return [*sites.found_by(lambda: _run_cells(address, sites)), *whole_rows(address)]
+    def program(self, address: Address, sites: Sites) -> Program:
+        _shell()  # IPython's own start is no part of the notebook's time.
+        return partial(_run_cells, address, sites)
 
-    def play(self, stage: Stage) -> None:
-        address = stage.address
-        if isinstance(address["row"], str):
-            _shell()  # IPython's own start is no part of the notebook's time.
-            stage.offer(
-                WholeRunner(stage, lambda: _run_cells(address, Sites(stem_of(address), stage.timeline)))
-            )
-        else:
-            _run_cells(address, Sites(stem_of(address), stage.timeline, stage))
+    def times_itself(self, address: Address) -> bool:
+        return any(map(_TIMING.search, address["content"]))
 
 
 FORM = Notebook()

@@ -188,9 +188,9 @@ class PytestTests(Form):
             return Claim.NO
         return Claim.LIKELY if _ASKS_FOR_TIMING.search(source.text) else Claim.LAST_RESORT
 
-    def tools(self, source: Source) -> list[str]:
-        imported = syntax.imported_packages(source.tree)
-        needed = {"pytest-codspeed": "pytest_codspeed" in imported, "aspectlib": "weave" in source.text}
+    def tools(self, source: Source | None) -> list[str]:
+        imported, text = (syntax.imported_packages(source.tree), source.text) if source else (set(), "")
+        needed = {"pytest-codspeed": "pytest_codspeed" in imported, "aspectlib": "weave" in text}
         return ["pytest", "pytest-benchmark", *(tool for tool, is_needed in needed.items() if is_needed)]
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:

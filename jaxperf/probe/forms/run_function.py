@@ -2,7 +2,6 @@
 
 import ast
 import sys
-import time
 from functools import cached_property
 from typing import Any
 
@@ -13,21 +12,8 @@ from jaxperf.probe.forms import syntax
 from jaxperf.probe.forms.form import Claim, Form, Source, stem_of
 from jaxperf.probe.protocol import Address, Facts, Row, Turn
 from jaxperf.probe.timing import waiting
-from jaxperf.probe.timing.sampler import CallRunner
+from jaxperf.probe.timing.sampler import BlockingRunner, CallRunner
 from jaxperf.probe.timing.timeline import Timeline
-
-
-class _BlockingRunner(CallRunner):
-    """Waits for each call's result before the next call, as the file does not."""
-
-    def _loop(self, calls: int, arguments: tuple[Any, ...]) -> tuple[float, Any]:
-        run, block, result = self._subject.run, waiting.block, None
-        started = time.perf_counter()
-        for _ in range(calls):
-            block(result := run(*arguments))
-        if result is None:
-            waiting.block_live_arrays()
-        return time.perf_counter() - started, result
 
 
 class _Program:
@@ -64,7 +50,7 @@ class _Program:
 
     @cached_property
     def first_runner(self) -> CallRunner:
-        (runner := _BlockingRunner(self.subject, self.timeline, once=True)).load()
+        (runner := BlockingRunner(self.subject, self.timeline, once=True)).load()
         return runner
 
     @cached_property
@@ -94,7 +80,7 @@ class _ProgramRunner(Runner):
         # The sides load at once, so all but the timed call happens here.
         _ = program.first_runner if self._row == "first_call" else program.peak_memory
         if not self.once:
-            self._steady = _BlockingRunner(
+            self._steady = BlockingRunner(
                 program.subject, program.timeline, calls_per_setup=program.donates or None
             )
             self._steady.load()
@@ -149,7 +135,7 @@ class RunFunction(Form):
                 f"{source.path} does not define {function!r} at its top level. Name a function that it does."
             )
         stem = stem_of(address) + ("" if function == "run" else f".{function}")
-        return [
+        rows: list[Row] = [
             {
                 "function": f"{stem}.first_call",
                 "row": "first_call",
@@ -168,6 +154,7 @@ class RunFunction(Form):
                 "description": "A call once everything is compiled.",
             },
         ]
+        return [row | {"one_run": True} for row in rows]
 
     def play(self, stage: Stage) -> None:
         self._program = self._program or _Program(stage.address, stage.timeline)

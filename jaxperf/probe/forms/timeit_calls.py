@@ -3,19 +3,19 @@
 import ast
 import sys
 import textwrap
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from jaxperf.probe import programs
-from jaxperf.probe.case import Stage
 from jaxperf.probe.forms import syntax
-from jaxperf.probe.forms.form import Claim, Form, Source, stem_of
-from jaxperf.probe.forms.script import WholeRunner, whole_rows
-from jaxperf.probe.protocol import Address, Row
+from jaxperf.probe.forms.form import Claim, Source
+from jaxperf.probe.forms.program import Program, ProgramForm
+from jaxperf.probe.protocol import Address
 from jaxperf.probe.timing.statements import Sites, statement_runner
-from jaxperf.probe.timing.timeline import Timeline
 
 _RealTimer = timeit.Timer
 _DEFAULT_NUMBER = 1_000_000
@@ -33,6 +33,12 @@ def _timer_replaced(timer: type) -> Iterator[None]:
 
 class _SteadyTimer(_RealTimer):
     """For the rows of the whole script, whose time says nothing while a loop adapts to fill 0.2 s."""
+
+    def __init__(
+        self, stmt: Any = "pass", setup: Any = "pass", timer: Any = None, globals: Any = None
+    ) -> None:
+        is_usual = timer is None or getattr(timer, "__name__", "") == "perf_counter"
+        super().__init__(stmt, setup, time.perf_counter if is_usual else timer, globals)  # It may be sped up.
 
     def autorange(self, callback: Any = None, **_: Any) -> tuple[int, float]:
         return 1, self.timeit(1)
@@ -104,12 +110,12 @@ def _timer_class(sites: Sites, script: str) -> type:
     return Timer
 
 
-def _run(address: Address, sites: Sites) -> None:
-    with _timer_replaced(_timer_class(sites, str(programs.path_of(address)))):
-        programs.run_as_main(address)
+def _run(address: Address, timer: type) -> dict[str, Any]:
+    with _timer_replaced(timer):
+        return programs.run_as_main(address)
 
 
-class TimeitCalls(Form):
+class TimeitCalls(ProgramForm):
     title = "a script that uses timeit"
     looks_for = "calls of timeit"
     takes_arguments = True
@@ -122,21 +128,14 @@ class TimeitCalls(Form):
         timing |= {alias.asname or alias.name for alias in aliases if alias.name in timing}
         return Claim.LIKELY if syntax.called_names(ast.walk(source.tree)) & timing else Claim.NO
 
-    def discover(self, address: Address, timeline: Timeline) -> list[Row]:
-        sites = Sites(stem_of(address), timeline)
-        return [*sites.found_by(lambda: _run(address, sites)), *whole_rows(address)]
+    def program(self, address: Address, sites: Sites) -> Program:
+        return partial(_run, address, _timer_class(sites, str(programs.path_of(address))))
 
-    def play(self, stage: Stage) -> None:
-        address = stage.address
+    def whole_program(self, address: Address, sites: Sites) -> Program:
+        return partial(_run, address, _SteadyTimer)
 
-        def whole() -> dict[str, Any]:
-            with _timer_replaced(_SteadyTimer):
-                return programs.run_as_main(address)
-
-        if isinstance(address["row"], str):
-            stage.offer(WholeRunner(stage, whole))
-        else:
-            _run(address, Sites(stem_of(address), stage.timeline, stage))
+    def times_itself(self, address: Address) -> bool:
+        return True
 
 
 FORM = TimeitCalls()

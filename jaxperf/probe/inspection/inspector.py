@@ -13,7 +13,7 @@ from typing import Any
 
 from jaxperf.probe import runtime
 from jaxperf.probe.case import Subject
-from jaxperf.probe.inspection import capture_calls, capture_compiled, lines, subjects
+from jaxperf.probe.inspection import capture_calls, capture_compiled, lines, subjects, temporaries
 from jaxperf.probe.protocol import CompilerTexts, Cost, Findings, Question
 from jaxperf.probe.timing import waiting
 
@@ -107,7 +107,11 @@ def _read_profile(subject: Subject, first_call: bool) -> Findings:
 
 
 def needs_jitted_calls(question: Question) -> bool:
-    return question["about"] == "texts" or question.get("method") in ("running", "compiling", "compiled")
+    return question["about"] in ("texts", "temporaries") or question.get("method") in (
+        "running",
+        "compiling",
+        "compiled",
+    )
 
 
 def prepare(subject: Subject, question: Question, watch: subjects.JitWatch | None) -> Callable[[], Findings]:
@@ -132,6 +136,8 @@ def prepare(subject: Subject, question: Question, watch: subjects.JitWatch | Non
                 if calls
                 else {}
             )
+        case "temporaries", _:
+            found = Findings(temporaries=temporaries.temporaries(calls))
         case _, "compiled":
             found = Findings(program=capture_compiled.capture(calls))
         case _, method:

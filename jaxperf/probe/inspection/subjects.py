@@ -1,11 +1,11 @@
 """Finds the jitted function at the heart of a benchmark, for `explain`."""
 
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from jaxperf.probe import jitted
 from jaxperf.probe.case import Subject
 from jaxperf.probe.timing import waiting
 
@@ -34,52 +34,35 @@ class JitCall:
 
 
 class JitWatch:
-    """Stands in for `jax.jit`, and remembers a call of each jitted function."""
+    """Remembers a call of each jitted function that is made from now on."""
 
     def __init__(self) -> None:
-        import jax
-
-        self._calls: dict[int, JitCall] = {}
-        self._jit = jax.jit
-        jax.jit = self._watching_jit
+        self._calls: dict[int, JitCall] | None = None
+        jitted.listen(self._on_call)
 
     def calls_of(self, subject: Subject) -> list[JitCall]:
         """The jitted functions that a warm call runs, the one that takes longest first. This ends the watch."""
+        calls: dict[int, JitCall] = {}
         for _ in range(0 if is_jitted(subject.run) else 2):
             arguments = subject.arguments()
-            self._calls.clear()
+            calls = self._calls = {}
             call(subject, arguments)
-        sys.modules["jax"].__dict__["jit"] = self._jit
+            self._calls = None
+        jitted.stop_listening(self._on_call)
         if is_jitted(subject.run):
             return [JitCall(subject.run, subject.arguments(), {}, 1)]
-        return sorted(self._calls.values(), key=lambda seen: -seen.seconds)
+        return sorted(calls.values(), key=lambda seen: -seen.seconds)
 
-    def _watching_jit(self, *args: Any, **options: Any) -> Any:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if caller.partition(".")[0] == "jax":
-            return self._jit(*args, **options)
-        if not args:
-            return lambda function: self._watching_jit(function, **options)
-        return self._watched(self._jit(*args, **options))
-
-    def _watched(self, jitted: Any) -> Callable[..., Any]:
-        jax = sys.modules["jax"]
-
-        def watched(*args: Any, **options: Any) -> Any:
-            started = time.perf_counter()
-            result = jitted(*args, **options)
-            if not any(
-                isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves((args, result))
-            ):
-                waiting.block(result)
-                seen = self._calls.setdefault(id(jitted), JitCall(jitted, args, options))
-                seen.count, seen.seconds = seen.count + 1, seen.seconds + time.perf_counter() - started
-            return result
-
-        for name in ("lower", "trace", "eval_shape", "__name__", "__wrapped__"):
-            if hasattr(jitted, name):
-                setattr(watched, name, getattr(jitted, name))
-        return watched
+    def _on_call(self, function: jitted.Jitted, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if self._calls is None:
+            return function.function(*args, **options)
+        if not (seen := self._calls.get(id(function.function))):
+            kept = jitted.copied((args, options)) if function.may_donate else (args, options)
+            seen = self._calls[id(function.function)] = JitCall(function.function, *kept)
+        started = time.perf_counter()
+        waiting.block(result := function.function(*args, **options))
+        seen.count, seen.seconds = seen.count + 1, seen.seconds + time.perf_counter() - started
+        return result
 
 
 def under_jit(subject: Subject) -> tuple[Callable[[], Any], tuple[Any, ...]]:

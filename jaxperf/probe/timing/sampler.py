@@ -12,7 +12,7 @@ from jaxperf.probe.case import Runner, Subject
 from jaxperf.probe.protocol import Facts, Summary, Turn
 from jaxperf.probe.timing import results
 from jaxperf.probe.timing.timeline import Timeline
-from jaxperf.probe.timing.waiting import Leftovers
+from jaxperf.probe.timing.waiting import Leftovers, block, block_live_arrays
 
 # Long enough to warm the CPU's caches again, short enough for both sides to meet the same noise.
 _TURN_SECONDS = 0.004
@@ -28,6 +28,23 @@ def garbage_collector_off() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def _typical(batches: list[tuple[int, float]]) -> float:
+    return median_low(seconds / max(1, size) for size, seconds in batches)
+
+
+def watched_turn(make_batches: Callable[[], list[tuple[int, float]]]) -> Turn:
+    """Take a turn, with all that a watch needs to know of it."""
+    queued, cpu = runtime.queued_seconds(), time.process_time()
+    batches = make_batches()
+    return {
+        "cpu": time.process_time() - cpu,
+        "queued": runtime.queued_seconds() - queued,
+        "resident": runtime.resident_memory(),
+        "batches": batches,
+        "value": _typical(batches),
+    }
 
 
 class Sampler:
@@ -58,13 +75,9 @@ class Sampler:
         if calls and not self._watched:
             self._watched = True
             runtime.release_free_memory()
-        queued, cpu = runtime.queued_seconds() if calls else 0.0, time.process_time()
-        batches = list(self._batches(calls))
-        turn: Turn = {"value": median_low(seconds / size for size, seconds in batches)}
         if calls:
-            turn["batches"], turn["cpu"] = batches, time.process_time() - cpu
-            turn["queued"], turn["resident"] = runtime.queued_seconds() - queued, runtime.resident_memory()
-        return turn
+            return watched_turn(lambda: list(self._batches(calls)))
+        return {"value": _typical(list(self._batches(None)))}
 
 
 class CallRunner(Runner):
@@ -164,3 +177,16 @@ class CallRunner(Runner):
             self.seconds, self.result = self._loop(1, arguments)
             self.called = True
         return self.result
+
+
+class BlockingRunner(CallRunner):
+    """Waits for each call's result before the next call."""
+
+    def _loop(self, calls: int, arguments: tuple[Any, ...]) -> tuple[float, Any]:
+        run, result = self._subject.run, None
+        started = time.perf_counter()
+        for _ in range(calls):
+            block(result := run(*arguments))
+        if result is None:
+            block_live_arrays()
+        return time.perf_counter() - started, result

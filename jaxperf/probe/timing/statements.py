@@ -2,10 +2,10 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any
 
-from jaxperf.probe.case import Failed, Runner, Stage, Subject
+from jaxperf.probe.case import Runner, Stage, Subject
 from jaxperf.probe.protocol import Row
 from jaxperf.probe.timing.sampler import CallRunner
 from jaxperf.probe.timing.timeline import Timeline
@@ -14,7 +14,7 @@ MAX_ROWS = 1000
 
 
 class TooManyRows(BaseException):
-    """Passes through the program's own handlers, which would hide that its later statements go untimed."""
+    """Passes through the program's own handlers, and ends a rehearsal that has found more rows than can be timed."""
 
 
 def statement_runner(
@@ -25,6 +25,7 @@ def statement_runner(
     *,
     number: int | None,
     repeat: int,
+    file: str = "<timed statement>",
 ) -> CallRunner:
     """As under timeit, the set-up's variables are the statement's locals, and it runs anew every `number` calls."""
     *steps, last = statement.body or [ast.Pass()]
@@ -37,7 +38,7 @@ def statement_runner(
     function.body[1].body = steps
     function.body[:0] = setup.body
     defined: dict[str, Any] = {}
-    exec(compile(ast.fix_missing_locations(module), "<timed statement>", "exec"), variables, defined)
+    exec(compile(ast.fix_missing_locations(module), file, "exec"), variables, defined)
     has_setup = any(not isinstance(node, (ast.Pass, ast.Import, ast.ImportFrom)) for node in setup.body)
 
     def set_up() -> tuple[Generator[Any, None, None]]:
@@ -58,29 +59,14 @@ class Sites:
         self.rows: list[Row] = []
         self.timeline = timeline
         self._stem, self._stage = stem, stage
-        self._is_overfull = False
         self._visits: Counter[tuple[str, str]] = Counter()
-
-    def found_by(self, program: Callable[[], object]) -> list[Row]:
-        """Run the program, and return the rows that it reached. If it fails later, its whole rows will say so."""
-        try:
-            program()
-        except (Exception, SystemExit, TooManyRows):
-            if not self.rows:
-                raise
-        if self._is_overfull:
-            raise Failed(
-                f"it times over {MAX_ROWS:,} statements. Time fewer, or a script whole with --form script"
-            )
-        return self.rows
 
     def reach(self, kind: str, label: str, runner: Runner, description: str) -> None:
         """Measure this site if it is the wanted row. A site in a loop is a new row each time."""
         self._visits[kind, label] += 1
         visit = self._visits[kind, label]
         key = [kind, label if visit == 1 else f"{label} #{visit}"]
-        if len(self.rows) == MAX_ROWS:
-            self._is_overfull = True
+        if len(self.rows) > MAX_ROWS:
             raise TooManyRows
         self.rows.append(
             {

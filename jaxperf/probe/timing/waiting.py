@@ -136,7 +136,8 @@ class Leftovers:
     machine it can take milliseconds. So a wait counts only if the runtime clearly computed more in it than when idle.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, counts_threads: bool = True) -> None:
+        self._counts_threads = counts_threads
         self._services = _busy_threads(())
         self._idle_waits: list[_Wait] = []
         self._asked = self._found = 0
@@ -160,7 +161,7 @@ class Leftovers:
     def seconds(self, elapsed: float) -> float:
         """Wait for what is left of calls that took `elapsed` seconds, and return the time to add to them."""
         started = time.perf_counter()
-        if threaded := wait_for_threads(self._services, _PATIENCE):
+        if threaded := self._counts_threads and wait_for_threads(self._services, _PATIENCE):
             block_live_arrays()
             if time.perf_counter() - started > _PATIENCE:
                 self._services += _busy_threads(self._services)

@@ -28,6 +28,8 @@ class Choice:
     under_test: tuple[str, ...]
     """The packages whose installed version must be the one that is imported."""
     notes: tuple[str, ...]
+    requested: tuple[str, ...]
+    """The packages that --with and -r name."""
 
 
 class _Side:
@@ -105,7 +107,9 @@ class _Side:
                 )
         under_test = [name for name, one in wanted.items() if one.content]
         under_test += [self.spec.library.name] if self.spec.library else []
-        return Choice(pins, tuple(under_test), tuple(notes))
+        listed = (canonicalize_name(requirement.name) for requirement in self._plain.listed)
+        requested = (name for name in dict.fromkeys([*self._named, *listed]) if name in final)
+        return Choice(pins, tuple(under_test), tuple(notes), tuple(requested))
 
     def with_library(self, library: Library) -> Pins:
         """Its other packages are the anchor's where those fit and import, and otherwise those of its own day."""
@@ -162,12 +166,19 @@ def _advice(library: Library, needs: Needs) -> str:
 
 
 def choose(
-    specs: Sequence[Spec], recipes: Sequence[Recipe], dates: Sequence[date | None], leases: ExitStack
+    specs: Sequence[Spec],
+    recipes: Sequence[Recipe],
+    dates: Sequence[date | None],
+    leases: ExitStack,
+    by_date: bool,
 ) -> list[Choice]:
     sides = [_Side(*described, leases) for described in zip(specs, recipes, dates, strict=True)]
     plain = [side for side in sides if not side.spec.library]
-    shared = iter(choose_extras([side.needs(None) for side in plain]))
-    return [
+    groups = [[side] for side in plain] if by_date else [plain]
+    shared = (pins for group in groups for pins in choose_extras([side.needs(None) for side in group]))
+    choices = [
         side.choice(side.with_library(side.spec.library) if side.spec.library else next(shared))
         for side in sides
     ]
+    note = "Each side has the extras of its own date, as the program fails on one side with shared versions."
+    return [replace(choice, notes=(*choice.notes, note)) for choice in choices] if by_date else choices

@@ -1,0 +1,88 @@
+"""Lets jaxperf stand between a program and the functions that it jits or pmaps."""
+
+import functools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jaxperf.probe import own_code
+
+_METHODS = ("lower", "trace", "eval_shape", "clear_cache", "_cache_size")
+
+
+@dataclass(frozen=True)
+class Jitted:
+    function: Any
+    name: str
+    place: own_code.Place | None
+    """The user's line that led to its making."""
+    may_donate: bool
+
+
+Listener = Callable[[Jitted, tuple[Any, ...], dict[str, Any]], Any]
+"""Makes a call of a jitted function, given its arguments, and returns the result."""
+_listeners: list[Listener] = []
+
+
+def is_tracing() -> bool:
+    core = sys.modules.get("jax._src.core")
+    return core is not None and not core.trace_state_clean()
+
+
+def _heard(jitted: Jitted, listener: Listener) -> Jitted:
+    real = jitted.function
+
+    @functools.wraps(real)
+    def call(*args: Any, **options: Any) -> Any:
+        is_heard = listener in _listeners and not is_tracing()
+        return listener(jitted, args, options) if is_heard else real(*args, **options)
+
+    vars(call).update({name: getattr(real, name) for name in _METHODS if hasattr(real, name)})
+    return replace(jitted, function=call)
+
+
+def _name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _intercepting(transform: Any) -> Callable[..., Any]:
+    @functools.wraps(transform)
+    def intercepted(*args: Any, **options: Any) -> Any:
+        caller = sys._getframe(1)
+        made = transform(*args, **options)
+        if caller.f_globals.get("__name__", "").partition(".")[0] == "jax":
+            return made
+        if not args and "fun" not in options:  # It is used as a decorator with options.
+            return functools.partial(intercepted, **options)
+        may_donate = any(
+            options.get(name) not in (None, ()) for name in ("donate_argnums", "donate_argnames")
+        )
+        name = _name_of(args[0] if args else options["fun"])
+        jitted = Jitted(made, name, own_code.innermost(caller), may_donate)
+        return functools.reduce(_heard, _listeners, jitted).function
+
+    return intercepted
+
+
+def listen(listener: Listener) -> None:
+    """Hear every call, outside tracing, of the functions that are made from now on. JAX must be imported."""
+    if not _listeners:
+        jax = vars(sys.modules["jax"])
+        jax |= {name: _intercepting(jax[name]) for name in ("jit", "pmap") if name in jax}
+    _listeners.append(listener)
+
+
+def stop_listening(listener: Listener) -> None:
+    _listeners.remove(listener)
+
+
+def copied(arguments: Any) -> Any:
+    """Return the arguments with copies of their arrays, for a call that may donate them."""
+    jax = sys.modules["jax"]
+    copies = jax.tree_util.tree_map(
+        lambda leaf: leaf.copy() if isinstance(leaf, jax.Array) else leaf, arguments
+    )
+    return jax.block_until_ready(copies)

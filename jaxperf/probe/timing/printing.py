@@ -1,0 +1,98 @@
+"""Keeps what a program prints, in a form in which two sides can be compared."""
+
+import hashlib
+import os
+import re
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jaxperf.probe import own_code
+from jaxperf.probe.protocol import Facts, Printed, Said
+from jaxperf.probe.timing import results
+
+_NOT_A_NUMBER = re.compile(r"(?<![\w./-])-?(nan|inf)(?![\w/])")
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?![\d.])|\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+# These tell of the environment, or of how a release spells a value, and not of what was computed.
+_NO_RESULT = re.compile(
+    r"""\d+\.\d+\.\d+\S* | \d+(?::\d\d)+\S* | 0x[0-9a-f]+ | (?<![\w.)\]])/[\w.]\S*
+    | \w*(?:Device|Sharding)\(.*\) | TFRT_CPU_\d+ | \b(?:cpu|cuda|gpu):\d+
+    | \b(?:np\.\w+|\w*[Aa]rray)\( | weak_type=True | (?:Traced<|\w*Tracer\b).*""",
+    re.VERBOSE,
+)
+_COMPILER_TEXT = re.compile(r"\{ lambda |module @|HloModule ")
+_MOST_FROM_A_LINE, _MOST_LINES, _MOST_CHARACTERS = 300, 200, 1000
+# It moves any time out of its rounding, unless that is zero on both sides.
+_CLOCK_RATE = 3.7
+
+
+def _said(text: str, loop_pass: int) -> Said:
+    plain = "" if _COMPILER_TEXT.search(text) else _NO_RESULT.sub(" ", text)
+    words = " ".join(re.findall(r"\w+", _NUMBER.sub(" ", plain))).encode(errors="replace")
+    numbers = [number.replace(",", "") for number in _NUMBER.findall(plain)]
+    return hashlib.sha256(words).hexdigest()[:8], numbers, loop_pass, " ".join(text.split())
+
+
+class WatchedOutput:
+    """Standard output, which keeps the first and the last texts from each of the user's lines."""
+
+    def __init__(self, root: str, loop_pass: Callable[[], int] = int) -> None:
+        self._stream, self._root, self._loop_pass = sys.stdout, root, loop_pass
+        self._texts: dict[own_code.Place, list[tuple[str, int]]] = defaultdict(list)
+        self._counts: Counter[own_code.Place] = Counter()
+        self._unended: dict[own_code.Place, str] = {}
+        self.finite = True
+
+    def _keep(self, place: own_code.Place, text: str) -> None:
+        if len(self._texts) < _MOST_LINES or place in self._texts:
+            self._counts[place] += 1
+            self._texts[place][_MOST_FROM_A_LINE:] = [(text, self._loop_pass())]
+
+    def write(self, text: str) -> int:
+        self.finite = self.finite and not _NOT_A_NUMBER.search(text)
+        if place := own_code.innermost(sys._getframe(1)):
+            so_far = (self._unended.pop(place, "") + text)[:_MOST_CHARACTERS]
+            if text.endswith("\n"):
+                self._keep(place, so_far)
+            else:
+                self._unended[place] = so_far
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def _printed(self) -> Printed:
+        while self._unended:
+            self._keep(*self._unended.popitem())
+        return {
+            f"{os.path.relpath(file, self._root)}:{line}": (
+                self._counts[file, line],
+                [_said(*one) for one in texts],
+            )
+            for (file, line), texts in self._texts.items()
+        }
+
+    def facts(self, variables: Mapping[str, Any]) -> Facts:
+        """Return what the program has printed, and what it has left in these variables."""
+        own = {name: value for name, value in variables.items() if name[:1] != "_" and not callable(value)}
+        return {
+            "finite": self.finite and all(map(results.is_finite, own.values())),
+            "values": results.summarise_variables(own),
+            "printed": self._printed(),
+        }
+
+
+def speed_up_clocks() -> None:
+    """Make every time that the program measures come out different, so that none is taken for a result."""
+
+    def faster(clock: Callable[[], Any]) -> Callable[[], Any]:
+        start = clock()
+        return lambda: start + type(start)((clock() - start) * _CLOCK_RATE)
+
+    for name in ("time", "perf_counter", "monotonic", "process_time"):
+        for spelled in (name, f"{name}_ns"):
+            setattr(time, spelled, faster(getattr(time, spelled)))
+    if timeit := sys.modules.get("timeit"):
+        timeit.default_timer = time.perf_counter  # type: ignore[attr-defined]
