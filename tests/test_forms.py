@@ -99,7 +99,7 @@ def test_a_folder_mixes_forms_and_times_plain_tests_only_for_want_of_benchmarks(
 
 def test_opening_a_suite_runs_nothing(workspace):
     file = workspace.write("a.py", f"open({str(workspace.path / 'ran')!r}, 'w')")
-    assert len(open_suite(file).entries[0].rows) == 5
+    assert len(list_cases(open_suite(file), lambda entry: [{"rows": []}]).cases) == 5
     assert not (workspace.path / "ran").exists()
 
 

@@ -146,13 +146,13 @@ def test_a_change_in_memory_is_explained_by_temporary_bytes_and_their_line(works
 import jax, jax.numpy as jnp
 @jax.jit
 def advance(x):
-    grown = jnp.outer(x, x) @ x if PATCH > 31 else x * x.dot(x)
+    grown = jnp.outer(x, x) @ x if PATCH > 30 else x * x.dot(x)
     return grown + 1
 advance(jnp.ones(6000))
 """
     )
     workspace.write("a.py", source)
-    found = workspace.json("explain", "0.4.31", "0.4.33", "--suite", "a.py", "-b", "peak_memory")
+    found = workspace.json("explain", "0.4.30", "0.4.31", "--suite", "a.py", "-b", "peak_memory")
     (grown,) = found["temporaries"]
     assert grown["function"] == "advance"
     assert grown["head"] - grown["base"] == pytest.approx(144e6, rel=0.01)

@@ -127,8 +127,12 @@ class _Explainer:
     def split_into_phases(self) -> None:
         found, case = self.found, self.inquiry.case
         log.info(f"Splitting {case.name} into phases")
-        split = phases.split(self.inquiry, self.specs, found.result, phases.PHASES)
-        found.phase, found.phases = phases.moved_most(case, found.result, split), phases.worth_showing(split)
+        names = ("memory",) if found.result.unit == "bytes" else phases.PHASES
+        split = phases.split(self.inquiry, self.specs, found.result, names)
+        found.phase, found.phases = (
+            phases.moved_most(case, found.result, split),
+            phases.worth_showing(case, split),
+        )
         if found.phase == "dispatch" and self.out:
             found.under_jit = phases.measured(self.inquiry, self.specs, found.result, phases.UNDER_JIT)
 

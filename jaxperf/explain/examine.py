@@ -78,7 +78,7 @@ def _recompiled(found: Recompilation) -> Recompiled:
 
 def _fill_in(found: Examination, executor: Executor, spec: Spec, case: Case, timed: Result) -> None:
     split = _phases(executor, spec, case, timed, phases.PHASES)
-    found.phases = phases.worth_showing(split)
+    found.phases = phases.worth_showing(case, split)
     parts = [phase for phase in split if phase.name in phases.candidates(case, timed) and phase.head]
     found.phase = max(parts, key=lambda phase: phase.head or 0).name.removesuffix(" again") if parts else None
     first_call = phases.is_first_call(case, timed)

@@ -49,22 +49,16 @@ def find_temporaries(
             place = cost["path"][0][0], cost["path"][0][1]
             made[place] += round(cost["seconds"])
             sources[place] = cost["source"]
-    places = [place for place in sources if matters(base[place], head[place])]
-    whole = max(change, sum(head[place] - base[place] for place in places), key=abs)
+    how = "These are the bytes of the arrays that XLA writes out for each line."
+    added = {place: head[place] - base[place] for place in sources if matters(base[place], head[place])}
+    if not added:
+        how = "Both sides write out the same arrays, and one reuses less memory for them. These are the largest."
+        added = {place: head[place] for place in sources if head[place] >= LEAST_SHARE * abs(change)}
+    whole = max(abs(change), abs(sum(added.values())))
     lines = [
-        Line(
-            shown_path(place[0]),
-            place[1],
-            sources[place],
-            base[place],
-            head[place],
-            (head[place] - base[place]) / whole,
-        )
-        for place in places
+        Line(shown_path(place[0]), place[1], sources[place], base[place], head[place], abs(size) / whole)
+        for place, size in added.items()
     ]
-    how = (
-        "These are the bytes of the arrays that XLA writes out for each line."
-        if lines
-        else "No line stands out."
+    return grown, Lines(
+        sorted(lines, key=lambda line: -line.share), how if lines else "No line stands out.", "bytes"
     )
-    return grown, Lines(sorted(lines, key=lambda line: -line.share), how, "bytes")

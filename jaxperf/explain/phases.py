@@ -101,6 +101,10 @@ def phase_of(inquiry: Inquiry, specs: tuple[Spec, Spec], change: Result) -> str 
     return moved_most(inquiry.case, change, split(inquiry, specs, change, candidates(inquiry.case, change)))
 
 
-def worth_showing(phases: Sequence[Result]) -> list[Result]:
-    """The phases to report. Rows on recompiling are left out where neither side recompiles."""
-    return [p for p in phases if p.name not in (*_AGAIN, "recompilations") or p.base or p.head]
+def worth_showing(case: Case, phases: Sequence[Result]) -> list[Result]:
+    """The phases to report. Rows on recompiling need a side that does, and not just because a script ran again."""
+    return [
+        p
+        for p in phases
+        if p.name not in (*_AGAIN, "recompilations") or (not case.phases and (p.base or p.head))
+    ]

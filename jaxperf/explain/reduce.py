@@ -201,6 +201,7 @@ def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: P
     plain = (replace(specs[0], extras=()), replace(specs[1], extras=()))
     with tempfile.TemporaryDirectory(prefix="jaxperf-reduce-") as folder:
         reducer = _Reducer(found, executor, replace(inquiry.stop, watch=0), plain, Path(folder), found.phase)
+        executor.secrets.is_quiet = True
         try:
             with or_leave_open(found.open, "further shrinking"):
                 reducer.shrink(programs)
@@ -214,6 +215,7 @@ def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: P
                     else "No call into JAX was captured. With -b, name a row of a jitted function or of a step."
                 )
         finally:
+            executor.secrets.is_quiet = False
             executor.use(suite)
 
 

@@ -20,6 +20,8 @@ class Secrets:
         self._options, self._shell = options, shell
         self._values: set[str] = set()
         self._said: set[str] = set()
+        self.is_quiet = False
+        """Set while the code that runs is of our own making, and is expected to fail at times."""
         self.scrub = Scrubber(())
         self.hide(with_secret_names(shell))
 
@@ -50,10 +52,10 @@ class Secrets:
             reply.update({key: self._scrubbed(reply[key]) for key in _WORDS if key in reply})
             if facts := reply.get("facts"):
                 facts |= {key: self._scrubbed(facts[key]) for key in ("notes", "printed") if key in facts}
-        if not (message := reply.pop("in_full", "")):
+        if not (message := reply.pop("in_full", "")) or self.is_quiet:
             return
         if speaker is None:
             reply[next(key for key in _WORDS if key in reply)] = message
-        elif message not in self._said:
-            self._said.add(message)
+        elif (headline := message.partition("\n")[0]) not in self._said:
+            self._said.add(headline)
             log.info(f"On {speaker} it {'skips' if 'skipped' in reply else 'fails'}: {message}")

@@ -12,7 +12,6 @@ from jaxperf.measure import rehearsal
 from jaxperf.measure.rehearsal import Performance
 from jaxperf.measure.scrubbing import Secrets
 from jaxperf.measure.workers import Lineage, Side, Workers
-from jaxperf.probe.forms.program import ProgramForm
 from jaxperf.probe.protocol import Address
 from jaxperf.progress import log, status
 from jaxperf.redact import public

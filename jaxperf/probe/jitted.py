@@ -76,7 +76,7 @@ def listen(listener: Listener) -> None:
 
 
 def stop_listening(listener: Listener) -> None:
-    _listeners.remove(listener)
+    _listeners[:] = [other for other in _listeners if other != listener]
 
 
 def copied(arguments: Any) -> Any:

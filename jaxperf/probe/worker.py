@@ -55,6 +55,7 @@ class Worker:
         from jaxperf.probe.inspection.subjects import JitWatch
 
         self._jit_watch = JitWatch()
+        self.timeline.on_jax_import.append(self._jit_watch.start)
 
     def _send(self, reply: Reply) -> None:
         for stream in (sys.__stdout__, sys.__stderr__):
@@ -159,7 +160,7 @@ class Worker:
             from jaxperf.probe.inspection.inspector import needs_jitted_calls
 
             if needs_jitted_calls(question):
-                self.timeline.on_jax_import.append(self._watch_jit)
+                self._watch_jit()
             # Work that is dispatched and left running would be charged to whichever line came next.
             if question.get("method") == "python":
                 self.timeline.on_jax_import.append(jax_options.wait_for_each_operation)

@@ -68,6 +68,19 @@ def _opened(program: Any, operands: Sequence[Any]) -> tuple[Any, list[Any]]:
     return getattr(program, "jaxpr", program), [*getattr(program, "consts", ()), *operands]
 
 
+def _in_a_branch(function: Any) -> Any:
+    """XLA spares a loop's body some of its optimisations, as for convolutions. A branch is treated alike."""
+
+    def branching(is_taken: Any, *operands: Any) -> Any:
+        shapes = jax.eval_shape(function, *operands)
+        nothing = partial(
+            jax.tree_util.tree_map, lambda like: jax.numpy.zeros(like.shape, like.dtype), shapes
+        )
+        return jax.lax.cond(is_taken, lambda: function(*operands), nothing)
+
+    return jax.jit(branching)
+
+
 def _passes(params: Any, operands: Sequence[Any]) -> int:
     tested, carried = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
     test = partial(core.jaxpr_as_fun(params["cond_jaxpr"]), *operands[:tested])
@@ -127,7 +140,10 @@ def _parts(jaxpr: Any, given: Sequence[Any], around: tuple[Place, ...], repeats:
         if not place or not outputs:
             continue
         operands = [values[v] for v in needs[key]]
-        lowered = _function(jaxpr, group, needs[key], outputs).lower(*operands)
+        function = _function(jaxpr, group, needs[key], outputs)
+        if around:
+            function, operands = _in_a_branch(function), [jax.numpy.asarray(True), *operands]
+        lowered = function.lower(*operands)
         started = time.perf_counter()
         call = partial(lowered.compile(), *operands)
         trips = inner[2] if inner else 0

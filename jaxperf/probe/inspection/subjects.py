@@ -34,10 +34,13 @@ class JitCall:
 
 
 class JitWatch:
-    """Remembers a call of each jitted function that is made from now on."""
+    """Remembers a call of each jitted function that is made once it has started."""
 
     def __init__(self) -> None:
         self._calls: dict[int, JitCall] | None = None
+
+    def start(self) -> None:
+        """Call this as soon as JAX is imported, which a script may do only within its timed run."""
         jitted.listen(self._on_call)
 
     def calls_of(self, subject: Subject) -> list[JitCall]:

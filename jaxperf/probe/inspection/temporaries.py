@@ -10,7 +10,7 @@ from jaxperf.probe.inspection.subjects import JitCall
 from jaxperf.probe.own_code import Place, is_own
 from jaxperf.probe.protocol import LineCost, Temporaries
 
-_INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%?(\S+) = (\(.*?\)|\S+) ([a-z][\w-]*)\((.*)", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s+(ROOT )?%?(\S+) = (\(.*?\)|\S+) ([a-z][\w-]*)\((.*)", re.MULTILINE)
 _NO_NEW_ARRAY = (
     "parameter",
     "constant",
@@ -57,12 +57,14 @@ def _lines(text: str) -> list[LineCost]:
     sources, made = _Sources(text), Counter[Place]()
     fused = set(re.findall(r" fusion\(.*?calls=%?([\w.-]+)", text))
     places: dict[str, Place | None] = {}
-    for name, body in re.findall(r"^(?:ENTRY )?%?(\S+) .*\{\n((?: .*\n)*)", text, re.MULTILINE):
-        for result, shape, operation, rest in _INSTRUCTION.findall(body) if name not in fused else ():
+    for is_entry, name, body in re.findall(r"^(ENTRY )?%?(\S+) .*\{\n((?: .*\n)*)", text, re.MULTILINE):
+        for is_root, result, shape, operation, rest in (
+            _INSTRUCTION.findall(body) if name not in fused else ()
+        ):
             # A copy has no line of its own, and gets that of what it copies.
             inherited = (places.get(operand) for operand in re.findall(r"%([\w.-]+)", rest))
             place = places[result] = sources.of(rest) or next(filter(None, inherited), None)
-            if place and operation not in _NO_NEW_ARRAY:
+            if place and operation not in _NO_NEW_ARRAY and not (is_entry and is_root):
                 made[place] += _bytes(shape)
     return [
         {"path": [place], "source": linecache.getline(*place).strip(), "seconds": size, "trips": 0}
