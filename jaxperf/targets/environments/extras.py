@@ -60,6 +60,10 @@ class Needs:
         return [*map(str, (*self.requirements, *self.listed)), *requirement_lines(pins)]
 
 
+def _beyond(recipe: Recipe, pins: Pins) -> Pins:
+    return {name: pin for name, pin in pins.items() if recipe.pins.get(name) != pin}
+
+
 def _resolve(needs: Needs, as_of: date | None, fixed: Pins) -> Pins | None:
     """The packages that the recipe lacks or has in another version, or None if nothing fits."""
     recipe, lines, constraints = needs.recipe, needs.lines(fixed), list(map(str, needs.constraints))
@@ -92,7 +96,7 @@ def _resolve(needs: Needs, as_of: date | None, fixed: Pins) -> Pins | None:
         dict(recipe.index_variables),
     ]
     pins = remembered(question, ask, math.inf) if as_of else remembered(question, ask)
-    return pins and {name: pin for name, pin in pins.items() if recipe.pins.get(name) != pin}
+    return pins and _beyond(recipe, pins)
 
 
 def import_problem(recipe: Recipe, pins: Pins, names: Sequence[str]) -> str:
@@ -158,12 +162,13 @@ def alone(needs: Needs, as_of: date | None) -> Pins:
         )
     try:
         constraints_text = list(map(str, needs.constraints))
-        return resolve(
+        pins = resolve(
             needs.lines(recipe.pins),
             recipe.python,
             constraints=constraints_text,
             variables=recipe.index_variables,
         )
+        return _beyond(recipe, pins)
     except NoSolutionError as error:
         raise NoSolutionError(
             f"No version of {', '.join(needs.names) or 'the listed packages'} fits jax {recipe.pins['jax']}, whose own "
