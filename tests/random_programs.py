@@ -33,7 +33,9 @@ STEPS = [
     lambda x: lax.dynamic_update_slice(x, lax.dynamic_slice(x, (jnp.argmin(x[0]), 1), (2, 2)), (1, 0)),
     lambda x: jax.vmap(lambda row, i: row[i] + row)(x, INDICES) + lax.top_k(x, 4)[0],
     lambda x: jnp.exp2(jnp.tanh(x)) + jnp.log2(2 + jnp.abs(x)) + lax.polygamma(jnp.ones((4, 4)), 2 + x * x),
-    lambda x: jax.grad(lambda y: (lax.reduce_window(y, -jnp.inf, lax.max, (2, 3), (1, 1), "SAME") * x).sum())(x),
+    lambda x: jax.grad(lambda y: (lax.reduce_window(y, -jnp.inf, lax.max, (2, 3), (1, 1), "SAME") * x).sum())(
+        x
+    ),
 ]
 
 

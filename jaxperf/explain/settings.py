@@ -71,7 +71,7 @@ SETTINGS = (
     _variable("0.5.0", None, "partitionable Threefry", "JAX_THREEFRY_PARTITIONABLE=false", undoes=True),
     _flag(
         "0.5.1",
-        "0.9.0",
+        None,
         "the concurrent scheduler",
         "cpu_enable_concurrency_optimized_scheduler=false",
         undoes=True,
@@ -88,12 +88,12 @@ SETTINGS = (
     ),
     _flag("0.12.0", None, "the new tile lowering", "cpu_use_new_xtile_lowering=false", undoes=True),
     _variable(
-        "0.12.1", None, "simplified constants", "JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS=false", undoes=True
+        "0.12.1", "0.12.1", "simplified constants", "JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS=false", undoes=True
     ),
     _flag("0.4.8", None, "one thread for Eigen", "cpu_multi_thread_eigen=false"),
     _flag("0.4.8", None, "fast math", "cpu_enable_fast_math=true", changes_results=True),
     _flag("0.4.31", None, "512-bit vectors", "cpu_prefer_vector_width=512"),
-    _flag("0.4.36", None, "fewer copies in loops", "cpu_copy_insertion_use_region_analysis=true"),
+    _flag("0.4.36", "0.12.1", "fewer copies in loops", "cpu_copy_insertion_use_region_analysis=true"),
     _flag("0.5.0", "0.7.0", "XNNPACK", "cpu_use_xnnpack=true"),
     _flag("0.5.3", None, "one kernel for larger loops", f"{_EXTRA}small_while_loop_byte_threshold=1048576"),
     _flag("0.6.1", None, "oneDNN", "cpu_use_onednn=true"),
