@@ -199,6 +199,7 @@ def test_the_whole_json_and_record_of_a_comparison():
         "results": [SLOWER],
         "machine": MACHINE,
         "threshold": 1.1,
+        "differing_texts": [],
         "printed": ["", ""],
         "open": [],
         "record": str(found.record),
@@ -287,7 +288,7 @@ def test_a_setting_that_speeds_up_something_else_does_not_clear_a_guilty_depende
         return (0.002 if spec.variables.get("XLA_FLAGS") else 0.01) + 0.008 * (numpy_of(spec) == "2")
 
     found = explain(WithItsOwnNumpy(Exact(0), cost, Options(watch=0)), "0.4.31", "0.4.33", out=tmp_path)
-    assert [way.ratio for way in found.workarounds] == [pytest.approx(1)]
+    assert [way.ratio for way in found.workarounds] == [pytest.approx(1)] * 3
     assert found.dependencies.finding == "cause"
 
 
@@ -300,7 +301,13 @@ def test_the_whole_json_of_an_explanation(tmp_path):
         "name": "simulated",
         "command": "jaxperf compare 0.4.31 0.4.33 -b simulated",
         "phase": "execute",
-        "tried": [flag, 'jax.config.update("jax_cpu_enable_async_dispatch", False)'],
+        "tried": [
+            flag,
+            'jax.config.update("jax_cpu_enable_async_dispatch", False)',
+            "--xla_cpu_multi_thread_eigen=false",
+            "--xla_cpu_prefer_vector_width=512",
+        ],
+        "temporaries": [],
         "open": [],
         "base": target("0.4.31"),
         "head": target("0.4.33"),

@@ -2,7 +2,7 @@
 
 import psutil
 import pytest
-from conftest import PATCH
+from conftest import PATCH, make_wheel
 
 from jaxperf.suites.outline import outline_rows
 
@@ -181,6 +181,30 @@ def test_a_module_of_the_users_project_is_not_taken_for_a_package(workspace):
     assert "--with" not in said
     assert "PYTHONPATH=src" in said
     workspace.run(*words, "--env", "PYTHONPATH=src")
+
+
+def test_each_side_gets_its_own_version_of_an_extra_that_imports_on_both_and_fails_on_one(workspace, links):
+    breaks = {"jaxperftestuse/__init__.py": PATCH + "def use(): assert PATCH == 8"}
+    make_wheel(links, "jaxperftestuse", "1", breaks, ["jax"])
+    make_wheel(
+        links, "jaxperftestuse", "2", {"jaxperftestuse/__init__.py": "def use(): pass"}, ["jax>=0.4.9"]
+    )
+    workspace.write("a.py", "import jaxperftestuse\njaxperftestuse.use()")
+    words = (
+        "0.4.8",
+        "0.4.9",
+        "--suite",
+        "a.py",
+        "--with",
+        "jaxperftestuse",
+        "-b",
+        "memory",
+        "--threshold",
+        2,
+    )
+    base, head, *rest = workspace.run("compare", *words).stdout.splitlines()
+    assert base.endswith("(jaxperftestuse 1)") and head.endswith("(jaxperftestuse 2)")
+    assert any("extras of its own date" in line for line in rest)
 
 
 def test_printed_results_are_compared_and_times_and_chance_are_not(workspace):

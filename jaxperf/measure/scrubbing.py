@@ -55,7 +55,7 @@ class Secrets:
         if not (message := reply.pop("in_full", "")) or self.is_quiet:
             return
         if speaker is None:
-            reply[next(key for key in _WORDS if key in reply)] = message
+            reply[next(key for key in _WORDS if key in reply)] = message.partition("\n")[0]
         elif (headline := message.partition("\n")[0]) not in self._said:
             self._said.add(headline)
             log.info(f"On {speaker} it {'skips' if 'skipped' in reply else 'fails'}: {message}")

@@ -39,11 +39,15 @@ class _Loop:
     drives_jax: bool = False
     times: list[float] = field(default_factory=list)
     """Of its first passes."""
+    spent: float = 0.0
+    """In all passes but the first."""
+    spent_running: float = 0.0
+    """In those of them that compiled nothing."""
 
     @property
     def each(self) -> float:
-        """The seconds of a typical pass. The first may compile, and does not count."""
-        return median_high(self.times[1:] or [0.0])
+        """The seconds of a pass, with its share of rare work, but with no compilation unless that is typical."""
+        return max(median_high(self.times[1:] or [0.0]), self.spent_running / max(1, self.passes))
 
     @property
     def seconds(self) -> float:
@@ -62,6 +66,8 @@ class _Entry:
     left: float = 0.0
     """The passes that are known to be still to come."""
     pass_began: float = 0.0
+    compilations: int = 0
+    """How many there had been when the pass began."""
 
 
 def _main_loop(loops: Iterable[_Loop]) -> _Loop | None:
@@ -150,9 +156,14 @@ class _Watcher(marks.Listener):
         self._entries[-1].left = length
 
     def _end_pass(self, entry: _Entry, now: float) -> None:
-        if entry.pass_began and len(entry.loop.times) < _PASSES_TO_SEE:
-            entry.loop.times.append(now - entry.pass_began)
-            entry.loop.drives_jax |= self._work > entry.work_before
+        loop, seconds, compilations = entry.loop, now - entry.pass_began, self._timeline.compilations()
+        if entry.pass_began and loop.times:
+            loop.spent += seconds
+            loop.spent_running += seconds if compilations == entry.compilations else 0.0
+        if entry.pass_began and len(loop.times) < _PASSES_TO_SEE:
+            loop.times.append(seconds)
+            loop.drives_jax |= self._work > entry.work_before
+        entry.compilations = compilations
 
     def on_pass(self) -> None:
         entry, now = self._entries[-1], time.perf_counter()
@@ -175,14 +186,14 @@ class _Watcher(marks.Listener):
         loop = self._chosen(one for one in self._loops.values() if outermost in (one, *one.around()))
         if not loop or loop.passes <= LEAST_PASSES:
             return
-        is_seen = loop.seconds >= (
+        is_seen = loop.spent >= (
             _LEAST_SECONDS_TO_SEE if loop.passes >= _PASSES_TO_SEE else _MOST_SECONDS_TO_SEE
         )
         to_come = sum(
             entry.left * entry.loop.each for entry in self._entries if entry.left > 0 < entry.loop.each
         )
         longest = _LONGEST_SECONDS if loop.drives_jax or self._named else _LONGEST_SECONDS_WITHOUT_JAX
-        if is_seen and loop.seconds + to_come > longest:
+        if is_seen and loop.spent + to_come > longest:
             self._stopped_in = loop
             self.run.pause()
 
