@@ -252,7 +252,7 @@ def test_the_whole_json_of_a_bisection():
         "good": target("0.4.30"),
         "bad": target("0.4.33"),
         "ends": [SLOWER],
-        "steps": [step],
+        "steps": [step | {"kind": "time", "notes": []}],
         "undecided": [],
         "open": [],
     }

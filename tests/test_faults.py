@@ -149,7 +149,7 @@ def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles
                 calls.write("x" * ("JAXPERF_REHEARSAL" not in os.environ))
             if (size := os.path.getsize(__file__ + ".calls")) == 13:  # Two for the points, then the sixth pair.
                 time.sleep(600)
-            return 4 ** PATCH * (20 if PATCH == 9 and size // 2 % 2 else 1)  # So that it needs more pairs.
+            return 4 ** PATCH * (20 if PATCH == 9 and size % 2 else 1)  # So that it needs more pairs.
     """
     workspace.write("b.py", suite)
     calls = workspace.write("b.py.calls", "")

@@ -281,7 +281,7 @@ def test_a_program_that_times_too_many_statements_is_refused_even_if_it_catches_
                 timeit.timeit("pass", number=2)
     """
     workspace.write("s.py", source)
-    assert "over 1,000 statements" in workspace.run("compare", JAX, JAX, "--suite", "s.py", code=2).stdout
+    assert "over 1,000 statements" in workspace.run("compare", JAX, JAX, "--suite", "s.py", code=2).stderr
 
 
 @pytest.mark.parametrize(("name", "suite"), [("track_sum", "my suite"), ("run", "my suite/b.py")])

@@ -121,6 +121,7 @@ def test_donating_sharded_and_pmapped_functions_are_timed_on_the_programs_argume
     }
 
 
+@pytest.mark.thorough
 def test_explain_works_on_a_scripts_function(workspace):
     source = """
         import time

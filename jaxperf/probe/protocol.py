@@ -130,7 +130,7 @@ class Outline(TypedDict):
     functions: list[FunctionSeen]
 
 
-class Part(TypedDict, total=False):
+class ProgramPart(TypedDict, total=False):
     """The `row` of an address, for a part of a program."""
 
     kind: Required[Literal["first_step", "peak_memory", "step", "function", "first_call"]]

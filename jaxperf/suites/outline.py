@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from jaxperf.errors import JaxperfError
 from jaxperf.probe.forms.form import stem_of
 from jaxperf.probe.outline.watching import LEAST_PASSES
-from jaxperf.probe.protocol import Address, FunctionSeen, LoopSeen, Outline, Part, Reply, Row
+from jaxperf.probe.protocol import Address, FunctionSeen, LoopSeen, Outline, ProgramPart, Reply, Row
 
 STOPPED = "stopped"
 """The group of the rows of a program that is too long to run to its end."""
@@ -51,7 +51,7 @@ def whole_rows(address: Address) -> list[Row]:
     return [row | {"one_run": True} for row in rows]
 
 
-def _memory_row(stem: str, row: str | Part, text: str) -> Row:
+def _memory_row(stem: str, row: str | ProgramPart, text: str) -> Row:
     return {
         "function": f"{stem}.peak_memory",
         "row": row,
@@ -61,7 +61,7 @@ def _memory_row(stem: str, row: str | Part, text: str) -> Row:
     }
 
 
-def _step_row(stem: str, part: Part, loop: LoopSeen, repeats: float) -> Row:
+def _step_row(stem: str, part: ProgramPart, loop: LoopSeen, repeats: float) -> Row:
     return {
         "function": f"{stem}.step",
         "row": part,
@@ -75,7 +75,7 @@ def _step_row(stem: str, part: Part, loop: LoopSeen, repeats: float) -> Row:
     }
 
 
-def _function_row(stem: str, name: str, part: Part) -> Row:
+def _function_row(stem: str, name: str, part: ProgramPart) -> Row:
     is_first = part["kind"] == "first_call"
     text = "The first call, with its compilation," if is_first else "One call"
     return {
@@ -122,7 +122,8 @@ class _Outlines:
         """Return each function that matters, with its name, and whether its later calls do and its first does."""
         seen: dict[str, FunctionSeen] = {}
         shares, first_shares = Counter[str](), Counter[str]()
-        for side in self._whole:
+        # The slowest side shows best which of a function's calls matter.
+        for side in sorted(self._whole, key=lambda side: -side["seconds"]):
             for one in side["functions"]:
                 key = one["key"]
                 seen.setdefault(key, one)
@@ -157,10 +158,10 @@ class _Outlines:
         timed: list[tuple[float, Row]] = []
         for name, one, later, first in self._functions():
             if first:
-                part = Part(kind="first_call", function=one["key"], call=1)
+                part = ProgramPart(kind="first_call", function=one["key"], call=1)
                 timed.append((one["moments"][0], _function_row(self._stem, name, part)))
             if later:
-                part = Part(kind="function", function=one["key"], call=one["typical_call"])
+                part = ProgramPart(kind="function", function=one["key"], call=one["typical_call"])
                 row = _function_row(self._stem, name, part) | {"repeats": one["calls"]}
                 timed.append((one["moments"][1], row))
         # In the program's own order, so that one run reaches them all.
@@ -170,7 +171,9 @@ class _Outlines:
             passes = min(one["loops"][label]["passes"] if label in one["loops"] else 0 for one in self._whole)
             if passes >= LEAST_PASSES:
                 # The second pass often compiles again, for the types that the first has returned.
-                part = Part(kind="step", loop=label, after=1 + (passes > 2 * LEAST_PASSES), passes=passes)
+                part = ProgramPart(
+                    kind="step", loop=label, after=1 + (passes > 2 * LEAST_PASSES), passes=passes
+                )
                 rows.append(_step_row(self._stem, part, side["loops"][label], passes))
         return [*rows, *whole_rows(self._address)]
 
@@ -197,7 +200,7 @@ class _Outlines:
         functions = [
             (name, one) for name, one, later, _ in self._functions() if later and one["calls_in_loop"] > 2
         ]
-        start = Part(kind="first_step", loop=label, calls_functions=bool(functions))
+        start = ProgramPart(kind="first_step", loop=label, calls_functions=bool(functions))
         later = start | {"after": after}
         stopped = f"over its first {after:,} passes; it is stopped in its loop, and what follows that is not measured"
         rows: list[Row] = [

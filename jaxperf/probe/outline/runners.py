@@ -11,7 +11,7 @@ from jaxperf.probe import jitted, runtime
 from jaxperf.probe.case import Runner, Skipped, Stage, Subject
 from jaxperf.probe.outline import marks
 from jaxperf.probe.outline.stepping import Stepper
-from jaxperf.probe.protocol import Facts, Part, Turn
+from jaxperf.probe.protocol import Facts, ProgramPart, Turn
 from jaxperf.probe.timing import results, waiting
 from jaxperf.probe.timing.printing import WatchedOutput
 from jaxperf.probe.timing.sampler import BlockingRunner, watched_turn
@@ -22,7 +22,7 @@ class Parts:
     """One run of a program, which the rows of one process share. It stands still between their turns."""
 
     def __init__(self, stage: Stage, program: Callable[[], object]) -> None:
-        part: Part = stage.address["row"]
+        part: ProgramPart = stage.address["row"]
         self.timeline = stage.timeline
         self.stepper = stepper = Stepper(stage.address["root"], part.get("loop"), program)
         self.output = sys.stdout = WatchedOutput(stage.address["root"], lambda: stepper.done + 1)
@@ -31,14 +31,14 @@ class Parts:
         if part.get("calls_functions"):
             stage.timeline.on_jax_import.append(lambda: jitted.listen(stepper.on_call))
 
-    def runner(self, part: Part) -> Runner:
+    def runner(self, part: ProgramPart) -> Runner:
         return _RUNNERS[part["kind"]](self, part)
 
 
 class _PartRunner(Runner):
     is_frozen_between_turns = True
 
-    def __init__(self, parts: Parts, part: Part) -> None:
+    def __init__(self, parts: Parts, part: ProgramPart) -> None:
         self._part, self._stepper, self._output = part, parts.stepper, parts.output
         self._timeline: Timeline = parts.timeline
 
@@ -122,7 +122,7 @@ class _Step(_PartRunner):
 class _JittedFunction(_PartRunner):
     """The program stands within its own call of the function, so its meshes and other contexts apply."""
 
-    def __init__(self, parts: Parts, part: Part) -> None:
+    def __init__(self, parts: Parts, part: ProgramPart) -> None:
         super().__init__(parts, part)
         self.once = part["kind"] == "first_call"
 
@@ -157,7 +157,7 @@ class _JittedFunction(_PartRunner):
         return subject
 
 
-_RUNNERS: dict[str, Callable[[Parts, Part], Runner]] = {
+_RUNNERS: dict[str, Callable[[Parts, ProgramPart], Runner]] = {
     "first_step": _FirstStep,
     "peak_memory": _PeakMemory,
     "step": _Step,

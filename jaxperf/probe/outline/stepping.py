@@ -12,7 +12,7 @@ from jaxperf.probe.outline.pausing import Pausable
 from jaxperf.probe.outline.watching import key_of
 
 
-class Call(NamedTuple):
+class PendingCall(NamedTuple):
     """A call that the program is about to make."""
 
     key: str
@@ -36,7 +36,7 @@ class Stepper(marks.Listener):
         self._goal: int | None = None
         self._calls: Counter[str] = Counter()
         self._wanted: tuple[str, int] | None = None
-        self._pending: Call | None = None
+        self._pending: PendingCall | None = None
 
     def _end_pass(self, is_in_a_pass: bool) -> None:
         self.done, self._is_in_a_pass = self.done + self._is_in_a_pass, is_in_a_pass
@@ -58,7 +58,7 @@ class Stepper(marks.Listener):
             key = key_of(function, self)
             self._calls[key] += 1
             if key == self._wanted[0] and self._calls[key] >= self._wanted[1]:
-                self._pending = Call(key, function, args, options)
+                self._pending = PendingCall(key, function, args, options)
                 self._run.pause()
                 self._pending = None
         return function.function(*args, **options)
@@ -77,7 +77,7 @@ class Stepper(marks.Listener):
             if not self.passes(done - self.done) and self._run.has_ended:
                 raise Skipped(f"its loop ends after {self.done} passes here")
 
-    def call(self, key: str, number: int) -> Call:
+    def call(self, key: str, number: int) -> PendingCall:
         """Run until the function is about to be called for that time, or a later one."""
         if not (self._pending and self._pending.key == key and self._calls[key] >= number):
             self._wanted = key, number

@@ -5,11 +5,13 @@ import math
 import re
 import threading
 import time
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from statistics import median_high
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxperf.probe import failures, jitted
 from jaxperf.probe.outline import marks
@@ -31,9 +33,9 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 
 
 @dataclass(eq=False)
-class _Loop:
+class _WatchedLoop:
     label: str
-    outer: "_Loop | None"
+    outer: "_WatchedLoop | None"
     entries: int = 0
     passes: int = 0
     drives_jax: bool = False
@@ -53,15 +55,15 @@ class _Loop:
     def seconds(self) -> float:
         return self.each * self.passes
 
-    def around(self) -> list["_Loop"]:
+    def around(self) -> list["_WatchedLoop"]:
         return [self.outer, *self.outer.around()] if self.outer else []
 
 
 @dataclass
-class _Entry:
+class _LoopRun:
     """One run of a loop."""
 
-    loop: _Loop
+    loop: _WatchedLoop
     work_before: int
     left: float = 0.0
     """The passes that are known to be still to come."""
@@ -70,10 +72,10 @@ class _Entry:
     """How many there had been when the pass began."""
 
 
-def _main_loop(loops: Iterable[_Loop]) -> _Loop | None:
+def _main_loop(loops: Iterable[_WatchedLoop]) -> _WatchedLoop | None:
     """Return the innermost loop that holds most of the time. Those that give JAX work come first."""
 
-    def stands_alone(loop: _Loop) -> bool:
+    def stands_alone(loop: _WatchedLoop) -> bool:
         is_part = any(outer.passes >= LEAST_PASSES for outer in loop.around())
         return loop.passes >= (_LEAST_PASSES_WITHIN * loop.entries if is_part else LEAST_PASSES)
 
@@ -85,35 +87,42 @@ def _main_loop(loops: Iterable[_Loop]) -> _Loop | None:
     return max(inner, key=lambda loop: len(loop.around()), default=heaviest)
 
 
+class _CallSeen(NamedTuple):
+    seconds: float
+    """From the end of any compilation."""
+    compiles: bool
+    began: float
+
+
 @dataclass
 class _Function:
     name: str
     staging: float = 0.0
-    calls: list[tuple[float, bool, float]] = field(default_factory=list)
-    """For each call: its seconds less any compilation, whether it compiled, and when it began."""
-    in_loops: Counter[_Loop] = field(default_factory=Counter)
+    calls: list[_CallSeen] = field(default_factory=list)
+    in_loops: Counter[_WatchedLoop] = field(default_factory=Counter)
 
-    def seen(self, key: str, loop: _Loop | None) -> FunctionSeen:
-        """Its typical call is the first that is at least half as long as those in which most of its time goes."""
-        whole = sum(seconds for seconds, _, _ in self.calls)
-        warm = [(number, call) for number, call in enumerate(self.calls, 1) if not call[1]]
-        # A call that compiles takes longer for other reasons too, so it says little of its arguments.
-        if 3 * sum(call[0] for _, call in warm) < whole and len(warm) < len(self.calls) / 2:
-            warm = list(enumerate(self.calls, 1))
-        lengths = sorted(call[0] for _, call in warm)
-        rest = sum(lengths) / 2
-        while (rest := rest - (usual := lengths.pop())) > 0 and lengths:
-            pass
-        number, typical = next((number, call) for number, call in warm if call[0] >= usual / 2)
+    def _typical_call(self) -> int:
+        """Return the number of the first call that is at least half as long as those in which most of its time goes."""
+        numbered = list(enumerate(self.calls, 1))
+        warm = [(number, call.seconds) for number, call in numbered if not call.compiles]
+        longest, call = max(numbered, key=lambda one: one[1].seconds)
+        if 3 * sum(seconds for _, seconds in warm) <= call.seconds * call.compiles:
+            return longest
+        lengths = sorted(seconds for _, seconds in warm)
+        usual = lengths[bisect_left(list(accumulate(lengths)), sum(lengths) / 2)]
+        return next(number for number, seconds in warm if seconds >= usual / 2)
+
+    def seen(self, key: str, loop: _WatchedLoop | None) -> FunctionSeen:
+        number = self._typical_call()
         return {
             "key": key,
             "name": self.name,
             "calls": len(self.calls),
             "calls_in_loop": self.in_loops[loop] if loop else 0,
-            "seconds": whole,
+            "seconds": sum(call.seconds for call in self.calls),
             "staging": self.staging,
             "typical_call": number,
-            "moments": (self.calls[0][2], typical[2]),
+            "moments": (self.calls[0].began, self.calls[number - 1].began),
         }
 
 
@@ -134,12 +143,12 @@ class _Watcher(marks.Listener):
         super().__init__(address["root"])
         self.run = Pausable(program)
         self._timeline, self._named = timeline, address.get("loop")
-        self._loops: dict[str, _Loop] = {}
-        self._entries: list[_Entry] = []
+        self._loops: dict[str, _WatchedLoop] = {}
+        self._entries: list[_LoopRun] = []
         self._functions: dict[str, _Function] = {}
         self._calls = 0
         self._next_look = 0.0
-        self._stopped_in: _Loop | None = None
+        self._stopped_in: _WatchedLoop | None = None
 
     @property
     def _work(self) -> int:
@@ -148,14 +157,14 @@ class _Watcher(marks.Listener):
 
     def on_entry(self, loop: str) -> None:
         outer = self._entries[-1].loop if self._entries else None
-        known = self._loops.get(loop) or self._loops.setdefault(loop, _Loop(loop, outer))
+        known = self._loops.get(loop) or self._loops.setdefault(loop, _WatchedLoop(loop, outer))
         known.entries += 1
-        self._entries.append(_Entry(known, self._work))
+        self._entries.append(_LoopRun(known, self._work))
 
     def on_length(self, length: float) -> None:
         self._entries[-1].left = length
 
-    def _end_pass(self, entry: _Entry, now: float) -> None:
+    def _end_pass(self, entry: _LoopRun, now: float) -> None:
         loop, seconds, compilations = entry.loop, now - entry.pass_began, self._timeline.compilations()
         if entry.pass_began and loop.times:
             loop.spent += seconds
@@ -176,7 +185,7 @@ class _Watcher(marks.Listener):
     def on_exit(self, is_error: bool) -> None:
         self._end_pass(self._entries.pop(), time.perf_counter())
 
-    def _chosen(self, loops: Iterable[_Loop]) -> _Loop | None:
+    def _chosen(self, loops: Iterable[_WatchedLoop]) -> _WatchedLoop | None:
         if not self._named:
             return _main_loop(loops)
         return next((loop for loop in loops if f"/{loop.label}".endswith(f"/{self._named}")), None)
@@ -206,12 +215,12 @@ class _Watcher(marks.Listener):
         waiting.block(result := function.function(*args, **options))
         seconds = running = time.perf_counter() - started
         if compiles := self._timeline.compilations() > compiled:
-            running = self._timeline.split(started, started + seconds)["rest"]
+            running = max(0.0, started + seconds - self._timeline.spans["compile"][-1][1])
         if (key := key_of(function, self)) not in self._functions:
             self._functions[key] = _Function(_shown_name(function))
         known = self._functions[key]
         known.staging += seconds - running
-        known.calls.append((running, compiles, started))
+        known.calls.append(_CallSeen(running, compiles, started))
         known.in_loops.update(entry.loop for entry in self._entries)
         self._calls += 1
         return result
