@@ -217,7 +217,7 @@ def test_the_whole_json_and_record_of_a_comparison():
         "kind": "comparison",
         "created": stored["created"],
         "machine": MACHINE,
-        "targets": [target(version) | {"rank": None} for version in ("0.4.31", "0.4.33")],
+        "targets": [target(version) | {"rank": None, "requested": []} for version in ("0.4.31", "0.4.33")],
         "benchmarks": [
             described
             | dict.fromkeys(["study", "better", "floor", "edited", "data"])

@@ -281,3 +281,5 @@ def test_if_one_side_is_too_long_both_are_stopped_after_the_same_passes():
 def test_a_stopped_program_is_run_as_far_as_the_pass_in_which_a_side_crashed():
     rows = rows_of(outline(170, 0.03, is_stopped=True), outline(120, 0.03) | {"failed": "ValueError"})
     assert rows["peak_memory"]["after"] == 120
+    rows = rows_of(outline(170, 0.03, is_stopped=True), {"failed": "its process was killed by SIGSEGV"})
+    assert rows["peak_memory"]["after"] > 170

@@ -11,6 +11,9 @@ from jaxperf.progress import log
 from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
 
+# In a short script much of a whole run's time is the start of JAX and one-off set-up, which no tuning reaches.
+_WEIGHT_OF_A_WHOLE_RUN = 0.4
+
 
 class Crashes(JaxperfError):
     def __init__(self, message: str, case: Case, reason: str) -> None:
@@ -51,7 +54,8 @@ def slowest_time(executor: Executor, spec: Spec) -> tuple[Case, float, bool]:
         said = "; ".join(f"{name}: {cause}" for name, cause in list(causes.items())[:3])
         raise JaxperfError(f"No benchmark of a time ran on {spec.label}. {said or 'Choose one with -b.'}")
     seconds = {case.name: median(readings[case.name].samples) for case in measured}
-    part = narrowest([(case, seconds[case.name]) for case in measured])
+    weights = {case.name: 1.0 if case.depth else _WEIGHT_OF_A_WHOLE_RUN for case in measured}
+    part = narrowest([(case, seconds[case.name] * weights[case.name]) for case in measured])
 
     def rank(case: Case) -> tuple[bool, ...]:
         phases = case.phases or ["execute"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jaxperf.errors import JaxperfError
 from jaxperf.probe.forms.form import stem_of
@@ -89,10 +90,20 @@ def _function_row(stem: str, name: str, part: ProgramPart) -> Row:
     }
 
 
+class _Weighty(NamedTuple):
+    """A function that holds a real share of the run."""
+
+    name: str
+    seen: FunctionSeen
+    in_later_calls: bool
+    in_first_call: bool
+
+
 class _Outlines:
     def __init__(self, address: Address, replies: Sequence[Reply]) -> None:
         self._address, self._stem = address, stem_of(address)
         self._all = [reply["outline"] for reply in replies if "outline" in reply]
+        self._has_died = len(self._all) < len(replies)
         self._whole = [reply["outline"] for reply in replies if "outline" in reply and "failed" not in reply]
 
     def _main_loop(self) -> tuple[Outline, str] | None:
@@ -118,8 +129,7 @@ class _Outlines:
             )
         return max(found, key=lambda one: (one[0]["is_stopped"], seconds(*one)), default=None)
 
-    def _functions(self) -> list[tuple[str, FunctionSeen, bool, bool]]:
-        """Return each function that matters, with its name, and whether its later calls do and its first does."""
+    def _functions(self) -> list[_Weighty]:
         seen: dict[str, FunctionSeen] = {}
         shares, first_shares = Counter[str](), Counter[str]()
         # The slowest side shows best which of a function's calls matter.
@@ -144,14 +154,8 @@ class _Outlines:
         for key, one in seen.items():
             namesakes[name := one["name"]] += 1
             if key in later | first:
-                found.append(
-                    (
-                        f"{name} #{namesakes[name]}" if namesakes[name] > 1 else name,
-                        one,
-                        key in later,
-                        key in first,
-                    )
-                )
+                name += f" #{namesakes[name]}" if namesakes[name] > 1 else ""
+                found.append(_Weighty(name, one, key in later, key in first))
         return found
 
     def _of_a_whole_run(self, main: tuple[Outline, str] | None) -> list[Row]:
@@ -192,7 +196,9 @@ class _Outlines:
             for side in self._all
             if side not in self._whole and label in side["loops"]
         )
-        return max([next(fitting, 1), *failed])
+        # One that died has left no count, and may have run faster than the others.
+        beyond = (2 * loop["passes"] for loop in loops if self._has_died)
+        return max([next(fitting, 1), *failed, *beyond])
 
     def _of_a_stopped_run(self, side: Outline, label: str) -> list[Row]:
         """One process serves all its rows, as its start may be long."""
