@@ -21,7 +21,7 @@ COMMANDS = {
     "asv-scatter": [*ASV, "0.4.31", "0.4.33"],
     "asv-quiet": [*ASV, "0.12.0", "0.12.0.1"],
     "explain": ["jaxperf", "explain", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
-    "readme": ["jaxperf", "compare", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
+    "compare": ["jaxperf", "compare", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
 }
 
 
