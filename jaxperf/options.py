@@ -60,6 +60,8 @@ class Options:
     """The JAX under a library's releases or commits."""
     repo: str | None = None
     """A library's git repository, as a folder or a URL."""
+    branch: str | None = None
+    """The branch that a history of the working folder's commits follows. None is the default branch."""
     python: str | None = None
     requirements: Sequence[str | Path] = ()
     """Requirements files and locks."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxperf.history.evidence import evidence_in
 from jaxperf.history.fitting import rounds_of
 from jaxperf.history.series import load_history
 from jaxperf.records import store
@@ -19,7 +20,8 @@ from scripts.recheck_history import DISTANT
 
 
 def _fit(name: str, sweeps: Sequence[Record], rounds: slice) -> Levels:
-    return fit_levels(rounds_of(name, [replace(r, rounds={name: r.rounds[name][rounds]}) for r in sweeps]))
+    parts = (replace(record, rounds={name: record.rounds[name][rounds]}) for record in sweeps)
+    return fit_levels(rounds_of([one for part in parts for one in evidence_in(part)]))
 
 
 def main() -> None:

@@ -39,11 +39,11 @@ def publish(results: Path, site: Path) -> tuple[float, float]:
     return time.perf_counter() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
 
 
-def seconds_until_usable(browser: Browser, site: Path) -> float:
+def seconds_until_usable(browser: Browser, file: Path) -> float:
     """From the start of navigation until the scripts have run and the next frame is drawn."""
     with browser.new_context() as context:
         page = context.new_page()
-        page.goto((site / "index.html").as_uri())
+        page.goto(file.as_uri())
         return float(page.evaluate(_PAINTED)) / 1000
 
 
@@ -51,7 +51,7 @@ def report(browser: Browser, results: Path, site: Path) -> None:
     curves = [curve for series in load_history(results) for curve in series.curves.values()]
     points, steps = sum(len(curve.points) for curve in curves), sum(len(curve.steps) for curve in curves)
     wall, processor = publish(results, site)
-    usable = median(seconds_until_usable(browser, site) for _ in range(_LOADS))
+    usable = median(seconds_until_usable(browser, site / "index.html") for _ in range(_LOADS))
     megabytes = sum(path.stat().st_size for path in site.rglob("*") if path.is_file()) / 1e6
     print(
         f"{len(curves)} benchmarks, {points} points, {steps} steps: publish {wall:.1f} s "

@@ -19,7 +19,7 @@ def test_a_new_project_is_configured_as_ours_is(tmp_path: Path, monkeypatch: pyt
     extras = ("diffrax", 'flax>=0.8; python_version > "3"')
     output = run(tmp_path, "jaxperf", "init", "my project", "--with", extras[0], "--with", extras[1])
     assert "cd 'my project'" in output
-    assert "JAXPERF_SOURCE" in output
+    assert "jaxperf run" in output
     ours = json5.loads((Path(__file__).parents[1] / "asv.conf.json").read_text())
     monkeypatch.chdir(tmp_path / "my project")
     assert find_project() == Project(Path("results"), Path(".asv/html"), Path("benchmarks"), extras)
@@ -39,7 +39,7 @@ def test_the_example_runs_under_stock_asv_and_reaches_the_dashboard(workspace: W
 
 def test_git_keeps_the_records_and_nothing_derived(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("HOME", str(tmp_path))
-    written = create_project(tmp_path, [], None)
+    _, written = create_project(tmp_path, [], None)
     write_history(tmp_path / "results", SUITE[:1])
     records = {f"results/{name}" for name in contents(tmp_path / "results")}
     export_history(tmp_path / "results")

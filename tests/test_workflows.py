@@ -7,20 +7,16 @@ from typing import Any
 
 import pytest
 import yaml
-from conftest import BIN, Workspace
+from conftest import Workspace
 from synthetic_history import required_program
 
 from jaxperf.cli.main import _parser
 from jaxperf.cli.scaffold.layout import create_project
-from jaxperf.files import cache_dir
-from jaxperf.targets.pins import pinned_targets, upgrades
-from jaxperf.targets.versions.catalogue import catalogue
-from jaxperf.targets.versions.commits import Repository
 
 SOURCE = "git+https://example.org/someone/jaxperf@v1"
 STAND_INS = """
 python() { :; }
-jaxperf() { if [ "$1" = pins ]; then "$BIN/jaxperf" "$@"; else printf "%s\\n" "$@" > "$NOTED"; fi; }
+jaxperf() { printf "%s\\n" "$@" > "$NOTED"; }
 """
 
 
@@ -52,14 +48,16 @@ def run_step(project: Path, name: str, step: str, **variables: str) -> list[str]
     """Run a step's script as GitHub does, and return the words that it gave to jaxperf."""
     loaded = workflow(project, name)
     (script,) = [s["run"] for job in loaded["jobs"].values() for s in job["steps"] if s.get("name") == step]
-    settings = {key: str(value).lower() if value is True else value for key, value in loaded["env"].items()}
+    settings = {
+        key: str(value).lower() if value is True else value for key, value in loaded.get("env", {}).items()
+    }
     noted = project.with_name("words")
     noted.write_text("")
     subprocess.run(
-        ["bash", "-e", "-c", f"{STAND_INS}\n{script}"],
+        ["bash", "-e", "-c", STAND_INS + GITHUB + script],
         cwd=project,
         env={"PATH": os.environ["PATH"], "NOTED": str(noted), "GITHUB_STEP_SUMMARY": "../summary"}
-        | {"RUNNER_TEMP": "..", "BIN": str(BIN), "JAXPERF_CACHE": str(cache_dir())}
+        | {"RUNNER_TEMP": ".."}
         | settings
         | variables,
         check=True,
@@ -80,9 +78,7 @@ def test_our_workflows_and_a_new_projects_pass_actionlint(project: Path) -> None
 
 def test_a_new_project_gets_settings_of_its_own(project: Path) -> None:
     history, gate = workflow(project, "history"), workflow(project, "gate")
-    assert (
-        history["env"]["SOURCE"] == gate["env"]["SOURCE"] == f"${{{{ vars.JAXPERF_SOURCE || '{SOURCE}' }}}}"
-    )
+    assert history["env"]["SOURCE"] == gate["env"]["SOURCE"] == SOURCE
     assert history["jobs"]["measure"]["strategy"]["matrix"] == {"shard": [1]}
     assert run_step(project, "history", "Publish", RUNNER_TEMP="t") == [
         "publish",
@@ -112,89 +108,43 @@ def test_without_a_source_nothing_is_installed(project: Path) -> None:
         run_step(project, "gate", "Install jaxperf", SOURCE="")
 
 
+def test_the_gate_workflow_only_calls_the_command_and_can_write_nothing(project: Path) -> None:
+    words = run_step(project, "gate", "Gate", BASE="HEAD^", HEAD="HEAD")
+    assert words == ["gate", "HEAD^", "HEAD", "--machine", "github-actions", "--markdown", "../summary.md"]
+    assert workflow(project, "gate")["permissions"] == {"contents": "read"}
+    assert "checkout" not in str(workflow(project, "comment"))
+
+
+GITHUB = """
+gh() {
+  case "$*" in
+    *pulls*) echo "$NUMBER" ;;
+    *--paginate*) echo "$EARLIER" ;;
+    *) echo "$*" > ../sent ;;
+  esac
+}
+"""
+
+
 @pytest.mark.parametrize(
-    ("before", "after", "versions"),
+    ("number", "earlier", "sent"),
     [
-        ("jax==0.4.8\n", "jaxlib==0.4.13\njax==0.4.9\n", ["0.4.8", "0.4.9,jaxlib==0.4.13"]),
-        (
-            "# jax==0.1\nmy-jax==2.0\njax[cpu] == 0.5.3  # pinned\n",
-            "diffrax\n",
-            ["0.5.3", "latest"],
-        ),
+        ("7", "", "api repos/a/b/issues/7/comments"),
+        ("7", "99", "api --method PATCH repos/a/b/issues/comments/99"),
+        ("", "", ""),
     ],
 )
-def test_the_gate_compares_the_pins_of_a_pull_request(
-    project: Path, before: str, after: str, versions: list[str]
+def test_the_summary_is_one_comment_that_is_kept_up_to_date(
+    project: Path, number: str, earlier: str, sent: str
 ) -> None:
-    commit(project, {"requirements-ci.txt": before})
-    commit(project, {"requirements-ci.txt": after, "jaxperf-accept.txt": ""})
-    words = run_step(project, "gate", "Compare", GITHUB_EVENT_NAME="pull_request")
-    options = [
-        "--machine",
-        "github-actions",
-        "--markdown",
-        "../verdicts.md",
-        "--accept",
-        "jaxperf-accept.txt",
-    ]
-    head = catalogue().find("latest").version if versions[1] == "latest" else versions[1]
-    assert words == ["compare", versions[0], head, *options]
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("uv.lock", '[[package]]\nname = "jax"\nversion = "0.4.NN"'),
-        ("poetry.lock", '[[package]]\nname = "jax"\nversion = "0.4.NN"'),
-        ("pyproject.toml", '[tool.poetry.dependencies]\njax = { version = "0.4.NN", extras = ["cpu"] }'),
-        ("pyproject.toml", '[tool.poetry.group.dev.dependencies]\njax = "^0.4.20,<=0.4.NN"'),
-        ("pyproject.toml", '[dependency-groups]\ntest = ["JAX>=0.4.20,<=0.4.NN"]'),
-        ("environment.yml", "dependencies:\n- conda-forge::jax=0.4.NN=pyhd8_0"),
-        ("environment.yml", "dependencies:\n- jax>=0.4,<=0.4.NN\n- pip"),
-        ("environment.yml", "dependencies:\n- pip:\n  - jax==0.4.NN"),
-        ("model/requirements.txt", "\ufeffjax[cuda12]==0.4.NN \\\r\n  --hash=sha256:00"),
-        ("requirements.txt", "jax==0.4.8; python_version < '3.10'\njax==0.4.NN; python_version >= '3.10'"),
-        ("requirements.txt", "jax==0.4.30; python_version < '3.12'\njax==0.4.NN; python_version >= '3.12'"),
-    ],
-)
-def test_an_upgrade_is_seen_however_it_is_written(project: Path, name: str, text: str) -> None:
-    hashes = [commit(project, {name: text.replace("NN", patch)}) for patch in ("31", "33")]
-    assert upgrades(*(pinned_targets(Repository(project).commit(one)) for one in hashes)) == [
-        ("0.4.31", "0.4.33")
-    ]
-
-
-def test_an_upgrade_of_jaxlib_alone_is_seen(project: Path) -> None:
-    hashes = [
-        commit(project, {"requirements.txt": f"jax==0.4.31\njaxlib==0.4.{patch}"}) for patch in (30, 31)
-    ]
-    found = upgrades(*(pinned_targets(Repository(project).commit(one)) for one in hashes))
-    assert found == [("0.4.31,jaxlib==0.4.30", "0.4.31")]
-
-
-def test_the_gate_gives_each_side_its_revision_of_a_package(project: Path) -> None:
-    base = commit(project, {"pyproject.toml": '[project]\ndependencies = ["numpy", "jax==0.6.2"]\n'})
-    head = commit(project, {})
-    words = run_step(project, "gate", "Compare", GITHUB_EVENT_NAME="pull_request")
-    assert words[1:3] + words[-4:] == [
-        "0.6.2",
-        "0.6.2",
-        "--base-with",
-        f"git:{base}",
-        "--head-with",
-        f"git:{head}",
-    ]
-
-
-def test_the_gate_measures_only_when_the_sides_differ(project: Path) -> None:
-    commit(project, {})
-    commit(project, {})
-    assert run_step(project, "gate", "Compare", GITHUB_EVENT_NAME="pull_request") == []
-    assert "No file pins jax" in project.with_name("summary").read_text()
-    by_hand = run_step(
-        project, "gate", "Compare", GITHUB_EVENT_NAME="workflow_dispatch", BASE="0.5.3", HEAD="latest"
+    (project.parent / "gate").mkdir()
+    (project.parent / "gate/summary.md").write_text("$(touch run)")
+    project.with_name("sent").write_text("")
+    run_step(
+        project, "comment", "Comment", NUMBER=number, EARLIER=earlier, GITHUB_REPOSITORY="a/b", MARK="mark"
     )
-    assert by_hand[:3] == ["compare", "0.5.3", "latest"]
+    assert project.with_name("sent").read_text().partition(" -F")[0] == sent
+    assert not sent or project.with_name("comment.md").read_text() == "mark\n$(touch run)"
 
 
 def test_new_records_are_pushed_even_when_the_branch_has_moved(project: Path) -> None:

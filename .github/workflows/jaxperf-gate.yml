@@ -1,5 +1,5 @@
-# Fails a pull request that makes a benchmark slower, by its code or by upgrading jax or jaxlib.
-# Run it by hand to try any upgrade. The table of verdicts is in the run's summary.
+# Fails a pull request that makes a benchmark slower, by its code or by its packages.
+# Run it by hand for any two revisions, or releases of JAX.
 name: JAX gate
 
 on:
@@ -7,23 +7,18 @@ on:
   workflow_dispatch:
     inputs:
       base:
-        description: The release in use
+        description: A revision, or a release of JAX
         required: true
       head:
-        description: The release to upgrade to
-        default: latest
+        description: Another
+        default: HEAD
 
 env:
-  # What pip installs jaxperf from. It is not on PyPI.
-  SOURCE: ${{ vars.JAXPERF_SOURCE || '.' }}
-  # Patterns of the files that pin jax. If empty: every lock, requirements file and environment.yml, in any folder.
-  PINS: ""
-  # Whether each side gets its own revision of this repository, where that is a Python package.
-  INSTALL_REPOSITORY: false
-  # If this file exists, it lists the slowdowns to tolerate, as lines of NAME RATIO.
-  ACCEPT: jaxperf-accept.txt
+  # What pip installs jaxperf from. It stands here in full, as a fork's pull request gets no repository variables.
+  SOURCE: "."
   JAXPERF_CACHE_SIZE: 8GB
 
+# It runs a pull request's code, so it may write nothing. jaxperf-comment.yml posts its summary.
 permissions:
   contents: read
 
@@ -32,14 +27,14 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  compare:
+  gate:
     runs-on: ubuntu-latest
     timeout-minutes: 120
     steps:
       - uses: actions/checkout@v7
         with:
-          # A pull request is checked out merged, so HEAD^ is the branch that it goes into.
-          fetch-depth: 2
+          # Many projects take their version from git's tags.
+          fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
@@ -48,38 +43,21 @@ jobs:
             3.11
             3.12
       - name: Install jaxperf
-        run: python -m pip install "${SOURCE:?Set the repository variable JAXPERF_SOURCE to a git URL or a wheel of jaxperf}"
-      - name: Compare
+        run: python -m pip install "${SOURCE:?Set SOURCE in this workflow to a git URL or a wheel of jaxperf}"
+      - name: Gate
         env:
-          BASE: ${{ inputs.base }}
-          HEAD: ${{ inputs.head }}
+          # A pull request is checked out merged, so HEAD^ is the branch that it goes into.
+          BASE: ${{ inputs.base || 'HEAD^' }}
+          HEAD: ${{ inputs.head || 'HEAD' }}
         run: |
-          read -ra files <<< "$PINS"
-          before=HEAD
-          if [ "$GITHUB_EVENT_NAME" = pull_request ]; then before=HEAD^; fi
-          pairs="$BASE ${HEAD:-latest}"
-          if [ -z "$BASE" ]; then
-            pairs=$(jaxperf pins "$before" HEAD "${files[@]}") || {
-              [ $? = 1 ]
-              echo "::warning::No file pins jax, so this gate cannot see an upgrade. Pin it, or set PINS."
-              echo "**No file pins jax, so this gate cannot see an upgrade.**" >> "$GITHUB_STEP_SUMMARY"
-            }
-          fi
-          options=(--machine github-actions --markdown "$RUNNER_TEMP/verdicts.md")
-          is_installed=false
-          if [ "$INSTALL_REPOSITORY" = true ] && { [ -f pyproject.toml ] || [ -f setup.py ]; }; then
-            is_installed=true
-            options+=(--base-with "git:$(git rev-parse "$before")" --head-with "git:$(git rev-parse HEAD)")
-          fi
-          if [ -f "$ACCEPT" ]; then options+=(--accept "$ACCEPT"); fi
-          status=0
-          while read -r base head; do
-            if [ "$base" = "$head" ] && [ "$is_installed" = false ]; then
-              echo "Nothing to compare: both sides run the same code on jax $base." >> "$GITHUB_STEP_SUMMARY"
-              continue
-            fi
-            : > "$RUNNER_TEMP/verdicts.md"
-            jaxperf compare "$base" "$head" "${options[@]}" < /dev/null || status=$?
-            cat "$RUNNER_TEMP/verdicts.md" >> "$GITHUB_STEP_SUMMARY"
-          done <<< "$pairs"
-          exit "$status"
+          echo "### jaxperf: no verdict. The run's log says why." > "$RUNNER_TEMP/summary.md"
+          jaxperf gate "$BASE" "$HEAD" --machine github-actions --markdown "$RUNNER_TEMP/summary.md"
+      - name: Summarise
+        if: ${{ !cancelled() }}
+        run: cat "$RUNNER_TEMP/summary.md" >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: jaxperf-summary
+          path: ${{ runner.temp }}/summary.md
+          overwrite: true

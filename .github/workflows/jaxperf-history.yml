@@ -1,19 +1,21 @@
-# Measures new JAX releases, commits their records, and publishes the dashboard to GitHub Pages.
+# Measures what the project tracks and lacks, commits the records, and publishes the dashboard to GitHub Pages.
 # Once: under Settings > Pages, set the source to "GitHub Actions".
 name: JAX history
 
 on:
+  push:
+    branches: [main]
   schedule:
     - cron: "17 4 * * 1"
   workflow_dispatch:
     inputs:
       versions:
-        description: "Releases to measure: new, all, A..B, or a list with commas"
+        description: "What to measure: new, releases as A..B, or commits as git:A..B"
         default: new
 
 env:
   # What pip installs jaxperf from. It is not on PyPI.
-  SOURCE: ${{ vars.JAXPERF_SOURCE || '.' }}
+  SOURCE: "."
   RESULTS: docs/history
   # Keep this name: a runner's own changes with every run, and each name has curves of its own.
   MACHINE: epyc-2core
@@ -39,6 +41,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
+          fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
@@ -47,7 +50,7 @@ jobs:
             3.11
             3.12
       - name: Install jaxperf
-        run: python -m pip install "${SOURCE:?Set the repository variable JAXPERF_SOURCE to a git URL or a wheel of jaxperf}"
+        run: python -m pip install "${SOURCE:?Set SOURCE in this workflow to a git URL or a wheel of jaxperf}"
       - name: Measure
         # Short of the job's limit, so that what is finished gets kept and the next run goes on from there.
         timeout-minutes: 330
@@ -60,6 +63,7 @@ jobs:
         with:
           name: records-${{ matrix.shard }}
           path: ${{ env.RESULTS }}/records
+          include-hidden-files: true
           overwrite: true
 
   publish:
@@ -77,6 +81,7 @@ jobs:
       - uses: actions/checkout@v7
         with:
           ref: ${{ github.ref }}
+          fetch-depth: 0
       - uses: actions/download-artifact@v8
         with:
           pattern: records-*
@@ -86,9 +91,9 @@ jobs:
         run: |
           git config user.name "github-actions[bot]"
           git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
-          git add -- "$RESULTS/records"
+          git add --force -- "$RESULTS/records"
           if ! git diff --cached --quiet; then
-            git commit --message "Record new JAX measurements"
+            git commit --message "Record new measurements"
             git pull --rebase
             git push
           fi

@@ -3,9 +3,9 @@
 import itertools
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,8 @@ from jaxperf.asv_plugin import result_files
 from jaxperf.asv_plugin.environment import environment_name
 from jaxperf.asv_plugin.result_files import OnDamage, Row, clean_name
 from jaxperf.history.curve import Curve, Point
-from jaxperf.history.series import Series, build_history, group, in_order
+from jaxperf.history.series import Series, in_order, load_history
 from jaxperf.progress import log
-from jaxperf.records import diagnoses, store
 from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, SeriesKey, TargetInfo
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.release import release_id
@@ -33,7 +32,7 @@ class StockPoint(Point):
 
 
 @dataclass(frozen=True)
-class _Run:
+class StockRun:
     """One benchmark function on one release."""
 
     function: str
@@ -47,7 +46,7 @@ def of_jax_releases(history: Iterable[Series]) -> list[Series]:
     return [series for series in history if series.axis == JAX_RELEASES]
 
 
-def _pass_over(path: Path, cause: str) -> None:
+def pass_over(path: Path, cause: str) -> None:
     log.warning(f"Leaving out {path}, which is damaged ({cause}). Delete it, or measure it again.")
 
 
@@ -64,7 +63,7 @@ def _point(release: str, row: Row, index: int) -> StockPoint:
     if math.isnan(value):
         return StockPoint(release, status="skipped", reason="Skipped, or not selected, under `asv run`.")
     spread = (low, high) if low is not None and high is not None and low <= high else None
-    return StockPoint(release, value, spread, reason="Unconfirmed: measured by `asv run`.", joined=False)
+    return StockPoint(release, value, spread, reason="Unpaired: measured by `asv run`.", joined=False)
 
 
 def _targets(history: list[Series]) -> dict[str, TargetInfo]:
@@ -80,7 +79,9 @@ def _targets(history: list[Series]) -> dict[str, TargetInfo]:
     } | listed
 
 
-def _runs(results: Path, targets: dict[str, TargetInfo], on_damage: OnDamage) -> Iterator[tuple[Key, _Run]]:
+def _runs(
+    results: Path, targets: dict[str, TargetInfo], on_damage: OnDamage
+) -> Iterator[tuple[Key, StockRun]]:
     left_out = []
     for path, file in result_files.load_result_files(results, on_damage):
         measured = {name: row for name, row in file.rows.items() if result_files.is_stock(row)}
@@ -89,7 +90,7 @@ def _runs(results: Path, targets: dict[str, TargetInfo], on_damage: OnDamage) ->
         if target and environment:
             machine = file.header["params"]
             for function, row in measured.items():
-                yield (clean_name(machine["machine"]), *environment), _Run(function, target, machine, row)
+                yield (clean_name(machine["machine"]), *environment), StockRun(function, target, machine, row)
         elif measured:
             left_out.append(path)
     if left_out:
@@ -99,7 +100,7 @@ def _runs(results: Path, targets: dict[str, TargetInfo], on_damage: OnDamage) ->
         )
 
 
-def _empty_series(fields: dict[str, Any], device: str, size: str) -> Series:
+def empty_series(fields: dict[str, Any], device: str, size: str) -> Series:
     text = {key: str(fields.get(key) or "") for key in ("machine", "os", "arch", "cpu", "num_cpu", "ram")}
     cores, ram = (int(text[key]) if text[key].isdecimal() else 0 for key in ("num_cpu", "ram"))
     machine = Machine(text["machine"], text["os"], text["arch"], text["cpu"], cores, ram)
@@ -107,68 +108,74 @@ def _empty_series(fields: dict[str, Any], device: str, size: str) -> Series:
     return Series(SeriesKey(machine.name, device, size), machine.name, machine, "", {}, {}, arguments)
 
 
-def _add(series: Series, run: _Run, entry: dict[str, Any], supersedes: bool) -> None:
-    release, version = run.target.label, run.row.get("version") or ""
-    for index, params in enumerate(itertools.product(*(run.row["params"] or []))):
-        info = BenchmarkInfo(
-            run.function,
-            entry["unit"],
-            version,
-            entry["type"],
-            tuple(entry["param_names"]),
-            params,
-            source=(entry.get("code") or "") if entry["version"] == version else "",
+class StockSeries:
+    """Adds stock points to a series. Every version of a benchmark keeps a curve, and the one last measured leads."""
+
+    def __init__(self, series: Series) -> None:
+        self.series = series
+        self._curves = {name: [curve, *curve.earlier] for name, curve in series.curves.items()}
+
+    def add(self, run: StockRun, entry: dict[str, Any]) -> None:
+        release, version = run.target.label, run.row.get("version") or ""
+        measured = datetime.fromtimestamp((run.row.get("started_at") or 0) / 1000, UTC).isoformat(
+            timespec="milliseconds"
         )
-        curve = series.curves.get(info.name)
-        if not curve or (curve.benchmark.version != version and supersedes):
-            curve = series.curves[info.name] = Curve(info, {})
-        point = _point(release, run.row, index)
-        known = curve.points.get(release)
-        if curve.benchmark.version == version and (
-            not known or (known.value is None and point.value is not None)
-        ):
-            curve.points[release] = point
-            series.releases.setdefault(release, run.target)
+        source = (entry.get("code") or "") if entry["version"] == version else ""
+        for index, params in enumerate(itertools.product(*(run.row["params"] or []))):
+            info = BenchmarkInfo(
+                run.function,
+                entry["unit"],
+                version,
+                entry["type"],
+                tuple(entry["param_names"]),
+                params,
+                source=source,
+            )
+            curves = self._curves.setdefault(info.name, [])
+            if not (curve := next((one for one in curves if one.benchmark.version == version), None)):
+                curves.append(curve := Curve(info, {}, started=measured))
+            curve.updated = max(curve.updated, measured)
+            point, known = _point(release, run.row, index), curve.points.get(release)
+            if not known or (known.value is None and point.value is not None):
+                curve.points[release] = point
+                self.series.releases.setdefault(release, run.target)
+
+    def finished(self, only: Container[str] | None = None) -> Series:
+        """Return the series in order, with only these points."""
+        releases = in_order(
+            {name: one for name, one in self.series.releases.items() if only is None or name in only}
+        )
+        curves = {}
+        for name in sorted(self._curves, key=_numbers_by_size):
+            versions = (
+                replace(curve, points={r: curve.points[r] for r in releases if r in curve.points}, earlier=[])
+                for curve in sorted(self._curves[name], key=lambda curve: curve.updated, reverse=True)
+            )
+            if drawn := [curve for curve in versions if curve.points]:
+                curves[name] = replace(drawn[0], earlier=drawn[1:])
+        return replace(self.series, releases=releases, curves=curves)
 
 
 def _numbers_by_size(name: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def _sort(series: Series) -> None:
-    series.releases = in_order(series.releases)
-    series.curves = {name: series.curves[name] for name in sorted(series.curves, key=_numbers_by_size)}
-    for curve in series.curves.values():
-        curve.points = {
-            release: curve.points[release] for release in series.releases if release in curve.points
-        }
+def entry_of(function: str, listing: dict[str, Any]) -> dict[str, Any]:
+    """Return what asv knows of a benchmark. For one that has left the suite, only its name tells."""
+    kind = function.rpartition(".")[2].partition("_")[0]
+    unit = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}.get(kind, "unit")
+    return dict(listing.get(function) or {"unit": unit, "type": kind, "version": None, "param_names": []})
 
 
-def read_history(results: Path, on_damage: OnDamage = _pass_over) -> list[Series]:
-    """Stock points fill the records' gaps. Of an edited benchmark, the version last measured is drawn."""
-    records = store.load_all(results, "sweep", "confirmation")
-    history = build_history(records, diagnoses.load_all(results))
-    by_key = {(clean_name(s.name), s.device, s.size): s for s in history}
-    measured_at: dict[tuple[Key, str], int] = defaultdict(int)
-    grouped = group(records)
-    for key, series in by_key.items():
-        for record in (record for record in grouped[series.key] if record.kind == "sweep"):
-            created = result_files.timestamp(record.created)
-            measured_at.update({(key, benchmark.function): created for benchmark in record.benchmarks})
-
+def read_history(results: Path, on_damage: OnDamage = pass_over) -> list[Series]:
+    """Stock points fill the records' gaps."""
+    history = load_history(results)
+    filled = {(clean_name(s.name), s.device, s.size): StockSeries(s) for s in history}
     listing = result_files.load_listing(results, on_damage)
     for key, run in sorted(
         _runs(results, _targets(history), on_damage), key=lambda r: r[1].row["started_at"]
     ):
-        if run.function in listing:  # As in asv, a benchmark that has left the suite is not shown.
-            if key not in by_key:
-                by_key[key] = _empty_series(run.machine, *key[1:])
-            _add(
-                by_key[key],
-                run,
-                listing[run.function],
-                run.row["started_at"] > measured_at[key, run.function],
-            )
-    for series in by_key.values():
-        _sort(series)
-    return [series for _, series in sorted(by_key.items()) if series.curves]
+        if key not in filled:
+            filled[key] = StockSeries(empty_series(run.machine, *key[1:]))
+        filled[key].add(run, entry_of(run.function, listing))
+    return [series for _, one in sorted(filled.items()) if (series := one.finished()).curves]

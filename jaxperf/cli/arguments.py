@@ -1,7 +1,8 @@
 """The options that mean the same on every measuring command."""
 
 import argparse
-from dataclasses import fields
+import re
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -11,9 +12,11 @@ from jaxperf.errors import JaxperfError
 from jaxperf.options import Options
 from jaxperf.probe.forms import MODULES
 from jaxperf.project import find_project
+from jaxperf.suites.finding import find_suite
 from jaxperf.targets.environments.variables import merged
+from jaxperf.targets.reader import SpecReader
 
-TARGET_HELP = "a JAX release, NAME==VERSION, 'A,jaxlib==B', git:REV, python:PATH, wheels:PATH or nightly"
+TARGET_HELP = "a JAX release, NAME==VERSION, 'A,jaxlib==B', git:REV, '.', python:PATH, wheels:PATH or nightly"
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +67,10 @@ def add_two_targets(
 ) -> None:
     parser.add_argument("base", help=TARGET_HELP)
     parser.add_argument("head", nargs=head_nargs, help=f"the same; {head}")
+    add_for_any_target(parser)
+
+
+def add_for_any_target(parser: argparse.ArgumentParser) -> None:
     add_measuring(parser)
     add_sources(parser)
     parser.add_argument("--nightly-index", metavar="URL", help="the index for a `nightly` target")
@@ -101,7 +108,16 @@ def options_from(args: argparse.Namespace) -> Options:
         name: given.get(name) or getattr(project, name) for name in ("suite", "device", "size", "results")
     }
     given["extras"] = (*project.extras, *args.extras)
+    given["requirements"] = args.requirements or project.requirements
+    given["script_args"] = args.script_args or (() if args.suite else project.arguments)
+    given["branch"] = next(iter(project.branches), None)
     given["env"] = variables_from(args.env)
     given["public"] = [name.lstrip("-") for name in args.public]
     given["accept"] = read_accepted(given["accept"]) if given.get("accept") else {}
-    return Options(**given)
+    options = Options(**given)
+    targets = [text for name in ("base", "head", "good", "bad") if (text := vars(args).get(name))]
+    targets += re.findall(r"^git:[^.,]+", vars(args).get("versions", ""))
+    # The built-in benchmarks would run none of a revision's code.
+    if not options.suite and any(map(SpecReader(options).tree, targets)):
+        return replace(options, suite=find_suite(Path()))
+    return options

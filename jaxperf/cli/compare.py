@@ -21,6 +21,10 @@ from jaxperf.targets.spec import Spec
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_two_targets(parser, "ratios are head over base")
+    add_options(parser)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--markdown", metavar="FILE", help="also write a summary for a pull request")
     parser.add_argument(
         "--strict",
@@ -49,11 +53,11 @@ def _fails(result: Result, strict: bool) -> bool:
 def exit_code(results: Sequence[Result], strict: bool, unfinished: bool = False) -> int:
     if any(_fails(result, strict) for result in results):
         return 1
-    verdicts = {result.verdict for result in results}
+    verdicts = {"new" if result.new else result.verdict for result in results}
     return 2 if unfinished or "failed" in verdicts or verdicts <= {"skipped"} else 0
 
 
-def _print(console: Console, comparison: Comparison) -> None:
+def print_comparison(console: Console, comparison: Comparison) -> None:
     terminal.print_header(console, comparison.base, comparison.head)
     terminal.print_results(console, comparison.results)
     for side, output in zip(("base", "head"), comparison.printed, strict=True):
@@ -69,20 +73,24 @@ def _print(console: Console, comparison: Comparison) -> None:
         terminal.say(console, line)
 
 
+def sides(args: argparse.Namespace, reader: SpecReader) -> tuple[Spec, Spec]:
+    base, head = reader.specs(args.base, args.head)
+    return (
+        reader.for_one_side(base, arguments.variables_from(args.base_env), args.base_with),
+        reader.for_one_side(head, arguments.variables_from(args.head_env), args.head_with),
+    )
+
+
+def document(args: argparse.Namespace, comparison: Comparison) -> documents.Document:
+    return documents.comparison(comparison, bool({"output", "all"} & set(args.public)))
+
+
 def run(args: argparse.Namespace) -> int:
     arguments.check_writable(args.markdown)
     executor = executor_for(arguments.options_from(args))
     base_env, head_env = map(arguments.variables_from, (args.base_env, args.head_env))
-
-    def sides(reader: SpecReader) -> list[Spec]:
-        base, head = reader.specs(args.base, args.head)
-        return [
-            reader.for_one_side(base, base_env, args.base_with),
-            reader.for_one_side(head, head_env, args.head_with),
-        ]
-
     if args.list:
-        return list_rows(args, executor, sides)
+        return list_rows(args, executor, partial(sides, args))
     comparison = compare(
         args.base,
         args.head,
@@ -95,8 +103,8 @@ def run(args: argparse.Namespace) -> int:
     names = {name for result in comparison.results for name in (result.name, result.name.partition("(")[0])}
     if (unused := executor.options.accept.keys() - names) and not args.bench:
         log.warning(f"{args.accept} names no benchmark of this suite: {', '.join(sorted(unused))}")
-    _print(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
+    print_comparison(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
-    write_json(args.json, **documents.comparison(comparison, bool({"output", "all"} & set(args.public))))
+    write_json(args.json, **document(args, comparison))
     return exit_code(comparison.results, args.strict, bool(comparison.open))

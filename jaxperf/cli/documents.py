@@ -8,7 +8,7 @@ from jaxperf.records.model import BenchmarkInfo, Machine, Result, TargetInfo
 from jaxperf.search.culprit import Culprit
 
 if TYPE_CHECKING:
-    from jaxperf.explain import change, examine, reduce
+    from jaxperf.explain import change, examine, gate, reduce
     from jaxperf.explain.lines import Lines
     from jaxperf.search import bisect
 
@@ -33,7 +33,7 @@ def result(found: Result) -> Document:
     figures = _keys(
         found, "name verdict unit ratio interval base head pairs notes basis higher_is_better calls"
     )
-    return figures | _keys(found, "lost outputs_differ accepted")
+    return figures | _keys(found, "lost outputs_differ accepted new")
 
 
 def benchmark(info: BenchmarkInfo) -> Document:
@@ -91,6 +91,14 @@ def _lines(lines: "Lines") -> Document:
     return {
         "lines": [_keys(line, "file line source base head share") for line in lines.found],
         "lines_note": lines.how,
+    }
+
+
+def causes(found: "gate.Gate") -> Document:
+    differences = found.differences
+    return {
+        "changed": differences and {"packages": dict(differences.packages), "files": differences.files},
+        "causes": [_keys(one, "name fault packages") | _lines(one.lines) for one in found.blames],
     }
 
 

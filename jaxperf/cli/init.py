@@ -5,12 +5,18 @@ import shlex
 from pathlib import Path
 
 from jaxperf.cli.console import answer_console, plain
-from jaxperf.cli.scaffold.layout import create_project
+from jaxperf.cli.scaffold.layout import create_project, own_source
+from jaxperf.cli.scaffold.survey import FolderFacts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", type=Path, metavar="DIR", help="a new folder, or the top of your repository"
+        "folder",
+        nargs="?",
+        default=Path(),
+        type=Path,
+        metavar="DIR",
+        help="a new folder, or the top of your repository (.)",
     )
     parser.add_argument(
         "--with",
@@ -25,20 +31,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> int:
-    written = create_project(args.folder, args.extras, args.source)
-    lines = [f"{'wrote' if new else 'kept your'} {args.folder / name}" for name, new in written.items()]
-    if not written[".gitignore"]:
-        lines.append("Add .asv/, /results/* and !/results/records/ to your .gitignore.")
-    if not args.source:
-        lines.append(
-            "The workflows need the repository variable JAXPERF_SOURCE: a git URL or a wheel of jaxperf."
-        )
-    lines += [
-        "Put your benchmarks in benchmarks/, then:",
-        f"  cd {shlex.quote(str(args.folder))}",
-        "  jaxperf run 0.6.0..0.6.2",
-        "  jaxperf publish",
+def _next_commands(facts: FolderFacts) -> list[str]:
+    if facts.branch and facts.has_code:
+        commands = {
+            "jaxperf gate": f"compares your working tree with {facts.branch}",
+            "jaxperf run new": "measures a spread of its commits, and places their steps",
+        }
+    else:
+        commands = {"jaxperf run 0.6.0..0.6.2": "measures these releases of JAX"}
+    return [
+        f"  {command:26}# {what}"
+        for command, what in (commands | {"jaxperf publish": "writes the dashboard"}).items()
     ]
-    answer_console().print(plain("\n".join(lines)), soft_wrap=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    source = args.source if args.source is not None else own_source()
+    facts, written = create_project(args.folder, args.extras, source)
+    lines = [f"{'wrote' if new else 'kept your'} {args.folder / name}" for name, new in written.items()]
+    if facts.asv:
+        lines.append(
+            f"{args.folder / facts.asv / 'asv.conf.json'} and its results stay as they are, and asv works as before."
+        )
+    if not written.get(".gitignore"):
+        lines.append("Let your .gitignore hold .asv/ and *-comparison-*.json.gz.")
+    if not source:
+        lines.append("In the workflows, set SOURCE to a git URL or a wheel of jaxperf that anyone can read.")
+    lines += filter(None, [facts.problem])
+    lines.append(
+        f"It will measure {args.folder / facts.suite}. Next:"
+        if facts.suite
+        else "Put your benchmarks in benchmarks/, then:"
+    )
+    lines += [f"  cd {shlex.quote(str(args.folder))}"] * (args.folder != Path())
+    answer_console().print(plain("\n".join([*lines, *_next_commands(facts)])), soft_wrap=True)
     return 0

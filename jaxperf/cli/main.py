@@ -13,6 +13,7 @@ from jaxperf.errors import JaxperfError
 COMMANDS = {
     "versions": "list the JAX releases that can be measured",
     "compare": "is it really slower? Compare two releases, or other targets",
+    "gate": "is this change to my repository slower, by its code or by its packages?",
     "bisect": "since which release, which package, which commit?",
     "explain": "why is it slower, and what brings the speed back?",
     "reduce": "write a short program in plain JAX that shows the same slowdown",
@@ -21,7 +22,7 @@ COMMANDS = {
     "publish": "write the history as a static site",
     "preview": "serve that site on this machine",
     "export": "write a comparison as files for `asv show` and `asv compare`",
-    "init": "set up a project that tracks your own benchmarks",
+    "init": "set up a gate and a history for your project",
     "pins": "list the upgrades of JAX between two commits of your project",
     "cache": "list or prune the cached environments",
 }

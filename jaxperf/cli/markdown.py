@@ -46,10 +46,12 @@ def results_table(results: Sequence[Result], subject: str = "benchmark") -> str:
     return table((*wording.COLUMNS[:-1], subject), rows)
 
 
-def comparison_report(comparison: Comparison) -> str:
+def comparison_report(comparison: Comparison, causes: Sequence[str] = ()) -> str:
+    """`causes` are paragraphs of Markdown, which come first."""
     notable = [result for result in comparison.results if result.verdict != "same" or result.outputs_differ]
     same = [result for result in comparison.results if result not in notable]
     parts = [f"### jaxperf: {wording.tally(comparison.results, comparison.threshold)}"]
+    parts += causes
     parts.append(
         f"{header(comparison.base, comparison.head)}\n- machine: {code(wording.machine_line(comparison.machine))}"
     )

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from jaxperf.cli.console import answer_console, plain
-from jaxperf.project import find_project, read_config
+from jaxperf.project import find_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--commit-url",
         metavar="URL",
-        help="links to a library's commits start with this (asv's show_commit_url)",
+        help="links to a library's commits start with this (asv's show_commit_url, or the repository's host)",
     )
 
 
@@ -24,8 +24,7 @@ def run(args: argparse.Namespace) -> int:
 
     project = find_project()
     out = args.out or project.html
-    commit_url = args.commit_url or str(read_config().get("show_commit_url", ""))
-    history = publish(args.results or project.results, out, commit_url)
+    history = publish(args.results or project.results, out, args.commit_url or project.commit_url, project)
     console = answer_console()
     for series in history:
         steps = sum(len(curve.steps) for curve in series.curves.values())

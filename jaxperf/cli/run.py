@@ -3,6 +3,8 @@
 import argparse
 import math
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
@@ -17,17 +19,31 @@ from jaxperf.history.curve import Curve
 from jaxperf.history.run import run as run_sweep
 from jaxperf.history.studies import contests
 from jaxperf.history.sweep import Plan, Sweep
+from jaxperf.history.tracking import Receipt, tracked_axes
+from jaxperf.measure.executor import Executor
 from jaxperf.measure.local_executor import executor_for
 from jaxperf.progress import log
+from jaxperf.project import find_project
+from jaxperf.records.model import JAX_RELEASES
 from jaxperf.search.axes import axis_spelled
 from jaxperf.units import format_ratio, format_value
 
 _MOST_STEPS_SHOWN = 40
+_EMPTY: dict[str, Any] = {
+    "releases": [],
+    "points": [],
+    "steps": [],
+    "studies": [],
+    "package": None,
+    "left_out": {},
+    "open": [],
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "versions", help="a JAX release, A..B, several joined by commas, all or new; NAME==A..B; git:A..B"
+        "versions",
+        help="new: what the project tracks and lacks; a JAX release, A..B, A,B or all; NAME==A..B; git:A..B",
     )
     arguments.add_measuring(parser)
     arguments.add_results(parser)
@@ -131,26 +147,21 @@ def _exit_code(sweep: Sweep, measured_any: bool) -> int:
     return 2 if sweep.problems or unbuilt or not measured_any else 0
 
 
-def run(args: argparse.Namespace) -> int:
-    from jaxperf.asv_plugin.export import export_history
-
-    executor, plan = executor_for(arguments.options_from(args)), _plan(args)
-    if args.list:
-        return list_rows(args, executor, lambda reader: axis_spelled(args.versions, reader).specs[-1:])
-    sweep = run_sweep(executor, args.versions, plan)
-    series, console = sweep.series(), answer_console(stderr=args.json == "-")
+def _report(console: Console, sweep: Sweep, is_tracked: bool) -> tuple[dict[str, Any], int]:
+    """Print what one sweep has come to, and return its document and its exit code."""
+    series = sweep.series()
     rest = {"package": sweep.axis.info.package, "left_out": sweep.left_out, "open": sweep.open}
     if not series or not sweep.cases:
         is_empty_shard = not sweep.cases and not sweep.problems
         log.info("This shard holds no benchmarks." if is_empty_shard else "Nothing was measured.")
         for line in wording.left_open(sweep.open):
             say(console, line)
-        write_json(args.json, releases=[], points=[], steps=[], studies=[], **rest)
-        return _exit_code(sweep, is_empty_shard)
-    export_history(sweep.results)
-
+        return _EMPTY | rest, _exit_code(sweep, is_empty_shard)
     curves = sweep.curves(series)
-    targets = {name: series.releases[name] for name in sweep.axis.names if name in series.releases}
+    named = (name for name in sweep.axis.names if not is_tracked or name in sweep.touched)
+    if not (targets := {name: series.releases[name] for name in named if name in series.releases}):
+        say(console, "\n".join(wording.left_open(sweep.open)) or f"No {sweep.axis.info.kind} is missing.")
+        return _EMPTY | rest, _exit_code(sweep, bool(curves))
     points = [
         documents.point(n, p) for n, c in curves.items() for p in c.points.values() if p.release in targets
     ]
@@ -168,5 +179,47 @@ def run(args: argparse.Namespace) -> int:
         say(console, line)
     studies = [study for release in targets for study in _studies(curves, release)]
     releases = list(map(documents.target, targets.values()))
-    write_json(args.json, releases=releases, points=points, steps=steps, studies=studies, **rest)
-    return _exit_code(sweep, any(point["value"] is not None for point in points))
+    document = {"releases": releases, "points": points, "steps": steps, "studies": studies, **rest}
+    return document, _exit_code(sweep, any(point["value"] is not None for point in points))
+
+
+def _sweeps(executor: Executor, axes: Sequence[str], plan: Plan) -> Iterator[Sweep]:
+    """The axes share the time limit."""
+    limit, started = executor.options.time_limit, executor.clock()
+    for axis in axes:
+        left = limit and max(1e-3, limit - (executor.clock() - started))
+        executor.options = replace(executor.options, time_limit=left)
+        yield (sweep := run_sweep(executor, axis, plan))
+        if sweep.open:
+            return
+
+
+def run(args: argparse.Namespace) -> int:
+    executor, plan, project = executor_for(arguments.options_from(args)), _plan(args), find_project()
+    tracked = tracked_axes(project) if args.versions.lower() == "new" else []
+    axes = tracked or [args.versions]
+    if args.list:
+        return list_rows(args, executor, lambda reader: axis_spelled(axes[0], reader).specs[-1:])
+    receipt = Receipt(executor, tracked, plan) if tracked else None
+    if receipt and receipt.holds():
+        say(answer_console(stderr=args.json == "-"), "Nothing is missing.")
+        write_json(args.json, **_EMPTY)
+        return 0
+    sweeps, whole, codes = [], dict(_EMPTY), []
+    for sweep in _sweeps(executor, axes, plan):
+        # An adopted project's files are asv's own, and hold its commits.
+        if sweep.axis.info == JAX_RELEASES and sweep.cases and sweep.results.resolve() != project.asv_results:
+            from jaxperf.asv_plugin.export import export_history
+
+            export_history(sweep.results)
+        document, code = _report(answer_console(stderr=args.json == "-"), sweep, bool(tracked))
+        whole = {
+            key: whole[key] + part if isinstance(part, list) else whole[key] or part
+            for key, part in document.items()
+        }
+        sweeps.append(sweep)
+        codes.append(code)
+    if receipt and not any(codes):
+        receipt.write(sweeps)
+    write_json(args.json, **whole)
+    return max(codes)

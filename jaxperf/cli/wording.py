@@ -48,7 +48,13 @@ def machine_line(machine: Machine) -> str:
 def row(result: Result) -> tuple[str, ...]:
     values = (format_value(value, result.unit) for value in (result.base, result.head))
     ratio = (">" if result.worsening > 0 else "<") * (result.basis == "bound") + format_ratio(result.ratio)
-    return result.verdict, ratio, format_interval(result.interval), *values, result.name
+    return (
+        "new" if result.new else result.verdict,
+        ratio,
+        format_interval(result.interval),
+        *values,
+        result.name,
+    )
 
 
 def without_repeats(results: Sequence[Result]) -> list[Result]:
@@ -65,7 +71,7 @@ def without_repeats(results: Sequence[Result]) -> list[Result]:
 
 
 def tally(results: Sequence[Result], threshold: float) -> str:
-    counts = Counter(result.verdict for result in results)
+    counts = Counter("new" if result.new else result.verdict for result in results)
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     differing = sum(bool(result.outputs_differ) for result in results)
     warning = f"; outputs differ in {differing}" if differing else ""

@@ -69,21 +69,25 @@ def without_a_step(curve: Curve, is_settled: bool) -> dict[tuple[str, str], Resu
     }
 
 
-def eras(series: Series) -> dict[str, dict[str, str]]:
-    """For Python and for NumPy: each X.Y, by the first of the releases in a row that ran with it."""
-    found: dict[str, dict[str, str]] = {"Python": {}, "NumPy": {}}
-    for release, target in series.releases.items():
-        for name, version in (("Python", target.python), ("NumPy", target.packages.get("numpy", ""))):
-            minor = ".".join(version.split(".")[:2])
+def eras(series: Series, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For Python, NumPy and the JAX under a project: each version, by the first of the points that ran with it."""
+    found: dict[str, dict[str, str]] = {"JAX": {}, "Python": {}, "NumPy": {}}
+    for release, target in ((name, series.releases[name]) for name in names):
+        for name, version in (
+            ("JAX", target.jax * (series.axis.package != "jax")),
+            ("Python", target.python),
+            ("NumPy", target.packages.get("numpy", "")),
+        ):
+            minor = version if name == "JAX" else ".".join(version.split(".")[:2])
             if minor and minor != next(reversed(found[name].values()), None):
                 found[name][release] = minor
     return found
 
 
 def surroundings(series: Series) -> dict[str, list[str]]:
-    """For each release that ran with another Python or NumPy than the one before it: the new ones."""
+    """For each release that ran with another JAX, Python or NumPy than the one before it: the new ones."""
     found: dict[str, list[str]] = {}
-    for name, starts in eras(series).items():
+    for name, starts in eras(series, series.releases).items():
         for release, version in list(starts.items())[1:]:
             found.setdefault(release, []).append(f"{name} {version}")
     return found

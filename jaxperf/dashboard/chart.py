@@ -53,10 +53,6 @@ def columns(releases: Iterable[str]) -> dict[str, float]:
     return {release: round(100 * (i + 0.5) / len(ordered), 2) for i, release in enumerate(ordered)}
 
 
-def values_of(curve: Curve) -> dict[str, float]:
-    return {release: point.value for release, point in curve.points.items() if point.value is not None}
-
-
 def line(values: Mapping[str, float], x: Mapping[str, float], scale: Scale) -> str:
     """An SVG path through the values, broken where a release has none."""
     parts, drawing = [], False
@@ -69,7 +65,7 @@ def line(values: Mapping[str, float], x: Mapping[str, float], scale: Scale) -> s
 
 def scales_of(curve: Curve) -> dict[str, Scale]:
     """The scales on offer, by name, the one to show at first in front."""
-    values = [*values_of(curve).values(), *values_of(curve.unpooled()).values()]
+    values = [*curve.values.values(), *curve.unpooled().values.values()]
     # An interval gets room, but one wild interval must not flatten the curve.
     highs = [min(p.interval[1], p.value * 1.3) for p in curve.points.values() if p.interval and p.value]
     linear = {"linear": linear_scale([*values, *highs])}
@@ -77,12 +73,3 @@ def scales_of(curve: Curve) -> dict[str, Scale]:
         return linear
     logarithmic = {"log": log_scale(values)}
     return logarithmic | linear if max(values) > 10 * min(values) else linear | logarithmic
-
-
-def sparkline(curve: Curve, x: Mapping[str, float], before: str, after: str) -> tuple[str, str]:
-    """The paths of the whole curve and of one step in it."""
-    values = values_of(curve)
-    heights = list(values.values())
-    scale = log_scale(heights) if min(heights) > 0 else linear_scale(heights)
-    ends = {release: x[release] for release in (before, after)}
-    return line(values, x, scale), line(values, ends, scale)

@@ -2,17 +2,21 @@
 
 import csv
 import io
+import json
 import math
-from collections.abc import Iterable, Sequence
+import re
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 from jaxperf.dashboard.addresses import benchmark_page
-from jaxperf.history.curve import Curve, Step
+from jaxperf.dashboard.wording import subject
+from jaxperf.history.curve import Curve, Step, what_changed
 from jaxperf.history.series import Series
 from jaxperf.records.model import JAX_RELEASES
 
 SCHEMA = 1
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r\n]")
 
 
 def _number(value: float | None) -> float | None:
@@ -25,7 +29,7 @@ def _interval(interval: tuple[float, float] | None) -> list[float | None] | None
     return [_number(end) for end in interval] if interval else None
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(series: Series, step: Step) -> dict[str, Any]:
     found = step.diagnosis
     return {
         "before": step.before,
@@ -35,6 +39,7 @@ def _step(step: Step) -> dict[str, Any]:
         "interval": _interval(step.interval),
         "fixed_in": step.fixed_in,
         "confirmed": step.confirmed,
+        "unmeasured": series.commits_between(step.before, step.after),
         "status": step.status,
         "now": _number(step.now),
         "phase": found and found.phase,
@@ -45,8 +50,14 @@ def _step(step: Step) -> dict[str, Any]:
     }
 
 
-def _benchmark(curve: Curve) -> dict[str, Any]:
+def _benchmark(series: Series, curve: Curve) -> dict[str, Any]:
+    earlier = [
+        _benchmark(series, old) | {"changed": what_changed(old.benchmark, new.benchmark)}
+        for new, old in pairwise([curve, *curve.earlier])
+    ]
     return {
+        "earlier": earlier,
+        "measured": [curve.started, curve.updated],
         "name": curve.benchmark.name,
         "page": benchmark_page(curve.benchmark.name),
         "unit": curve.benchmark.unit,
@@ -65,7 +76,7 @@ def _benchmark(curve: Curve) -> dict[str, Any]:
             }
             for point in curve.points.values()
         ],
-        "steps": list(map(_step, curve.steps)),
+        "steps": [_step(series, step) for step in curve.steps],
         "checks": [
             {
                 "before": check.before,
@@ -89,7 +100,7 @@ def _benchmark(curve: Curve) -> dict[str, Any]:
     }
 
 
-def history_document(series: Series) -> dict[str, Any]:
+def _heading(series: Series) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
         "machine": asdict(series.machine),
@@ -109,78 +120,53 @@ def history_document(series: Series) -> dict[str, Any]:
                 "numpy": target.packages.get("numpy"),
                 "date": target.date,
                 "bridged": target.bridged,
+                "subject": subject(series, release) or None,
             }
             for release, target in series.releases.items()
         ],
-        "benchmarks": [_benchmark(curve) for curve in series.curves.values()],
+        "unmeasured": [
+            {"release": name, "commit": one.hash, "date": one.date, "subject": one.subject}
+            for name, one in series.commits.items()
+            if name not in series.releases
+        ],
         "other_hardware": [asdict(machine) for machine in series.other_hardware],
     }
 
 
 def _cell(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe goes first."""
-    if isinstance(value, str) and (
-        value.lstrip().startswith(tuple("=+-@")) or value[:1] in ("\t", "\r", "\n")
-    ):
+    if isinstance(value, str) and _FORMULA.match(value):
         return f"'{value}"
     return value
 
 
-def _csv(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
-    stream = io.StringIO()
-    # All text is quoted, for spreadsheets that split unquoted text at semicolons.
-    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(columns)
-    for row in rows:
+class _Table:
+    def __init__(self, columns: str) -> None:
+        self._columns, self.text = columns.split(), io.StringIO()
+        # All text is quoted, for spreadsheets that split unquoted text at semicolons.
+        self._writer = csv.writer(self.text, quoting=csv.QUOTE_NONNUMERIC)
+        self._writer.writerow(self._columns)
+
+    def add(self, row: dict[str, Any]) -> None:
         row["low"], row["high"] = row["interval"] or (None, None)
-        writer.writerow(_cell(row[column]) for column in columns)
-    return stream.getvalue()
+        self._writer.writerow([_cell(row[column]) for column in self._columns])
 
 
-def tables(document: dict[str, Any]) -> dict[str, str]:
-    """The CSV files for a history document, by name."""
-    bridged = {release["release"] for release in document["releases"] if release["bridged"]}
-    points, steps = [], []
-    for benchmark in document["benchmarks"]:
+def files(series: Series) -> dict[str, str]:
+    """Return history.json and the CSV files, by name. Only one benchmark at a time is held as a document."""
+    points = _Table("benchmark release bridged status value low high unit joined note")
+    steps = _Table("benchmark before after bridged verdict ratio low high fixed_in confirmed")
+    regressions = _Table("benchmark before after ratio status now fixed_in phase cause commit")
+    bridged, texts = {name for name, target in series.releases.items() if target.bridged}, []
+    for curve in series.curves.values():
+        texts.append(json.dumps(benchmark := _benchmark(series, curve), allow_nan=False))
         shared = {"benchmark": benchmark["name"], "unit": benchmark["unit"]}
-        points += [shared | point | {"bridged": point["release"] in bridged} for point in benchmark["points"]]
-        steps += [
-            shared | step | {"bridged": bool(bridged & {step["before"], step["after"]})}
-            for step in benchmark["steps"]
-        ]
-    return {
-        "points.csv": _csv(
-            ("benchmark", "release", "bridged", "status", "value", "low", "high", "unit", "joined", "note"),
-            points,
-        ),
-        "steps.csv": _csv(
-            (
-                "benchmark",
-                "before",
-                "after",
-                "bridged",
-                "verdict",
-                "ratio",
-                "low",
-                "high",
-                "fixed_in",
-                "confirmed",
-            ),
-            steps,
-        ),
-        "regressions.csv": _csv(
-            (
-                "benchmark",
-                "before",
-                "after",
-                "ratio",
-                "status",
-                "now",
-                "fixed_in",
-                "phase",
-                "cause",
-                "commit",
-            ),
-            [step for step in steps if step["status"]],
-        ),
-    }
+        for point in benchmark["points"]:
+            points.add(shared | point | {"bridged": point["release"] in bridged})
+        for step in benchmark["steps"]:
+            steps.add(row := shared | step | {"bridged": bool(bridged & {step["before"], step["after"]})})
+            if step["status"]:
+                regressions.add(row)
+    tables = {"points.csv": points, "steps.csv": steps, "regressions.csv": regressions}
+    history = f'{json.dumps(_heading(series))[:-1]}, "benchmarks": [{", ".join(texts)}]}}'
+    return {"history.json": history, **{name: table.text.getvalue() for name, table in tables.items()}}

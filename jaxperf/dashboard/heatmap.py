@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import median
 
-from jaxperf.dashboard.chart import values_of
 from jaxperf.dashboard.wording import doubt_words, point_words
 from jaxperf.history.curve import Curve, Point
 from jaxperf.history.series import Series
@@ -35,7 +34,7 @@ def shade(point: Point, typical: float, higher_is_better: bool = False) -> str:
 
 
 def _row(curve: Curve, column: dict[str, int]) -> HeatmapRow:
-    typical = median(values_of(curve).values() or [0.0])
+    typical = median(curve.values.values() or [0.0])
     points = [curve.points.get(release) for release in column]
     paths: dict[str, str] = defaultdict(str)
     # Cells stretch where releases are few. Marks narrow to make up for it.

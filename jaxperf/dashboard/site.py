@@ -10,11 +10,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from jaxperf.dashboard import addresses, changes, chart, downloads, heatmap, wording
+from jaxperf.dashboard import addresses, changes, chart, downloads, excerpts, heatmap, wording
 from jaxperf.dashboard.search import search_index
 from jaxperf.dashboard.standings import standings_by_study
 from jaxperf.dashboard.upgrade import upgrade_data
-from jaxperf.history.curve import JUMP
+from jaxperf.history.curve import JUMP, what_changed
 from jaxperf.history.series import Series
 from jaxperf.units import format_value
 
@@ -34,11 +34,14 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters["lookup"] = lambda key, table: table[key]
     templates.globals.update(
         JUMP=JUMP,
         addresses=addresses,
         changes=changes,
         chart=chart,
+        excerpts=excerpts,
+        what_changed=what_changed,
         heatmap=heatmap,
         wording=wording,
         format_value=format_value,
@@ -58,7 +61,8 @@ def _series_files(
     series: Series, history: Sequence[Series], in_front: bool, has_asv: bool, commit_url: str
 ) -> Iterator[tuple[str, str]]:
     folder = addresses.series_folder(series)
-    studies = standings_by_study(series)
+    drawn = excerpts.of_series(series)
+    studies = standings_by_study(drawn)
     page = partial(
         _page,
         series=series,
@@ -70,30 +74,33 @@ def _series_files(
         commit_link=partial(wording.commit_link, series, commit_url=commit_url),
         studies=studies,
         labels={release: wording.release_label(target) for release, target in series.releases.items()},
-        x=chart.columns(series.releases),
-        eras=changes.eras(series),
+        x=chart.columns(drawn.releases),
+        sparkline=excerpts.Sparklines(series),
         surroundings=changes.surroundings(series),
         by_release=changes.by_release(series),
     )
-    overview = partial(page, "overview.html", areas=heatmap.rows_by_area(series))
+    overview = partial(page, "overview.html", areas=heatmap.rows_by_area(drawn))
     if in_front:
         yield "index.html", overview("")
     yield f"{folder}/index.html", overview("../")
-    yield f"{folder}/upgrade.html", page("upgrade.html", "../", data=upgrade_data(series))
+    yield (
+        f"{folder}/upgrade.html",
+        page("upgrade.html", "../", data=upgrade_data(series, list(drawn.releases))),
+    )
     for name in ("releases.html", "studies.html", "feed.xml"):
         yield f"{folder}/{name}", page(name, "../")
     for name, curve in series.curves.items():
         yield f"{folder}/{addresses.benchmark_page(name)}", page("benchmark.html", "../../", curve=curve)
     yield f"{folder}/search-index.js", search_index(series)
-    document = downloads.history_document(series)
-    yield f"{folder}/history.json", json.dumps(document, allow_nan=False)
-    for name, table in downloads.tables(document).items():
-        yield f"{folder}/{name}", table
+    for name, content in downloads.files(series).items():
+        yield f"{folder}/{name}", content
 
 
 def write_site(history: Sequence[Series], out: Path, commit_url: str = "", has_asv: bool = False) -> None:
     """Write every series' pages. The front page shows the series with the most points."""
-    front = max(history, key=lambda series: sum(len(curve.points) for curve in series.curves.values()))
+    front = max(
+        history, key=lambda one: (one.is_tracked, sum(len(curve.points) for curve in one.curves.values()))
+    )
 
     def write(name: str, content: str) -> None:
         (out / name).parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from jaxperf.dashboard.chart import Scale, log_scale, values_of
+from jaxperf.dashboard.chart import Scale, log_scale
 from jaxperf.history.curve import Curve
 from jaxperf.history.series import Series
 from jaxperf.history.studies import Contest, contests
@@ -39,7 +39,7 @@ class Standing:
 
 def _standing(contest: Contest, series: Series) -> Standing:
     curves = {variant: series.curves[name] for variant, name in contest.variants.items()}
-    values = {variant: values_of(curve) for variant, curve in curves.items()}
+    values = {variant: curve.values for variant, curve in curves.items()}
     release = max(reversed(series.releases), key=lambda r: sum(r in known for known in values.values()))
     sign = -1 if contest.higher_is_better else 1
     order = sorted(curves, key=lambda variant: sign * values[variant].get(release, sign * float("inf")))

@@ -100,7 +100,16 @@ def workaround_words(way: Workaround, unit: str) -> str:
     return f"{way.words}{gain}."
 
 
+def subject(series: Series, name: str) -> str:
+    return series.commits[name].subject if name in series.commits else ""
+
+
+def range_note(series: Series, step: Step) -> str:
+    count = series.commits_between(step.before, step.after)
+    return f"somewhere in {count + 1:,} commits" if count else ""
+
+
 def commit_link(series: Series, commit: str | None, commit_url: str) -> str:
     """`commit_url` is asv's `show_commit_url`: the address that a hash follows."""
-    prefix = _JAX_COMMITS if series.axis.package == "jax" else commit_url
+    prefix = _JAX_COMMITS if series.axis.package == "jax" else commit_url or series.commit_url
     return prefix + commit if commit and prefix.startswith(("https://", "http://")) else ""

@@ -3,8 +3,9 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
@@ -16,6 +17,8 @@ from jaxperf.probe.protocol import LineCost, Question
 from jaxperf.progress import status
 from jaxperf.redact import public
 from jaxperf.suites.case import Case
+from jaxperf.suites.revisions import line_numbers
+from jaxperf.suites.suite import Suite
 from jaxperf.targets.spec import Spec
 
 Place = tuple[str, int]
@@ -123,22 +126,40 @@ def ranked(
         base, head = map(median, zip(*pairs[place], strict=True))
         share = growth[place] / total
         lines.append(
-            Line(shown_path(place[0]), place[1], sources[place], base if is_paired else None, head, share)
+            Line(
+                shown_path(place[0]), abs(place[1]), sources[place], base if is_paired else None, head, share
+            )
         )
     return lines, is_open
+
+
+def numbered_as_in_head(
+    specs: Sequence[Spec], suite: Suite
+) -> Callable[[Sequence[LineCost]], list[LineCost]]:
+    """Return a function that gives base's lines the numbers that they have in head's revision."""
+    numbers = cache(partial(line_numbers, specs, suite))
+
+    def moved(file: str, line: int) -> Place:
+        return file, line if (known := numbers(file)) is None else known.get(line, -line)
+
+    return lambda costs: [{**cost, "path": [moved(*place) for place in cost["path"]]} for cost in costs]
 
 
 def _by(
     method: str, executor: Executor, specs: Sequence[Spec], case: Case, whole: float, cold: bool
 ) -> Lines:
     question, rule = Question(about="lines", method=method, cold=cold), Rule(executor.options.threshold)
+    renumber = numbered_as_in_head(specs, executor.suite)
     for count in range(1, PAIRS_FOR_ALL + 1):
         rounds = ask(executor, specs, case, question, count)
         if unable := [found for found in rounds[-1] if "lines" not in found]:
             return Lines(
                 how=public(f"The lines could not be timed: {unable[0].get('problem', 'a side gave none')}")
             )
-        named, is_open = ranked([[found["lines"] for found in sides] for sides in rounds], whole, rule)
+        costs = [
+            [*(renumber(found["lines"]) for found in sides[:-1]), sides[-1]["lines"]] for sides in rounds
+        ]
+        named, is_open = ranked(costs, whole, rule)
         lines = Lines(named)
         # A heavy line's noise can keep it open for long, and matters little once others carry the change.
         if (

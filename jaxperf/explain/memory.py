@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxperf.explain.inspecting import ask
-from jaxperf.explain.lines import LEAST_SHARE, Line, Lines, Place, shown_path
+from jaxperf.explain.lines import LEAST_SHARE, Line, Lines, Place, numbered_as_in_head, shown_path
 from jaxperf.measure.executor import Executor
 from jaxperf.progress import status
 from jaxperf.redact import public
@@ -44,8 +44,8 @@ def find_temporaries(
             how="No jitted function's temporary bytes account for it, as far as both sides report them."
         )
     base, head, sources = Counter[Place](), Counter[Place](), {}
-    for made, side in ((base, old), (head, new)):
-        for cost in (cost for one in grown for cost in side[one.function]["lines"]):
+    for made, side, renumber in ((base, old, numbered_as_in_head(specs, executor.suite)), (head, new, list)):
+        for cost in renumber([cost for one in grown for cost in side[one.function]["lines"]]):
             place = cost["path"][0][0], cost["path"][0][1]
             made[place] += round(cost["seconds"])
             sources[place] = cost["source"]
@@ -56,7 +56,7 @@ def find_temporaries(
         added = {place: head[place] for place in sources if head[place] >= LEAST_SHARE * abs(change)}
     whole = max(abs(change), abs(sum(added.values())))
     lines = [
-        Line(shown_path(place[0]), place[1], sources[place], base[place], head[place], abs(size) / whole)
+        Line(shown_path(place[0]), abs(place[1]), sources[place], base[place], head[place], abs(size) / whole)
         for place, size in added.items()
     ]
     return grown, Lines(

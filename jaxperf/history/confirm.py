@@ -120,10 +120,11 @@ class _Confirmer:
     def ask(self, asked: set[tuple[str, Ends]]) -> int:
         """Each answer moves the curve, and can raise new doubts. Returns how many the budget left."""
         stop = UntilVerdict.of(self.sweep.executor.options)
+        names = set(self.sweep.axis.names)
         while doubts := [
             doubt
             for doubt in doubts_about(self._curves, self.sweep.cases, stop)
-            if doubt.key not in asked and set(doubt.points) & set(self.sweep.axis.names)
+            if doubt.key not in asked and set(doubt.points) & names
         ]:
             free = [doubt for doubt in doubts if doubt.size >= math.log(ALWAYS)]
             if not (batches := _batches(doubts if self._has_budget else free)):
@@ -138,11 +139,11 @@ class _Confirmer:
 
     def firm_up(self) -> None:
         """Measure the uncertain points beside the reference again, the release with most of them first."""
-        curves, reference = self._curves, self.sweep.reference
+        curves, reference, names = self._curves, self.sweep.reference, set(self.sweep.axis.names)
         uncertain: dict[Ends, list[Case]] = defaultdict(list)
         for case in (case for case in self.sweep.cases if case.name in curves):
             for name, point in curves[case.name].points.items():
-                if point.is_uncertain and name != reference and name in self.sweep.axis.names:
+                if point.is_uncertain and name != reference and name in names:
                     uncertain[reference, name].append(case)
         ranked = sorted(uncertain.items(), key=lambda item: -len(item[1]))
         with or_leave_open(self.sweep.open, "further rounds for the uncertain points"):
@@ -154,7 +155,10 @@ def confirm_jumps(sweep: Sweep) -> int:
     if len(sweep.axis.names) == 1:
         return 0  # One release is a question about its studies, and should not cost a confirmation.
     confirmer, asked = _Confirmer(sweep), set[tuple[str, Ends]]()
-    if (left := confirmer.ask(asked)) or sweep.open:
+    left = confirmer.ask(asked)
+    while not sweep.open and sweep.look_closer():
+        left = confirmer.ask(asked)
+    if left or sweep.open:
         return left
     confirmer.firm_up()
     return 0 if sweep.open else confirmer.ask(asked)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
@@ -12,7 +13,7 @@ from jaxperf.records.model import BenchmarkInfo, Result
 from jaxperf.stats.intervals import log_ratio
 
 if TYPE_CHECKING:
-    from jaxperf.stats.levels import Levels
+    from jaxperf.stats.stretches import Stretches
 
 NOTICEABLE = Options.threshold
 JUMP = NOTICEABLE**2
@@ -22,7 +23,7 @@ _SURE_WITHIN = 1.15
 Status = Literal["fixed", "unfixed", "unsettled"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Point:
     release: str
     value: float | None = None
@@ -89,8 +90,11 @@ class Curve:
     arguments: tuple[str, ...] = ()
     """The options, such as --suite, that measure this benchmark again."""
     started: str = ""
-    """When its first point was measured."""
-    levels: "Levels | None" = None
+    updated: str = ""
+    """When its first and its last point were measured."""
+    earlier: "list[Curve]" = field(default_factory=list)
+    """What was measured before the benchmark or its inputs changed, newest first."""
+    levels: "Stretches | None" = None
     """None for a benchmark with no noise."""
     creep: Creep | None = None
     excess: dict[str, float] = field(default_factory=dict)
@@ -98,7 +102,7 @@ class Curve:
     is_of_means: bool = False
     """Its points are mean calls, as a comparison has found a change that typical calls do not show."""
 
-    @property
+    @cached_property
     def deciding(self) -> Mapping[tuple[str, str], Check]:
         """For each two points that were compared: the latest verdict, or else the latest attempt at one."""
         ordered = sorted(
@@ -106,13 +110,17 @@ class Curve:
         )
         return {(check.before, check.after): check for check in ordered}
 
-    @property
+    @cached_property
     def checks(self) -> dict[tuple[str, str], Result]:
         return {pair: check.result for pair, check in self.deciding.items()}
 
-    @property
+    @cached_property
+    def values(self) -> dict[str, float]:
+        return {name: point.value for name, point in self.points.items() if point.value is not None}
+
+    @cached_property
     def measured(self) -> list[str]:
-        return [name for name, point in self.points.items() if point.value is not None]
+        return list(self.values)
 
     def unpooled(self) -> "Curve":
         """The same curve, with each point as its own rounds put it."""
@@ -122,7 +130,9 @@ class Curve:
     def worsening(self, before: str, after: str) -> float:
         """The log ratio of two measured points, positive where the later is worse."""
         floor = -math.inf if self.benchmark.floor is None else self.benchmark.floor
-        rise = log_ratio(*(max(floor, self.points[name].value or 0.0) for name in (before, after)))
+        rise = log_ratio(
+            max(floor, self.points[before].value or 0.0), max(floor, self.points[after].value or 0.0)
+        )
         return -rise if self.benchmark.higher_is_better else rise
 
     def reach(self, before: str, after: str) -> float:
@@ -136,8 +146,9 @@ class Curve:
         return math.exp(-worsening if self.benchmark.higher_is_better else worsening)
 
 
-def neighbours(curve: Curve) -> list[tuple[Point, Point]]:
-    return list(pairwise(curve.points[name] for name in curve.measured))
+def what_changed(old: BenchmarkInfo, new: BenchmarkInfo) -> Literal["benchmark", "code", "data"]:
+    """Return why two curves of one benchmark are apart: itself, the code that it runs, or what it reads."""
+    return "benchmark" if old.code != new.code else "code" if old.inputs != new.inputs else "data"
 
 
 def bare_jumps(curve: Curve) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """`run`: adds points to a history, and confirms the jumps between them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from jaxperf.history.confirm import confirm_jumps
@@ -13,12 +14,14 @@ from jaxperf.targets.reader import SpecReader
 
 def run(executor: Executor, points: str, plan: Plan) -> Sweep:
     """Returns the finished sweep, whose `series` is the history that it belongs to."""
-    results = Path(executor.options.results or ".")
+    results = Path((options := executor.options).results or ".")
     with executor.command("run", points, str(results), plan.shard, revisits=bool(plan.explain)):
-        sweep = Sweep(executor, axis_spelled(points, SpecReader(executor.options)), results, plan)
+        sweep = Sweep(executor, axis_spelled(points, SpecReader(options)), results, plan)
+        sweep.take_up_its_jax(lambda jax: axis_spelled(points, SpecReader(replace(options, jax=jax))))
         sweep.measure()
-        if not sweep.open and (unchecked := confirm_jumps(sweep)):
-            log.info(f"{unchecked} smaller jumps are unchecked. The same command goes on with them.")
+        sweep.unchecked = 0 if sweep.open else confirm_jumps(sweep)
+        if sweep.unchecked:
+            log.info(f"{sweep.unchecked} smaller jumps are unchecked. The same command goes on with them.")
         if plan.explain and not sweep.open:
             diagnose_regressions(sweep, plan.explain)
     return sweep

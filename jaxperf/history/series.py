@@ -1,20 +1,28 @@
 """Curves along an axis, derived from sweep and confirmation records."""
 
+from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 
 from packaging.version import Version
 
+from jaxperf.history.branches import Branch, branches
 from jaxperf.history.curve import Curve
+from jaxperf.history.evidence import Evidence, evidence_in
 from jaxperf.history.fitting import fitted_curve
 from jaxperf.history.status import creep_of, with_statuses
 from jaxperf.privacy import HIDDEN
-from jaxperf.records import diagnoses, store
+from jaxperf.records import ancestry, diagnoses, store
+from jaxperf.records.ancestry import Ancestry, CommitInfo
 from jaxperf.records.diagnoses import Diagnosis
 from jaxperf.records.legacy import diagnoses_of, same_code, up_to_date
 from jaxperf.records.model import (
+    FORMAT,
     JAX_RELEASES,
     AxisInfo,
     BenchmarkInfo,
@@ -23,6 +31,8 @@ from jaxperf.records.model import (
     SeriesKey,
     TargetInfo,
 )
+
+_CREATED = attrgetter("created")
 
 
 @dataclass
@@ -39,6 +49,18 @@ class Series:
     arguments: tuple[str, ...] = ()
     other_hardware: tuple[Machine, ...] = ()
     """What else measured under the machine's name, as CI runners do."""
+    commits: dict[str, CommitInfo] = field(default_factory=dict)
+    """Its branch from its first point on, with the commits that were not measured."""
+    commit_url: str = ""
+    is_tracked: bool = True
+    """False for commits that are off the tracked branch."""
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.commits)}
+
+    def commits_between(self, before: str, after: str) -> int:
+        return max(0, self._places.get(after, 0) - self._places.get(before, len(self._places)) - 1)
 
     @property
     def device(self) -> str:
@@ -91,71 +113,138 @@ def _other_hardware(first: Machine, records: Sequence[Record]) -> tuple[Machine,
     return tuple(machine for kind, machine in kinds.items() if kind != replace(first, ram=0))
 
 
-def _latest_versions(sweeps: Sequence[Record]) -> dict[str, BenchmarkInfo]:
-    latest: dict[str, BenchmarkInfo] = {}
-    for benchmark in (benchmark for record in sweeps for benchmark in record.benchmarks):
-        known = latest.get(benchmark.name)
+def _versions(evidence: Sequence[Evidence]) -> Iterator[tuple[BenchmarkInfo, list[Evidence]]]:
+    """Yield what one benchmark has been, last measured first. Old and new numbers never share a curve."""
+    while sweeps := [one for one in evidence if one.record.kind == "sweep"]:
+        last, own, rest = sweeps[-1], list[Evidence](), list[Evidence]()
+        keys = attrgetter("version", "inputs", "data")
         # A new checkout makes old code look freshly edited.
-        is_same = known and all(
-            getattr(known, key) == getattr(benchmark, key) for key in ("version", "inputs", "data")
-        )
-        latest[benchmark.name] = replace(benchmark, edited=known.edited) if known and is_same else benchmark
-    return latest
-
-
-def _curve(
-    benchmark: BenchmarkInfo, records: Sequence[Record], order: Iterable[str], found: Sequence[Diagnosis]
-) -> Curve:
-    curve = fitted_curve(benchmark, records, order)
-    own = {(one.before, one.after): one for one in found if one.benchmark == benchmark.name}
-    curve.steps = [
-        replace(step, diagnosis=own.get((step.before, step.after))) for step in with_statuses(curve)
-    ]
-    curve.creep = creep_of(curve)
-    return curve
-
-
-def _series(key: SeriesKey, name: str, records: Sequence[Record], found: Sequence[Diagnosis]) -> Series:
-    sweeps = [record for record in records if record.kind == "sweep"]
-    # Only a benchmark's latest version is drawn: old and new numbers never share a curve.
-    latest = _latest_versions(sweeps)
-    found = diagnoses_of(key, latest.values(), found)
-    swept = {benchmark.name: record.created for record in sweeps for benchmark in record.benchmarks}
-    holding: dict[str, list[Record]] = defaultdict(list)
-    for record in records:
-        for benchmark in record.benchmarks:
-            if not (current := latest.get(benchmark.name)) or not record.rounds.get(benchmark.name):
-                continue
+        first = list(takewhile(lambda one: keys(one.info) == keys(last.info), reversed(sweeps)))[-1]  # noqa: B023
+        info = replace(last.info, edited=first.info.edited)
+        for one in evidence:
             # Either may be of format 1: a confirmation can be newer than every sweep.
-            if same_code(benchmark, record.created, current) or same_code(
-                current, swept[benchmark.name], benchmark
-            ):
-                holding[benchmark.name].append(record)
-    releases = in_order({t.release: t for record in sweeps for t in record.targets if t.release})
-    curves = {
-        benchmark: _curve(latest[benchmark], holding[benchmark], releases, found)
-        for benchmark in sorted(holding)
-    }
-    # Curves are drawn at the level that the first machine measured.
-    last, machine = sweeps[-1], sweeps[0].machine
-    others = _other_hardware(machine, records)
-    return Series(key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, others)
+            is_same = same_code(one.info, one.record.created, info) or same_code(
+                info, last.record.created, one.info
+            )
+            (own if is_same else rest).append(one)
+        yield info, own
+        evidence = rest
 
 
-def group(records: Iterable[Record]) -> dict[SeriesKey, list[Record]]:
-    """Sort records, given oldest first, into their series."""
-    grouped: dict[SeriesKey, list[Record]] = defaultdict(list)
-    for record in up_to_date([record for record in records if record.kind != "comparison"]):
-        grouped[record.series].append(record)
-    return {key: own for key, own in grouped.items() if any(record.kind == "sweep" for record in own)}
+class History:
+    """Every series in some records. It keeps its curves, and fits again only those that new records change."""
+
+    def __init__(self, records: Iterable[Record] = (), results: Path | None = None) -> None:
+        self._results, self._read = results, set[str]()
+        self._evidence: dict[SeriesKey, dict[str, list[Evidence]]] = defaultdict(lambda: defaultdict(list))
+        self._records: dict[SeriesKey, list[Record]] = defaultdict(list)
+        self._curves: dict[tuple[SeriesKey, str], tuple[object, Curve | None]] = {}
+        self._diagnoses: dict[str, list[Diagnosis]] = {}
+        self.ancestries: dict[str, Ancestry] = {}
+        self._add(records)
+        self.refresh()
+
+    def _add(self, records: Iterable[Record]) -> None:
+        older = []
+        for record in (record for record in records if record.kind != "comparison"):
+            if record.format < FORMAT or record.setup is None:
+                older.append(record)
+            else:
+                self._keep(record)
+        for record in up_to_date(sorted(older, key=_CREATED)):
+            self._keep(record)
+
+    def _keep(self, record: Record) -> None:
+        if found := evidence_in(record):
+            insort(self._records[key := record.series], found[0].record, key=_CREATED)
+        for one in found:
+            insort(self._evidence[key][one.info.name], one, key=attrgetter("record.created"))
+
+    def refresh(self) -> None:
+        """Read what the results folder has gained."""
+        if results := self._results:
+            paths = [path for kind in ("sweep", "confirmation") for path in store.paths(results, kind)]
+            self._add(store.load_each(path for path in paths if path.name not in self._read))
+            self._read.update(path.name for path in paths)
+            self.ancestries = ancestry.joined(ancestry.load_all(results))
+            self._diagnoses = defaultdict(list)
+            for one in diagnoses.load_all(results):
+                self._diagnoses[one.benchmark].append(one)
+
+    @property
+    def keys(self) -> dict[SeriesKey, list[Record]]:
+        """Each series' records, without their readings. The oldest series comes first."""
+        swept = (item for item in self._records.items() if any(record.kind == "sweep" for record in item[1]))
+        return dict(sorted(swept, key=lambda item: item[1][0].created))
+
+    def points(self, key: SeriesKey) -> dict[str, TargetInfo]:
+        sweeps = (record for record in self._records.get(key, ()) if record.kind == "sweep")
+        return in_order({t.release: t for record in sweeps for t in record.targets if t.release})
+
+    def _curve(self, key: SeriesKey, name: str, order: Sequence[str]) -> Curve | None:
+        evidence, found = self._evidence[key][name], self._diagnoses.get(name, [])
+        state = (len(evidence), len(found), order)
+        if (known := self._curves.get((key, name))) and known[0] == state:
+            return known[1]
+        curves = []
+        for info, own in _versions(evidence):
+            if (curve := fitted_curve(info, own, order)).points:
+                explained = diagnoses_of(key, {one.info.version for one in own}, found)
+                by_step = {(one.before, one.after): one for one in explained}
+                curve.steps = [
+                    replace(s, diagnosis=by_step.get((s.before, s.after))) for s in with_statuses(curve)
+                ]
+                curve.creep = creep_of(curve)
+                curves.append(curve)
+        self._curves[key, name] = state, replace(curves[0], earlier=curves[1:]) if curves else None
+        return self._curves[key, name][1]
+
+    def series(self, key: SeriesKey, only: Container[str] | None = None, name: str = "") -> Series | None:
+        """Return the series, or its curves through only some of its points."""
+        if not (points := self.points(key)):
+            return None
+        releases = {point: target for point, target in points.items() if only is None or point in only}
+        order, records = tuple(releases), self._records[key]
+        curves = {
+            one: curve for one in sorted(self._evidence[key]) if (curve := self._curve(key, one, order))
+        }
+        sweeps = [record for record in records if record.kind == "sweep"]
+        # Curves are drawn at the level that the first machine measured.
+        last, machine = sweeps[-1], sweeps[0].machine
+        others = _other_hardware(machine, records)
+        return Series(
+            key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, others
+        )
+
+    def _along_branches(self, key: SeriesKey, name: str) -> Iterator[Series]:
+        if not (known := self.ancestries.get(key.axis.package) if key.axis.kind == "commit" else None):
+            yield from filter(None, [self.series(key, name=name)])
+            return
+        for branch in branches(self.points(key), known):
+            if series := self.series(key, set(branch.commits), name):
+                yield on_branch(series, branch, known)
+
+    def all_series(self) -> list[Series]:
+        history = (
+            series for key, name in _names(self.keys).items() for series in self._along_branches(key, name)
+        )
+        return sorted(history, key=lambda series: (series.name, series.device, series.size))
 
 
-def build_history(records: Iterable[Record], found: Sequence[Diagnosis] = ()) -> list[Series]:
-    """Derive every series and its curves from records, which must come oldest first."""
-    grouped = group(records)
-    history = (_series(key, name, grouped[key], found) for key, name in _names(grouped).items())
-    return sorted(history, key=lambda series: (series.name, series.device, series.size))
+def on_branch(series: Series, branch: Branch, known: Ancestry) -> Series:
+    """Return the series with its commits. One that is off the tracked branch says so in its name."""
+    return replace(
+        series,
+        name=series.name + f", side branch {branch.first}" * bool(branch.first),
+        commits={name: known.commits[name] for name in branch.commits if name in known.commits},
+        commit_url=known.commit_url,
+        is_tracked=not branch.first,
+    )
+
+
+def build_history(records: Iterable[Record]) -> list[Series]:
+    return History(records).all_series()
 
 
 def load_history(results: Path) -> list[Series]:
-    return build_history(store.load_all(results, "sweep", "confirmation"), diagnoses.load_all(results))
+    return History(results=results).all_series()

@@ -6,6 +6,7 @@ the latest point over the one before the regression, less later regressions, and
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 from statistics import fmean, pstdev
@@ -15,23 +16,30 @@ from jaxperf.judge.rule import allowed_after_fix
 
 _LEAST_CREEP = 1.5
 _WINDOW = 5
+# Of a long curve's later points, so many and its improvements are enough to show where it comes down.
+_MOST_LOOKED_AT = 200
 
 
 def _allowed(curve: Curve, step: Step) -> float:
     return math.log(allowed_after_fix(step.ratio and max(step.ratio, 1 / step.ratio)))
 
 
-def possible_fixes(curve: Curve, step: Step) -> list[str]:
+def possible_fixes(curve: Curve, step: Step) -> Iterator[str]:
     """The later points that may be back: improvements, and where the curve comes down to stay."""
     later, allowed = curve.measured[curve.measured.index(step.after) + 1 :], _allowed(curve, step)
+    if len(later) > _MOST_LOOKED_AT:
+        improved = {other.after for other in curve.steps if not other.slower}
+        near = {*later[:: len(later) // _MOST_LOOKED_AT + 1], later[-1], *improved}
+        later = list(filter(near.__contains__, later))
     left = [curve.worsening(step.before, name) for name in later]
+    from_there_on = list(accumulate(reversed(left)))[::-1]
     improvements = {other.after for other in curve.steps if not other.slower}
-    return [
+    return (
         name
         for index, name in enumerate(later)
         if (name in improvements and left[index] - curve.reach(step.before, name) <= allowed)
-        or (left[index] <= allowed and sum(left[index:]) <= allowed * len(left[index:]))
-    ]
+        or (left[index] <= allowed and from_there_on[index] <= allowed * (len(left) - index))
+    )
 
 
 def _is_back(curve: Curve, step: Step, name: str) -> bool:
@@ -75,7 +83,7 @@ def creep_of(curve: Curve) -> Creep | None:
     stepped = accumulate(sizes.get(name, 0.0) for name in names)
     whole = [curve.worsening(names[0], name) for name in names]
     rest = [total - steps for total, steps in zip(whole, stepped, strict=True)]
-    start = min(range(len(names) - 2 * _WINDOW + 1), key=lambda first: fmean(rest[first : first + _WINDOW]))
+    start = min(range(len(names) - 2 * _WINDOW + 1), key=lambda first: sum(rest[first : first + _WINDOW]))
     stretch = slice(start, start + _WINDOW)
     # An improvement that came in one step and slipped away in small ones leaves nobody worse off.
     logs = min(rest, whole, key=lambda logs: fmean(logs[-_WINDOW:]) - fmean(logs[stretch]))

@@ -1,24 +1,29 @@
 """`run`: measures points of an axis into the history, in blocks, each interleaved with a common reference."""
 
-from collections.abc import Iterable, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from jaxperf.deadline import or_leave_open
 from jaxperf.errors import BuildError, JaxperfError, UnreachableError
 from jaxperf.files import digest
 from jaxperf.history.curve import Curve
-from jaxperf.history.series import Series, load_history
+from jaxperf.history.series import History, Series
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.privacy import sealed, shown_settings
 from jaxperf.progress import log
-from jaxperf.records import store
+from jaxperf.records import ancestry, store
 from jaxperf.records.legacy import same_code
 from jaxperf.records.model import SeriesKey
 from jaxperf.search.axes.axis import Axis
 from jaxperf.suites.case import Case
+from jaxperf.suites.footprint import Footprint
 from jaxperf.targets.environments import cache
 from jaxperf.targets.spec import Spec
 from jaxperf.units import format_duration
@@ -51,8 +56,8 @@ def _chunks(items: Sequence[Case], most: int) -> list[tuple[Case, ...]]:
 
 
 def _with_projects(case: Case, spec: Spec) -> Case:
-    """A project that is installed with --with is the user's code too, so a change to it starts new curves."""
-    if not (contents := [extra.content for extra in spec.extras if extra.content]):
+    """A rehearsal sees which modules of a --with project run. The rest of its wheel counts as a whole."""
+    if not (contents := [extra.built for extra in spec.extras if extra.content]):
         return case
     return replace(
         case, info=replace(case.info, inputs=digest([case.info.inputs, contents]), edited=store.now())
@@ -72,19 +77,43 @@ class Sweep:
     """The points that could not be built or started, with the cause."""
     open: list[str] = field(default_factory=list)
     """What the time limit left undone."""
+    unchecked: int = 0
+    """How many jumps the budget left without a comparison."""
+    footprint: Footprint = field(default_factory=Footprint)
+    touched: set[str] = field(default_factory=set)
+    """The points that this run has measured."""
 
     def __post_init__(self) -> None:
-        spec = self.axis.specs[-1]
+        self._history = History(results=self.results)
+        self.key = self._key(self.axis)
+        self.reference = self.axis.names[-1]
+        self._unbuilt: set[str] = set()
+
+    def _key(self, axis: Axis) -> SeriesKey:
+        spec = axis.specs[-1]
         # A release under a flag is not that release's history, and the machine's name shows it.
         settings = sorted(shown_settings(spec.variables).items())
         name = " ".join([self.executor.machine.name, *map("=".join, settings)])
         words = list(self.executor.options.script_args)
         setup = sealed(digest([spec.series_key, words])) if words else spec.series_key
-        self.key = SeriesKey(name, spec.device, spec.size, self.axis.info, setup)
-        self.reference = self.axis.names[-1]
+        return SeriesKey(name, spec.device, spec.size, axis.info, setup)
+
+    def take_up_its_jax(self, axis_on: Callable[[str], Axis]) -> None:
+        """Where these points would start a series only for want of --jax, go on with the one that has it."""
+        known = self._history.keys
+        if self.key in known or self.executor.options.jax:
+            return
+        for key in (key for key in reversed(known) if replace(key, setup=self.key.setup) == self.key):
+            if jax := dict(pairwise(known[key][-1].arguments)).get("--jax"):
+                with suppress(JaxperfError):
+                    if self._key(axis := axis_on(jax)) == key:
+                        log.info(f"Going on with the history on jax {jax}. --jax starts another.")
+                        self.axis, self.key = axis, key
+                        return
 
     def series(self) -> Series | None:
-        return next((series for series in load_history(self.results) if series.key == self.key), None)
+        self._history.refresh()
+        return self._history.series(self.key, self.axis.joinable())
 
     def curves(self, series: Series) -> dict[str, Curve]:
         """The series' curves of this sweep's benchmarks, less any that still show an earlier version of the code."""
@@ -117,6 +146,7 @@ class Sweep:
             )
             for part in report.by_machine(record):
                 store.save(replace(part, machine=replace(part.machine, name=self.key.machine)), self.results)
+            self.touched.update(points)
             if not report.unfinished:
                 self.executor.journal.clear()
 
@@ -126,6 +156,8 @@ class Sweep:
         report.finished()
 
     def _starts(self, name: str, reference: str) -> bool:
+        if name in self._unbuilt:
+            return False
         if name not in self.left_out:
             try:
                 self.executor.check(self.axis.point(name, reference))
@@ -133,11 +165,16 @@ class Sweep:
                 log.warning(f"Leaving out {self.axis.info.package} {name}. {error}")
                 self.left_out[name] = str(error)
                 self.problems += [str(error)] * isinstance(error, UnreachableError)
+                known = self.axis.ancestry()
+                if known and self.axis.remembers_failures and not isinstance(error, UnreachableError):
+                    ancestry.save_news(
+                        replace(known, created=store.now(), unbuilt={self.key.setup: [name]}), self.results
+                    )
         return name not in self.left_out
 
     def _choose_reference(self, series: Series | None) -> str:
         chosen = self.axis.name_of(self.plan.reference) if self.plan.reference else None
-        if series and chosen and chosen not in series.releases:
+        if series and chosen and chosen not in self._history.points(self.key):
             raise JaxperfError(
                 f"A new reference must be in the history already. First run {self.axis.info.prefix}{chosen}."
             )
@@ -146,31 +183,38 @@ class Sweep:
         if series and self._starts(series.reference, series.reference):
             return series.reference
         # Only a point that the history has can join new points to its curves.
-        known = [name for name in series.releases if name in self.axis.names] if series else []
-        candidates = reversed([*self.axis.names[1:], *known])
+        known = list(filter(set(self.axis.names).__contains__, series.releases)) if series else []
+        candidates = reversed([*self.axis.wanted(())[1:], *known])
         return next((name for name in candidates if self._starts(name, name)), self.axis.names[0])
 
     def _list_cases(self) -> None:
-        # On the oldest too: an API that the benchmarks use may be gone from the reference.
-        oldest = [n for n in self.axis.names[:1] if n != self.reference and self._starts(n, self.reference)]
-        specs = [self.axis.point(name, self.reference) for name in (self.reference, *oldest)]
-        listing = self.executor.survey(specs, for_history=True).listing
+        far = [
+            name
+            for name in [self.axis.far_end]
+            if name != self.reference and self._starts(name, self.reference)
+        ]
+        specs = [self.axis.point(name, self.reference) for name in (self.reference, *far)]
+        survey = self.executor.survey(specs, for_history=True)
+        listing, self.footprint = survey.listing, survey.footprint
         self.cases = [_with_projects(case, specs[0]) for case in listing.cases if self.plan.holds(case)]
         for name, cause in listing.broken.items():
             log.warning(f"Leaving out {name}: {cause}")
             self.problems.append(cause)
 
-    def _is_measured(self, case: Case, name: str, series: Series | None) -> bool:
-        curve = series.curves.get(case.name) if series and not self.plan.again else None
-        return bool(curve and same_code(curve.benchmark, curve.started, case.info) and name in curve.points)
+    def _missing(self, series: Series | None) -> dict[str, set[str]]:
+        """Return the points that curves lack, each with the names of those benchmarks."""
+        curves, missing = self.curves(series) if series and not self.plan.again else {}, defaultdict(set)
+        for case in self.cases:
+            has = curves[case.name].points.keys() if case.name in curves else set[str]()
+            for name in self.axis.wanted((has | self._unbuilt) - {self.reference}):
+                if name not in has:
+                    missing[name].add(case.name)
+        return missing
 
-    def _work(self, series: Series | None) -> list[tuple[list[str], tuple[Case, ...]]]:
+    def _work(self, missing: Mapping[str, set[str]]) -> list[tuple[list[str], tuple[Case, ...]]]:
         """Blocks of points, each with some of the cases that its points lack."""
-        missing = {
-            n: {c.name for c in self.cases if not self._is_measured(c, n, series)} for n in self.axis.names
-        }
         size = max(1, min(_BLOCK, cache.size_cap() // _ENVIRONMENT_BYTES - 1))
-        others = [name for name, cases in missing.items() if cases and name != self.reference]
+        others = [name for name in self.axis.names if name in missing and name != self.reference]
         blocks = [others[start : start + size] for start in range(0, len(others), size)] or [[]]
         work = []
         for block in blocks:
@@ -182,13 +226,8 @@ class Sweep:
             ]
         return work
 
-    def measure(self) -> None:
-        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
-        if series := self.series():
-            self.axis.start_at(next(iter(series.releases)))
-        self.reference = self._choose_reference(series)
-        self._list_cases()
-        work = self._work(series)
+    def _measure(self, missing: Mapping[str, set[str]]) -> None:
+        work = self._work(missing)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
         options = self.executor.options
         stop = FixedRounds(self.plan.rounds, watch=options.watch, threshold=options.threshold)
@@ -202,7 +241,7 @@ class Sweep:
             with or_leave_open(self.open, f"the points of {', '.join(points)}"):
                 working = [name for name in block if name in checked or self._starts(name, self.reference)]
                 checked.update(working)
-                if working or not all(self._is_measured(case, self.reference, series) for case in cases):
+                if working or any(case.name in missing.get(self.reference, ()) for case in cases):
                     self.run([self.reference, *working], cases, stop)
             if self.open:
                 return
@@ -211,3 +250,28 @@ class Sweep:
             log.info(
                 f"{done / sum(sizes):.0%} of the sweep is done" + f", about {left} left" * (done < sum(sizes))
             )
+
+    def measure(self) -> None:
+        """Measure what the history lacks, so that a sweep that was killed goes on where it stopped."""
+        if known := self.axis.ancestry():
+            ancestry.save_news(known, self.results)
+        series = self.series()
+        if known and self.axis.remembers_failures and not self.plan.again:
+            self._unbuilt = set(self._history.ancestries[known.package].unbuilt.get(self.key.setup, ()))
+        self.axis.start_at(next(iter(series.releases), None) if series else None)
+        self.reference = self._choose_reference(series)
+        self._list_cases()
+        self._measure(self._missing(series))
+
+    def look_closer(self) -> bool:
+        """Measure some of the points that lie within confirmed steps. Returns whether there were any."""
+        series, missing = self.series(), defaultdict(set)
+        for benchmark, curve in self.curves(series).items() if series else ():
+            for step in curve.steps:
+                passed_over = ChainMap[str, Any](curve.points, self.left_out, dict.fromkeys(self._unbuilt))
+                for name in self.axis.within(step.before, step.after, passed_over):
+                    missing[name].add(benchmark)
+        if missing:
+            log.info(f"Looking at {len(missing)} more commit{'s' * (len(missing) > 1)} within the steps")
+            self._measure(missing)
+        return bool(missing) and not self.open

@@ -12,8 +12,10 @@ from jaxperf.measure.trial import Report, Trial
 from jaxperf.options import Options
 from jaxperf.progress import log
 from jaxperf.records import store
-from jaxperf.records.model import Machine, Result, TargetInfo
+from jaxperf.records.model import Machine, Reading, Result, TargetInfo
+from jaxperf.suites.case import Case, Listing
 from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import Spec
 
 _WORST_FIRST = ("slower", "failed", "unsure", "faster", "same", "skipped")
 
@@ -58,6 +60,58 @@ def worst_first(results: Sequence[Result]) -> tuple[Result, ...]:
     return tuple(sorted(results, key=place))
 
 
+def _between_revisions(result: Result, pairs: Sequence[Sequence[Reading]]) -> Result:
+    """Head's benchmarks may need head's code. One that head no longer runs has gone unchecked."""
+    if pairs and all(
+        base.status != "measured" and not base.overran and head.samples and head.finite
+        for base, head in pairs
+    ):
+        return replace(
+            result, verdict="skipped", new=True, notes=("new: only head can run it", *result.notes)
+        )
+    return replace(result, verdict="failed") if result.lost else result
+
+
+def compare_specs(
+    executor: Executor, reader: SpecReader, specs: tuple[Spec, Spec], listing: Listing
+) -> tuple[Comparison, Sequence[Case]]:
+    """Within a command: give a verdict on each of these cases, and keep the record. Returns their rows too."""
+    options = executor.options
+    kept: list[Path] = []
+
+    def results_of(report: Report) -> tuple[Result, ...]:
+        results = report.record.results
+        if all(spec.revision for spec in specs):
+            results = tuple(
+                _between_revisions(one, report.record.rounds.get(one.name, ())) for one in results
+            )
+        return worst_first([*results, *listing.failures()])
+
+    def keep(report: Report) -> None:
+        if options.results and (report.record.rounds or listing.broken):
+            try:
+                record = replace(report.record, results=results_of(report), arguments=reader.arguments())
+                kept.extend(store.save(part, Path(options.results)) for part in report.by_machine(record))
+            except OSError as error:  # The verdicts are still worth showing.
+                log.warning(
+                    f"No record was kept: {error}. Free some space, or name another folder with --results."
+                )
+
+    report = executor.run(Trial(specs, tuple(listing.cases), UntilVerdict.of(options)), keep)
+    comparison = Comparison(
+        report.record.targets[0],
+        report.record.targets[1],
+        results_of(report),
+        report.record.machine,
+        options.threshold,
+        report.printed,
+        kept[0] if kept else None,
+        report.unfinished,
+        next((one.texts for one in report.agreements.values() if any(one.texts)), ()),
+    )
+    return comparison, report.cases
+
+
 def compare(
     base: str,
     head: str,
@@ -71,39 +125,12 @@ def compare(
 ) -> Comparison:
     """Measure two targets in process pairs. Raises JaxperfError for bad input or a target that cannot be built."""
     executor = executor or executor_for(options or Options())
-    options = executor.options
-    kept: list[Path] = []
-
-    def keep(report: Report) -> None:
-        results = worst_first([*report.record.results, *listing.failures()])
-        if options.results and (report.record.rounds or listing.broken):
-            try:
-                record = replace(report.record, results=results, arguments=reader.arguments())
-                kept.extend(store.save(part, Path(options.results)) for part in report.by_machine(record))
-            except OSError as error:  # The verdicts are still worth showing.
-                log.warning(
-                    f"No record was kept: {error}. Free some space, or name another folder with --results."
-                )
-
     with executor.command("compare", base, head):
-        reader = SpecReader(options)
+        reader = SpecReader(executor.options)
         old, new = reader.specs(base, head)
         specs = (
             reader.for_one_side(old, base_env or {}, base_extras),
             reader.for_one_side(new, head_env or {}, head_extras),
         )
-        listing = executor.survey(specs).listing
-        report = executor.run(Trial(specs, tuple(listing.cases), UntilVerdict.of(options)), keep)
-    results, targets = worst_first([*report.record.results, *listing.failures()]), report.record.targets
-    path = kept[0] if kept else None
-    return Comparison(
-        targets[0],
-        targets[1],
-        results,
-        report.record.machine,
-        options.threshold,
-        report.printed,
-        path,
-        report.unfinished,
-        next((one.texts for one in report.agreements.values() if any(one.texts)), ()),
-    )
+        comparison, _ = compare_specs(executor, reader, specs, executor.survey(specs).listing)
+    return comparison

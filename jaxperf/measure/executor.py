@@ -33,11 +33,13 @@ from jaxperf.records import store
 from jaxperf.records.model import Record, TargetInfo
 from jaxperf.suites.case import Case, Listing
 from jaxperf.suites.footprint import Footprint
+from jaxperf.suites.revisions import varying
 from jaxperf.suites.suite import Suite, open_suite
 from jaxperf.targets.environments.machine import this_machine
 from jaxperf.targets.environments.shell import settings_of
 from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.environments.views import Views, with_its_repository
+from jaxperf.targets.revisions.pins import refuse_unseen_moves
 from jaxperf.targets.spec import Spec
 from jaxperf.units import format_duration
 
@@ -50,6 +52,8 @@ class Survey:
     """All that the rehearsal saw the chosen benchmarks use."""
     lone_failures: int = 0
     """How many of its programs failed on some sides and not on all."""
+    has_failures: bool = False
+    """Whether anything failed, or was left unrehearsed, on any side."""
 
 
 def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
@@ -160,6 +164,8 @@ class Executor:
 
     def survey(self, specs: Sequence[Spec], for_history: bool = False, rehearse: bool = True) -> Survey:
         """Return the chosen benchmarks that any of the specs has. For a history, each spec is prepared on its own."""
+        if len(revisions := [spec.revision for spec in specs if spec.revision]) == 2 and not for_history:
+            refuse_unseen_moves(revisions, [target.packages for target in self.targets(specs)])
         found = self._survey(specs, for_history, rehearse)
         if found.lone_failures and not for_history and not self.options.extras_by_date:
             self._choose_extras(by_date=True)
@@ -189,17 +195,26 @@ class Executor:
                     for_history,
                     self.options.device == "gpu",
                     self._revisits,
+                    varying(specs, self.suite) if for_history else set(),
                 )
                 everything, listing = surveyor.listings(self.options.patterns)
+                unseen: list[bool] = []
                 if rehearse and not self.suite.is_builtin:
-                    with deadline.or_leave_open([]):  # The trial that follows names what is open.
+                    with deadline.or_leave_open(unseen, True):  # The trial that follows names what is open.
                         listing = surveyor.rehearsed(everything, listing)
                 # A program that was stopped from writing beyond its view starts again in a wider one.
                 if folders == (views and views.folders):
                     break
+        has_failures = bool(unseen or listing.broken or surveyor.has_failures)
         if len(listing.cases) > 10:
             log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")
-        return Survey(tuple(side.info for side in sides), listing, surveyor.footprint, surveyor.lone_failures)
+        return Survey(
+            tuple(side.info for side in sides),
+            listing,
+            surveyor.footprint,
+            surveyor.lone_failures,
+            has_failures,
+        )
 
     def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
         """A tally for each case, and after it one for any row that it calls for, with what the journal has."""

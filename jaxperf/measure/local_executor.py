@@ -22,6 +22,7 @@ from jaxperf.measure.workers import Side
 from jaxperf.options import Options
 from jaxperf.probe.protocol import PROGRAMS
 from jaxperf.records.model import TargetInfo
+from jaxperf.suites.revisions import Edits, edits_for, refuse_in_place
 from jaxperf.suites.suite import Suite
 from jaxperf.targets.preparing import Target, prepare
 from jaxperf.targets.spec import Spec
@@ -48,21 +49,23 @@ class LocalExecutor(Executor):
         self._parents = Parents(WORKER)
         self._unforkable: set[tuple[Path, str]] = set()
         self._programs: Path | None = None
-        self._ready: dict[tuple[str, ...], tuple[list[Target], ExitStack]] = {}
+        self._ready: dict[tuple[str, ...], tuple[list[tuple[Target, Edits]], ExitStack]] = {}
         self._open = 0
         self._unannounced: ExitStack | None = None
         """The span of the current command, until that starts to load the machine."""
 
-    def _prepared(self, specs: Sequence[Spec]) -> list[Target]:
+    def _prepared(self, specs: Sequence[Spec]) -> list[tuple[Target, Edits]]:
         """A search often asks for the same sides again, so the latest stay ready."""
         by_date = self.options.extras_by_date
         key = (*(spec.key + spec.label for spec in specs), *self.suite.tools, str(by_date))
         if key not in self._ready:
+            if not self.views:
+                refuse_in_place(specs)
+            results = Path(self.options.results or ".asv").resolve()
             with ExitStack() as leases:
-                self._ready[key] = (
-                    prepare(specs, leases, self.suite.tools, self.shell, by_date),
-                    leases.pop_all(),
-                )
+                targets = prepare(specs, leases, self.suite.tools, self.shell, by_date)
+                edits = [edits_for(spec, self.suite, results, leases) for spec in specs]
+                self._ready[key] = list(zip(targets, edits, strict=True)), leases.pop_all()
         self._ready[key] = self._ready.pop(key)
         return self._ready[key][0]
 
@@ -79,12 +82,14 @@ class LocalExecutor(Executor):
             self._unannounced = None
             command.enter_context(warning_of_other_runs())
         sides, parents = [], self._parents if self.suite.may_import_jax else None
-        for index, (spec, target) in enumerate(zip(specs, targets, strict=True)):
+        for index, (spec, (target, edits)) in enumerate(zip(specs, targets, strict=True)):
             self.secrets.hide(spec.variables)
             twin = sum(other.key == spec.key for other in specs[:index])
             ready = with_programs(target, spec, self._programs, twin) if self._programs else target
             sides.append(
-                ProcessSide(ready, self.suite.root, parents, self._unforkable, twin, self.views, self.secrets)
+                ProcessSide(
+                    ready, self.suite.root, parents, self._unforkable, twin, self.views, self.secrets, edits
+                )
             )
         self._open += 1
         try:
@@ -132,13 +137,13 @@ class LocalExecutor(Executor):
             yield
 
 
-def executor_for(options: Options) -> Executor:
+def executor_for(options: Options, suite: Suite | None = None) -> Executor:
     if not options.cluster:
-        return LocalExecutor(options)
+        return LocalExecutor(options, suite)
     if not importlib.util.find_spec("distributed"):
         raise JaxperfError(
             "--cluster needs Dask. Install jaxperf with it: pip install '.[cluster]' in the clone."
         )
     from jaxperf.measure.cluster.executor import ClusterExecutor
 
-    return ClusterExecutor(options)
+    return ClusterExecutor(options, suite)

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -20,10 +20,11 @@ from jaxperf import deadline
 from jaxperf.measure.parents import Fork, Parents, can_fork
 from jaxperf.measure.scrubbing import Secrets
 from jaxperf.measure.workers import Lineage, Link
-from jaxperf.probe.protocol import NEEDS_OWN_PROCESS, Reply, Request, Sighting
+from jaxperf.probe.protocol import EDITS, NEEDS_OWN_PROCESS, Reply, Request, Sighting
 from jaxperf.processes import ProcessGroup
 from jaxperf.project import builtin_folder
 from jaxperf.records.model import TargetInfo
+from jaxperf.suites.revisions import Edits
 from jaxperf.targets.environments.views import Views
 from jaxperf.targets.preparing import Target
 
@@ -39,7 +40,7 @@ class ProcessLink:
         self._side, self._held = side, ExitStack()
         self._sightings: IO[bytes] | None = None
         self._seen: list[Sighting] = []
-        variables = side.target.variables
+        variables = side.target.variables | ({EDITS: str(side.edits.folder)} if side.edits.folder else {})
         if side.views:
             variables = variables | self._held.enter_context(side.views.lend(variables["JAXPERF_SCRATCH"]))
         their_requests, self._requests = os.pipe()
@@ -68,6 +69,8 @@ class ProcessLink:
         if "address" in request:
             self._runs_users_code = self._side.root != _BUILTIN
             request = {**request, "address": {**request["address"], "root": str(self._side.root)}}
+            if (file := request["address"]["file"]) in self._side.edits.contents:
+                request["address"]["content"] = self._side.edits.contents[file]
             if request["address"].get("rehearse") and not self._sightings:
                 descriptor, request["sightings"] = tempfile.mkstemp(
                     dir=self._side.target.variables["JAXPERF_SCRATCH"]
@@ -203,6 +206,7 @@ class ProcessSide:
     twin: int = 0
     views: Views | None = None
     secrets: Secrets | None = None
+    edits: Edits = field(default_factory=Edits)
 
     @property
     def start_mark(self) -> Path | None:

@@ -56,15 +56,19 @@ class Surveyor:
     for_history: bool
     on_gpu: bool
     keeps_parents: bool
+    varying: set[str]
+    """The files that change along the history."""
     footprint: Footprint = field(default_factory=Footprint)
     """All that any case was seen to use."""
     lone_failures: int = 0
     """How many files and rows failed on some sides and not on all."""
+    has_failures: bool = False
     _discoveries: dict[tuple[str, str], Performance] = field(default_factory=dict)
 
     def _learn(self, found: Performance) -> Performance:
         self.footprint = self.footprint.joined(found.footprint)
         self.lone_failures += sum(0 < len(sides) < len(self.sides) for sides in found.failures.values())
+        self.has_failures |= any(found.failures.values())
         return found
 
     def _discover(self, shared: Workers, entry: SuiteFile) -> Performance:
@@ -153,7 +157,9 @@ class Surveyor:
             found = self._performance(
                 entry, cases if entry.form.rows_are_independent else whole, len(groups) > 1
             )
-            inputs = Inputs(found.footprint, entry, self.suite.root, self.variables, found.outputs)
+            inputs = Inputs(
+                found.footprint, entry, self.suite.root, self.variables, found.outputs, self.varying
+            )
             for case in cases:
                 if found.lasting_state:
                     broken[case.name] = self.secrets.scrub(public(found.lasting_state))

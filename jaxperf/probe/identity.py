@@ -3,25 +3,55 @@
 import json
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType
+
+from jaxperf.probe import view
 
 EXPECTED = "JAXPERF_EXPECT"
 INSTALLED = "JAXPERF_INSTALLED"
 TOOLS = "JAXPERF_TOOLS"
+SOURCE_FOLDERS = ("", "src")
+"""Where in a project its packages lie."""
 
 
 class WrongTarget(RuntimeError):
     pass
 
 
+class _FromTheProject(SourceFileLoader):
+    """Loads an installed module whose frames name its file in the user's project, so that its lines are theirs."""
+
+    original = ""
+
+    def get_code(self, name: str) -> CodeType | None:
+        if code := super().get_code(name):
+            sys.modules["_imp"]._fix_co_filename(code, self.original)
+        return code
+
+
 class _InstalledFirst:
     """A benchmark often lies beside its library's source, which would hide the revision under test."""
 
-    def __init__(self, folders: dict[str, str]) -> None:
+    def __init__(self, folders: dict[str, tuple[str, str | None]]) -> None:
+        """For each top-level module: where it is installed, and the project that it was built from."""
         self._folders = folders
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if (top := name.partition(".")[0]) not in self._folders:
+            return None
+        installed, project = self._folders[top]
+        spec = PathFinder.find_spec(name, path or [installed])
+        if project and spec and type(spec.loader) is SourceFileLoader:
+            within = os.path.relpath(spec.loader.path, installed)
+            places = (os.path.join(view.inside(project), folder, within) for folder in SOURCE_FOLDERS)
+            if original := next(filter(os.path.isfile, places), None):
+                spec.loader = loader = _FromTheProject(name, spec.loader.path)
+                loader.original = original
+        return spec
 
 
 def arrange_imports() -> None:

@@ -13,13 +13,25 @@ VIEW = "JAXPERF_VIEW"
 """Holds the `Layout` of a worker's private view, as JSON."""
 KEPT_FLAGS = "JAXPERF_KEPT_FLAGS"
 """The XLA flags that were asked for, which hold even if the program sets its own."""
+EDITS = "JAXPERF_EDITS"
+"""Names a folder with the files in which a side differs from the user's real ones."""
 REHEARSAL = "JAXPERF_REHEARSAL"
 """In a rehearsed process and its children: the file for what they are seen to use."""
 ONE_BLAS_THREAD = "JAXPERF_ONE_BLAS_THREAD"
 """Set where OPENBLAS_NUM_THREADS is our default, and not the user's choice."""
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS")
 """OpenBLAS takes the first of these that is set."""
-LATE_VARIABLES = (CHECKS, "XLA_FLAGS", OPTIONS, "JAXPERF_SCRATCH", PROGRAMS, KEPT_FLAGS, VIEW, "TMPDIR")
+LATE_VARIABLES = (
+    CHECKS,
+    "XLA_FLAGS",
+    OPTIONS,
+    "JAXPERF_SCRATCH",
+    PROGRAMS,
+    KEPT_FLAGS,
+    VIEW,
+    EDITS,
+    "TMPDIR",
+)
 """Nothing reads these while JAX is imported, so the forks of one parent may differ in them."""
 NEEDS_OWN_PROCESS = 97
 """The exit status of a fork whose program must start in a new interpreter."""

@@ -166,6 +166,13 @@ def is_covered(real_path: str) -> bool:
     return bool(_layout and any(f"{real_path}/".startswith(f"{folder}/") for folder in _layout["folders"]))
 
 
+def is_private(resolved_path: str) -> bool:
+    """Whether a change at this path, which holds no link, stays within this process's view."""
+    if _layout and _layout["is_mirror"]:
+        return resolved_path.startswith(_layout["place"] + os.sep)
+    return is_covered(resolved_path)
+
+
 def is_spare(path: str) -> bool:
     """Whether the path lies in a folder that `private_folder` made."""
     return bool(_layout and path.startswith(f"{_layout['place']}/{_SPARE}/"))

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TextIO
 
-from jaxperf.probe import failures, forked, identity, jax_options, runtime, view
+from jaxperf.probe import edits, failures, forked, identity, jax_options, runtime, view
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.forms import form_named
 from jaxperf.probe.protocol import Address, Findings, Question, Reply, Request
@@ -28,7 +28,7 @@ class Worker:
         self.timeline = Timeline()
         self.timeline.on_jax_import += [jax_options.apply, compilation_cache.bypass]
         self._requests, self._replies = requests, replies
-        self._received = 0.0
+        self._received, self._working_folder = 0.0, os.getcwd()
         self._closing: Reply | None = None
         """The answer to `finish`. It is held back until the program has had its chance to fail the row."""
         self._phases: dict[str, float | Exception] = {}
@@ -45,6 +45,8 @@ class Worker:
         if address := request.get("address"):
             arguments = list(map(view.inside, address.get("arguments", [])))
             self.address = address | {"root": view.inside(address["root"]), "arguments": arguments}
+            if form_named(address["form"]).sees_the_working_folder and self._working_folder not in sys.path:
+                sys.path.append(self._working_folder)
         if "sightings" in request:
             from jaxperf.probe.rehearsal import hooks
 
@@ -179,6 +181,7 @@ class Worker:
 def main() -> None:
     faulthandler.enable()
     view.enter()
+    edits.apply()
     runtime.reconcile_variables()
     identity.arrange_imports()
     descriptors = [int(argument) for argument in sys.argv[1:]]

@@ -1,14 +1,10 @@
 """What `run --explain` found out about a regression. Each is a file of its own beside the records."""
 
-import gzip
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from jaxperf.files import digest, write_atomically
-from jaxperf.progress import log
 from jaxperf.records import store
 from jaxperf.records.model import Machine, SeriesKey
 
@@ -60,18 +56,8 @@ _FILE = TypeAdapter(Diagnosis)
 
 
 def save(diagnosis: Diagnosis, results: Path) -> None:
-    content = _FILE.dump_json(diagnosis)
-    name = store.file_name(diagnosis.created, _KIND, digest(content.decode()))
-    write_atomically(results / "records" / name, gzip.compress(content, mtime=0))
+    store.save_beside(_FILE.dump_json(diagnosis), diagnosis.created, _KIND, results)
 
 
 def load_all(results: Path) -> list[Diagnosis]:
-    """Every stored diagnosis, oldest first. A damaged file is reported and passed over."""
-    found = []
-    for path in store.paths(results, _KIND):
-        try:
-            with gzip.open(path) as stream:
-                found.append(_FILE.validate_json(stream.read(store.MAX_RECORD_BYTES)))
-        except (OSError, EOFError, zlib.error, ValidationError):
-            log.warning(f"{path} is not a readable diagnosis. Delete it, and `run --explain` makes it again.")
-    return found
+    return store.load_beside(results, _KIND, _FILE, "`run --explain` makes it again")

@@ -1,7 +1,7 @@
 """All that only older formats need. Their files are never changed: they are brought up to date as they are read."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -118,10 +118,8 @@ def up_to_date(records: Sequence[Record]) -> Iterator[Record]:
         yield record if record.format == FORMAT else _masked(record)
 
 
-def diagnoses_of(
-    key: SeriesKey, benchmarks: Iterable[BenchmarkInfo], found: Iterable[Diagnosis]
-) -> list[Diagnosis]:
-    """Return the diagnoses of these benchmarks in this series. Older ones were stored before their keys were sealed."""
+def diagnoses_of(key: SeriesKey, versions: Collection[str], found: Iterable[Diagnosis]) -> list[Diagnosis]:
+    """Return the diagnoses of these versions in this series. Older ones were stored before their keys were sealed."""
 
     def matches(stored: str, current: str) -> bool:
         return stored == current or (privacy.is_sealed(current) and privacy.sealed(stored) == current)
@@ -133,11 +131,10 @@ def diagnoses_of(
             stored.setup, key.setup
         )
 
-    versions = {info.name: info.version for info in benchmarks}
     return [
         one
         for one in found
-        if is_of_the_series(one.series) and matches(one.version, versions.get(one.benchmark, ""))
+        if is_of_the_series(one.series) and any(matches(one.version, version) for version in versions)
     ]
 
 
@@ -145,5 +142,5 @@ def same_code(old: BenchmarkInfo, measured: str, new: BenchmarkInfo) -> bool:
     """Whether a benchmark that was measured at that time ran the code, on the data, that `new` describes."""
     # Format 1 kept no hash of imported files, and format 2 none of data, so their age must tell.
     is_older = (new.edited or "") < measured
-    hashes = ((old.version, new.version), (old.inputs, new.inputs), (old.data, new.data))
+    hashes = ((old.code, new.code), (old.inputs, new.inputs), (old.data, new.data))
     return all((not now or is_older) if then is None else then == now for then, now in hashes)

@@ -1,12 +1,17 @@
 """What a record holds. `records/format.py` says which of these fields each stored format has."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from statistics import median
 from typing import Literal
 
 from jaxperf.files import digest
+from jaxperf.probe.fingerprint import canonical
+from jaxperf.probe.forms import syntax
 from jaxperf.stats.intervals import log_ratio
 from jaxperf.stats.watch import WatchSummary
 from jaxperf.units import is_rate
@@ -49,6 +54,14 @@ class TargetInfo:
     """The packages that its extras name."""
 
 
+@lru_cache(maxsize=4096)
+def _without_layout(version: str, source: str) -> str:
+    if version == hashlib.sha256(source.encode(errors="replace")).hexdigest():
+        with suppress(SyntaxError, ValueError, RecursionError):
+            return digest(canonical(syntax.parse(source)))
+    return version
+
+
 @dataclass(frozen=True)
 class BenchmarkInfo:
     """One benchmark with one combination of its parameters."""
@@ -82,11 +95,16 @@ class BenchmarkInfo:
         return self.better == "higher" if self.better else is_rate(self.unit)
 
     @property
+    def code(self) -> str:
+        """Its version, or where that is asv's hash of its text, a hash that leaves out comments and formatting."""
+        return _without_layout(self.version, self.source)
+
+    @property
     def name(self) -> str:
         return f"{self.function}({', '.join(self.params)})" if self.params else self.function
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Reading:
     """What one process gave for one benchmark: samples, or the reason why there are none."""
 
@@ -136,6 +154,8 @@ class Result:
     """For a row that may be slower: the ratio that --accept allows it."""
     accepted: bool | None = None
     """Whether it is shown to stay within that ratio, or to go beyond it."""
+    new: bool = False
+    """Between two revisions: only head can run it."""
 
     @property
     def changed(self) -> bool:

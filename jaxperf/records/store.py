@@ -6,14 +6,17 @@ import json
 import math
 import re
 import zlib
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from packaging.version import Version
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from jaxperf.errors import JaxperfError
-from jaxperf.files import write_atomically
+from jaxperf.files import digest, write_atomically
 from jaxperf.progress import log
 from jaxperf.records.format import from_document, to_document
 from jaxperf.records.model import FORMAT, Record
@@ -21,6 +24,7 @@ from jaxperf.records.model import FORMAT, Record
 # Not .json: asv takes every such file under its results folder for its own.
 SUFFIX = ".json.gz"
 MAX_RECORD_BYTES = 200_000_000
+T = TypeVar("T")
 
 
 class DamagedRecord(JaxperfError):
@@ -52,8 +56,8 @@ def _flaw(record: Record) -> str | None:
         return "a reading has no samples"
     amounts = {info.name for info in record.benchmarks if info.type != "track"}
     for name, rounds in record.rounds.items():
-        samples = (sample for row in rounds for reading in row for sample in reading.samples)
-        if any(not math.isfinite(sample) or (sample < 0 and name in amounts) for sample in samples):
+        samples = list(chain.from_iterable(reading.samples for row in rounds for reading in row))
+        if not all(map(math.isfinite, samples)) or (min(samples, default=0) < 0 and name in amounts):
             return "a sample is negative, or not a number"
     try:
         datetime.fromisoformat(record.created)
@@ -100,12 +104,34 @@ def paths(results: Path, kind: str = "*") -> list[Path]:
     return [by_name[name] for name in sorted(by_name)]
 
 
-def load_all(results: Path, *kinds: str) -> list[Record]:
-    """The records of these kinds, oldest first. A damaged file is reported and passed over."""
-    records = []
-    for path in (path for kind in kinds for path in paths(results, kind)):
+def load_each(files: Iterable[Path]) -> Iterator[Record]:
+    """A damaged file is reported and passed over."""
+    for path in files:
         try:
-            records.append(load(path))
+            yield load(path)
         except DamagedRecord as error:
             log.warning(str(error))
+
+
+def load_all(results: Path, *kinds: str) -> list[Record]:
+    """The records of these kinds, oldest first."""
+    records = load_each(path for kind in kinds for path in paths(results, kind))
     return sorted(records, key=lambda record: record.created)
+
+
+def save_beside(content: bytes, created: str, kind: str, results: Path) -> None:
+    """Store a file that is no record, and that versions which do not know its kind pass over."""
+    name = file_name(created, kind, digest(content.decode()))
+    write_atomically(results / "records" / name, gzip.compress(content, mtime=0))
+
+
+def load_beside(results: Path, kind: str, reader: TypeAdapter[T], remedy: str) -> list[T]:
+    """Return those of one kind, oldest first. A damaged file is reported and passed over."""
+    found = []
+    for path in paths(results, kind):
+        try:
+            with gzip.open(path) as stream:
+                found.append(reader.validate_json(stream.read(MAX_RECORD_BYTES)))
+        except (OSError, EOFError, zlib.error, ValidationError):
+            log.warning(f"{path} is not a readable {kind} file. Delete it, and {remedy}.")
+    return found

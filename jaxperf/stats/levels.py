@@ -20,7 +20,7 @@ _REFITS = 8
 _Z_90 = 1.645
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Round:
     logs: Mapping[str, float]
     """The log of each point's value, from one process each."""
@@ -40,21 +40,24 @@ class Levels:
     def are_joined(self, first: str, second: str) -> bool:
         """Whether a chain of rounds leads from one to the other."""
         known = first in self.place and second in self.place
-        return known and bool(self.component[self.place[first]] == self.component[self.place[second]])
+        return known and bool(
+            self.component.item(self.place[first]) == self.component.item(self.place[second])
+        )
 
     def level(self, name: str) -> float:
         """Known only up to a constant, which joined points share."""
-        return float(self.logs[self.place[name]])
+        return float(self.logs.item(self.place[name]))
 
     def difference(self, first: str, second: str) -> float:
         return self.level(second) - self.level(first)
 
     def reach(self, first: Sequence[str], second: Sequence[str]) -> float:
         """Half the width of the 90% interval for the difference between the means of two sets of points."""
-        contrast = np.zeros(len(self.place))
-        for sign, names in ((-1, first), (1, second)):
-            contrast[[self.place[name] for name in names]] += sign / len(names)
-        return _Z_90 * math.sqrt(max(0.0, contrast @ self.covariance @ contrast))
+        terms = [
+            (self.place[n], sign / len(names)) for sign, names in ((-1, first), (1, second)) for n in names
+        ]
+        variance = sum(a * b * self.covariance.item(i, j) for i, a in terms for j, b in terms)
+        return _Z_90 * math.sqrt(max(0.0, variance))
 
 
 def fit_levels(rounds: Sequence[Round]) -> Levels:
@@ -62,10 +65,9 @@ def fit_levels(rounds: Sequence[Round]) -> Levels:
     place = {name: index for index, name in enumerate(dict.fromkeys(n for r in rounds for n in r.logs))}
     values = np.zeros((len(rounds), len(place)))
     present = np.zeros(values.shape, bool)
-    for row, one in enumerate(rounds):
-        columns = [place[name] for name in one.logs]
-        values[row, columns], present[row, columns] = list(one.logs.values()), True
-    _, component = connected_components(present.T @ present, directed=False)
+    cells = [row * len(place) + place[name] for row, one in enumerate(rounds) for name in one.logs]
+    values.flat[cells], present.flat[cells] = [value for one in rounds for value in one.logs.values()], True
+    _, component = connected_components(present.T.astype(float) @ present, directed=False)
     # The levels of a component are known only up to a constant, which this term settles.
     gauge = component[:, None] == component
     kinds = np.array([one.kind for one in rounds])

@@ -51,14 +51,19 @@ class Inputs:
         root: Path,
         variables: Mapping[str, str],
         outputs: Collection[str],
+        varying: set[str],
     ) -> None:
-        """`variables` are those of the shell that reach the program. `outputs` change with every run."""
+        """`variables` are those of the shell that reach the program. `outputs` change with every run.
+
+        `varying` are the files that each point of a history has its own version of.
+        """
         self._footprint, self._entry, self._root = footprint, entry, root
         self._own_file = {str(entry.source.path)} if entry.source else set()
+        self._is_varying = bool(self._own_file & varying)
         self._variables = {name: variables[name] for name in footprint.variables & variables.keys()}
-        self._code = set(filter(os.path.isfile, footprint["code"] - self._own_file))
-        self._data = footprint.data() - self._own_file - set(outputs)
-        self._present = footprint.present() - self._data - set(outputs)
+        self._code = set(filter(os.path.isfile, footprint["code"] - self._own_file - varying))
+        self._data = footprint.data() - self._own_file - set(outputs) - varying
+        self._present = footprint.present() - self._data - set(outputs) - varying
 
     @cached_property
     def _code_hashes(self) -> list[str]:
@@ -97,7 +102,12 @@ class Inputs:
 
     @cached_property
     def _edited(self) -> str:
-        times = list(map(os.path.getmtime, (*self._own_file, *self._code, *self._data, *self._present)))
+        times = list(
+            map(
+                os.path.getmtime,
+                (*filter(os.path.exists, self._own_file), *self._code, *self._data, *self._present),
+            )
+        )
         if self._variables or not times:
             return store.now()
         return datetime.fromtimestamp(max(times), UTC).isoformat(timespec="milliseconds")
@@ -110,4 +120,8 @@ class Inputs:
         info = replace(
             case.info, inputs=inputs, edited=self._edited, data=self._data_hash if for_history else None
         )
+        if self._is_varying:
+            info = replace(
+                info, version=digest([self._entry.address["file"], self._entry.address.get("loop")])
+            )
         return replace(case, info=info, stamp=self._stamp)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jaxperf.errors import JaxperfError
 from jaxperf.probe.forms.form import stem_of
+from jaxperf.probe.outline.marks import OR
 from jaxperf.probe.outline.watching import LEAST_PASSES
 from jaxperf.probe.protocol import Address, FunctionSeen, LoopSeen, Outline, ProgramPart, Reply, Row
 
@@ -231,8 +232,18 @@ class _Outlines:
         ]
         return [row | {"group": STOPPED, "one_run": True, "variant": loop["header"]} for row in rows]
 
+    def _under_one_name(self, side: Outline, label: str) -> tuple[Outline, str]:
+        """Between two revisions the main loop may have moved. Then it is each side's own."""
+        own = [label if label in one["loops"] or one not in self._whole else one["main"] for one in self._all]
+        name = OR.join(dict.fromkeys([label, *filter(None, own)]))
+        for one, its in zip(self._all, own, strict=True):
+            if its in one["loops"]:
+                one["loops"][name] = one["loops"][its]
+        return side, name
+
     def rows(self) -> list[Row]:
         main = self._main_loop()
+        main = main and self._under_one_name(*main)
         return self._of_a_stopped_run(*main) if main and main[0]["is_stopped"] else self._of_a_whole_run(main)
 
 

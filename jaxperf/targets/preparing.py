@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jaxperf import processes
@@ -53,7 +54,7 @@ class _Environment:
     info: TargetInfo
     expected: Mapping[str, str]
     """What a worker must find when it looks at the JAX that it loaded."""
-    under_test: Sequence[str] = ()
+    under_test: Mapping[str, Path | None] = field(default_factory=dict)
     jax_folder: Path | None = None
 
 
@@ -81,6 +82,8 @@ def _fitting_pythons(spec: Spec) -> list[str]:
             f"The JAX of {spec.label} has no build for Python {spec.python}. "
             f"Choose --python {' or '.join(pythons)}{others}."
         )
+    if spec.revision:
+        pythons = [python for python in pythons if python in spec.revision.pythons] or pythons
     return [spec.python] if spec.python else pythons
 
 
@@ -140,7 +143,7 @@ def _existing(spec: Spec, source: Installed | Mixture, leases: ExitStack) -> _En
     info = TargetInfo(
         spec.label, packages["jax"], packages["jaxlib"], found.python, found.is_bridged, packages=packages
     )
-    return _Environment(python, info, {}, [spec.library.name] if spec.library else [])
+    return _Environment(python, info, {}, {spec.library.name: None} if spec.library else {})
 
 
 def _built(spec: Spec, recipe: Recipe, choice: requirements.Choice, leases: ExitStack) -> _Environment:
@@ -183,6 +186,15 @@ def _described(spec: Spec, first: Spec, info: TargetInfo) -> TargetInfo:
         variables=_shown_variables(spec, first),
         extras=spec.shown_extras,
     )
+    if revision := spec.revision:
+        is_open = not (
+            revision.is_jax_given
+            or any(re.match(r"(?i)jax\b(?!-)", extra.text) for extra in revision.extras)
+            or spec.library
+        )
+        notes = [f"No file names a version of jax, so {info.jax} stands in. --jax chooses another."] * is_open
+        commit = revision.tree.commit.hash if revision.tree.commit else None
+        return replace(info, date=revision.tree.date, commit=commit, notes=(*info.notes, *notes))
     if library := spec.library:
         return replace(info, date=library.date, commit=library.commit.hash if library.commit else info.commit)
     return info
@@ -207,8 +219,12 @@ def _target(
     )
     if found.under_test:
         own = distributions_in(site_packages(found.python.parents[1]))
-        tested = [own[name] for name in found.under_test if name in own]
-        folders = {module: str(one.root) for one in tested for module in one.modules}
+        tested = [(own[name], source) for name, source in found.under_test.items() if name in own]
+        folders = {
+            module: (str(one.root), source and str(source))
+            for one, source in tested
+            for module in one.modules
+        }
         variables[INSTALLED] = json.dumps(folders)
     if lent := tools_folder(tools, found.python, found.info, leases):
         variables[TOOLS] = str(lent)
@@ -232,6 +248,10 @@ def prepare(
     by_date: bool = False,
 ) -> list[Target]:
     """Targets as alike as they can be: one Python, and unless `by_date` one version of each extra, where that fits."""
+    if problem := next(
+        (spec.revision.problem for spec in specs if spec.revision and spec.revision.problem), ""
+    ):
+        raise BuildError(problem)
     found = {
         i: _existing(s, s.jax, leases) for i, s in enumerate(specs) if isinstance(s.jax, Installed | Mixture)
     }

@@ -21,11 +21,14 @@ from jaxperf.targets.environments import local_packages
 from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.jax_sources import JAXLIB_SUFFIX, read_jax_source
 from jaxperf.targets.requirement_files import RequirementsFile, read_requirements
-from jaxperf.targets.spec import Extra, Installed, JaxSource, Library, Spec
+from jaxperf.targets.revisions.sides import ProjectAt, folders_up_from
+from jaxperf.targets.revisions.tree import Tree
+from jaxperf.targets.spec import Extra, Installed, JaxSource, Library, Released, Revision, Spec
 from jaxperf.targets.versions import libraries
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.commits import Commit, Repository
 
+WORKING_TREE = "."
 _NAMED = re.compile(r"\s*([A-Za-z][\w.-]*)\s*==\s*(.*?)\s*")
 
 
@@ -49,9 +52,8 @@ def _project_name(commit: Commit) -> str:
 
 def _extra(text: str, one_side: bool = False, file: str = "") -> Extra:
     with ExitStack() as leases:
-        return Extra(
-            text, local_packages.as_wanted(text, leases, may_be_revision=one_side).content, one_side, file
-        )
+        wanted = local_packages.as_wanted(text, leases, may_be_revision=one_side)
+    return Extra(text, wanted.content, one_side, file, built=wanted.built + wanted.needs)
 
 
 def _shareable(location: str | Path) -> str:
@@ -125,6 +127,58 @@ class SpecReader:
         anchor = anchor or library
         return replace(self.on(label, self._jax_under(anchor)), library=library, anchor=anchor)
 
+    @cached_property
+    def own_repository(self) -> Repository | None:
+        """The repository of the working folder, unless the options name another or it is JAX's."""
+        here = Repository.around(Path.cwd())
+        named = self.repository or self.jax_repository
+        is_named = not named or (self.repository and Repository.around(self.repository.path) == here)
+        return here if here and is_named and not here.commit("HEAD").is_jax else None
+
+    @cached_property
+    def _suite_folder(self) -> Path:
+        path = Path(str(self.options.suite or builtin_folder()).partition(":")[0]).expanduser().resolve()
+        return path if path.is_dir() else path.parent
+
+    def project_at(self, tree: Tree) -> ProjectAt:
+        return ProjectAt(tree, folders_up_from(tree.top, self._suite_folder))
+
+    def tree(self, text: str) -> Tree | None:
+        """A bare name is a revision unless it could be any other target. So a tag like v0.5.0 needs `git:`."""
+        name, own = text.removeprefix("git:"), self.own_repository
+        if name == text and re.match(
+            r"(jax[-=]+|v)?\d+(\.|$)(?<!\d{7})|latest$|nightly|[\w.-]*(==|:)|.*\.whl$", text
+        ):
+            return None
+        if not own or JAXLIB_SUFFIX.fullmatch(text):
+            return None
+        if name == WORKING_TREE:
+            return Tree(own.path)
+        commit = own.find(name) if name == text else own.commit(name)
+        return Tree(own.path, commit) if commit else None
+
+    def revision(self, label: str, tree: Tree, day: str) -> Spec:
+        """Return the tree with its own packages. A range of versions is resolved as on that day."""
+        options, project = self.options, self.project_at(tree)
+        named = {file: os.path.relpath(file, tree.top) for file in map(str, options.requirements)}
+        tracked = Tree(tree.top).tracked() if named else set()
+        others = [file for file, path in named.items() if path.partition("[")[0] not in tracked]
+        own_files = tuple(path for file, path in named.items() if file not in others) or ("",) * bool(others)
+        extras = [
+            one
+            for one in options.extras
+            if Path(one.partition("[")[0]).resolve() != tree.top / project.folder
+        ]
+        jax = (
+            self._jax_under(Library(project.name))
+            if options.jax
+            else Released(catalogue().releases[-1].version)
+        )
+        spec = SpecReader(replace(options, extras=extras, requirements=others, repo=None)).on(label, jax)
+        has_code = self._suite_folder != builtin_folder()
+        revision = Revision(tree, tuple(map(str, project.folders)), own_files, bool(options.jax), has_code)
+        return project.as_side(spec, revision, day)
+
     def _library(self, text: str) -> Library | None:
         if named := named_library(text):
             return library_release(named[0], libraries.find(*named))
@@ -142,12 +196,19 @@ class SpecReader:
 
     def specs(self, *texts: str) -> list[Spec]:
         """Targets that will be measured together. Versions of one library share the other packages of the newest."""
-        found = [self._library(text) for text in texts]
-        if not any(found):
+        trees = list(map(self.tree, texts))
+        for text in (text for text, tree in zip(texts, trees, strict=True) if not tree and ":" not in text):
+            if self.own_repository and self.own_repository.find(f"refs/tags/{text}"):
+                log.warning(f"{text} is read as a release of JAX. For your own tag, write git:{text}.")
+        found = [None if tree else self._library(text) for text, tree in zip(texts, trees, strict=True)]
+        if not any((*trees, *found)):
             self.refuse_jax_option()
         specs = []
-        for text, library in zip(texts, found, strict=True):
-            if library:
+        for text, tree, library in zip(texts, trees, found, strict=True):
+            if tree:
+                day = max(one.date for one in trees if one)
+                specs.append(self.revision(text if tree.commit else "working tree", tree, day))
+            elif library:
                 alike = [other for other in found if other and other.name == library.name]
                 label = f"{library.name}=={library.version}" if library.version else text
                 specs.append(

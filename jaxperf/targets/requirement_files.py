@@ -6,7 +6,6 @@ import shlex
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -32,6 +31,11 @@ class RequirementsFile:
     """Each is a requirement, or the path of a local project or wheel."""
     constraints: list[str] = field(default_factory=list)
     index_variables: dict[str, str] = field(default_factory=dict)
+
+    def extend(self, other: "RequirementsFile") -> None:
+        self.requirements += other.requirements
+        self.constraints += other.constraints
+        self.index_variables |= other.index_variables
 
 
 def _parsed_by_uv(path: Path, folder: Path) -> list[str]:
@@ -75,11 +79,15 @@ def _add_options(path: Path, listed: RequirementsFile, seen: set[Path]) -> None:
             listed.index_variables[variable] = separator.join(filter(None, [*earlier, value]))
 
 
-def requirements_in(lines: Iterable[str], name: str) -> list[str]:
-    """Parse lines in the syntax of a requirements file. `name` is what an error calls that file."""
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, Path(name).name).with_suffix(".txt")).write_text("\n".join(lines), "utf-8")
-        return _parsed_by_uv(path, path.parent)
+def _in_default_groups(line: str, lock: Pylock) -> str:
+    """Settle the markers on a lock's own groups and extras, which no installer takes in a requirement."""
+    chosen = {"dependency_groups": lock.default_groups or ["default"], "extras": ()}
+
+    def settled(test: re.Match[str]) -> str:
+        holds = (test[1] in chosen[test[3]]) != bool(test[2])
+        return f"python_version {'>=' if holds else '<'} '3'"
+
+    return re.sub(r"""["']([^"']*)["'] (not )?in (dependency_groups|extras)""", settled, line)
 
 
 def _locked_package(package: Package, folder: Path) -> str:
@@ -101,18 +109,21 @@ def _pylock(path: Path) -> RequirementsFile:
         raise JaxperfError(
             f"{path} is not a readable lock ({error}). Write it again with your locking tool."
         ) from None
-    return RequirementsFile([_locked_package(package, path.parent) for package in lock.packages])
+    return RequirementsFile(
+        [_in_default_groups(_locked_package(package, path.parent), lock) for package in lock.packages]
+    )
 
 
-def _uv_lock(path: Path) -> RequirementsFile:
+def read_uv_lock(path: Path, *chosen: str) -> RequirementsFile:
     with tempfile.TemporaryDirectory() as scratch:
         exported = Path(scratch, "requirements.txt")
         options = ("--frozen", "--no-hashes", f"--project={path.parent}", f"--python={sys.executable}")
-        exported.write_text(uv("export", *options, doing=f"reading {path.name}"), "utf-8")
+        exported.write_text(uv("export", *options, *chosen, doing=f"reading {path.name}"), "utf-8")
         return RequirementsFile(_parsed_by_uv(exported, path.parent))
 
 
-def read_requirements(location: str | Path) -> RequirementsFile:
+def read_requirements(location: str | Path, folder: Path | None = None) -> RequirementsFile:
+    """Local projects are named from `folder`, which is the working folder by default."""
     path = Path(location).expanduser().resolve()
     if not path.is_file():
         raise JaxperfError(f"There is no file at {location}. Check the path after -r.")
@@ -120,8 +131,8 @@ def read_requirements(location: str | Path) -> RequirementsFile:
         return _pylock(path)
     try:
         if path.name == "uv.lock":
-            return _uv_lock(path)
-        listed = RequirementsFile(_parsed_by_uv(path, Path.cwd()))
+            return read_uv_lock(path)
+        listed = RequirementsFile(_parsed_by_uv(path, folder or Path.cwd()))
     except BuildError as error:
         raise JaxperfError(
             f"{error}\n-r takes a requirements file, pylock.toml or uv.lock. For a project, use --with and its folder."

@@ -12,6 +12,7 @@ from jaxperf.files import digest
 from jaxperf.privacy import sealed_for_settings, stand_in
 from jaxperf.records.model import setup_key
 from jaxperf.redact import public
+from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.versions.commits import Commit
 
 
@@ -79,6 +80,8 @@ class Library:
     version: str | None = None
     commit: Commit | None = None
     date: str | None = None
+    source: str | None = None
+    """For the user's own project: what to build, spelled as an extra."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,34 @@ class Extra:
     file: str = ""
     """The requirements file or lock that lists it."""
     is_constraint: bool = False
+    built: str = ""
+    """For a project of the user's, a hash of what a rehearsal cannot see it use."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The user's own repository at one time: its code, and the packages that it asks for."""
+
+    tree: Tree
+    folders: tuple[str, ...] = (".",)
+    """From the benchmarks up to the top."""
+    named: tuple[str, ...] = ()
+    """The files of pins that -r names. An empty name stands for files that are none of the repository's."""
+    is_jax_given: bool = False
+    has_code: bool = True
+    """False for the built-in benchmarks, which run none of it."""
+    benchmarks_of: Commit | None = None
+    """The commit whose benchmarks it runs. None is the working tree."""
+    extras: tuple[Extra, ...] = ()
+    sources: tuple[str, ...] = ()
+    """The files and groups that those come from."""
+    pythons: tuple[str, ...] = ()
+    held: Mapping[str, str] = field(default_factory=dict)
+    """Versions that take the place of whatever it asks for."""
+    content: str = ""
+    """For the working tree, a hash of its state."""
+    problem: str = ""
+    """Why it cannot be built."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +143,13 @@ class Spec:
     size: str = "default"
     public: tuple[str, ...] = ()
     """The variables whose values the user allows to be shown."""
+    revision: Revision | None = None
+    rewritten: Mapping[str, str] = field(default_factory=dict)
+    """Other texts for some of the user's files, by their real paths."""
+
+    @property
+    def all_extras(self) -> tuple[Extra, ...]:
+        return (*(self.revision.extras if self.revision else ()), *self.extras)
 
     def to_document(self) -> dict[str, Any]:
         document: dict[str, Any] = _adapter().dump_python(self, mode="json")
@@ -132,26 +170,31 @@ class Spec:
             [public(e.text) if e.content else stand_in(e.text) for e in self.extras],
             {name: stand_in(value, name) for name, value in self.variables.items()},
             python=self.python,
-            jax=self.library and self.to_document()["jax"],
+            jax=(self.revision.is_jax_given if self.revision else self.library) and self.to_document()["jax"],
+            pins=self.revision and list(filter(None, self.revision.named)),
         )
         return sealed_for_settings(key, self.variables)
 
     @property
     def is_release(self) -> bool:
         """Whether it is a release of JAX as published."""
-        return isinstance(self.jax, Released) and not (self.jax.jaxlib or self.library or self.repinned)
+        return isinstance(self.jax, Released) and not (
+            self.jax.jaxlib or self.library or self.repinned or self.revision
+        )
 
     @property
     def needs_this_disk(self) -> bool:
         """Whether it is built from something local: a repository, a wheel, a project or an environment."""
-        has_commit = any(library and library.commit for library in (self.library, self.anchor))
+        has_commit = bool(self.revision) or any(
+            library and library.commit for library in (self.library, self.anchor)
+        )
         return (
             has_commit or not isinstance(self.jax, Released | Nightly) or any(e.content for e in self.extras)
         )
 
     @property
     def shown_extras(self) -> tuple[str, ...]:
-        names = (f"-r {extra.file}" if extra.file else extra.text for extra in self.extras)
+        names = (f"-r {extra.file}" if extra.file else extra.text for extra in self.all_extras)
         return tuple(dict.fromkeys(map(public, names)))
 
 

@@ -52,13 +52,15 @@ for (const map of all(".heat")) {
   const picker = document.getElementById("picked");
   const pick = (release) => {
     const link = document.getElementById("picked-changes");
-    picker.value = releases.includes(release) ? release : "";
+    picker.value = among(releases, release) ?? "";
     map.classList.toggle("picked", picker.value !== "");
-    map.style.setProperty("--picked", releases.indexOf(release));
+    map.style.setProperty("--picked", releases.indexOf(picker.value));
     Object.assign(link, { hidden: !picker.value, href: `${link.dataset.page}#${picker.value}` });
     remember("release", picker.value);
   };
-  if (chosen("release")) pick(chosen("release"));
+  if (chosen("release") && !among(releases, chosen("release")) && map.dataset.log) {
+    location.replace(`${map.dataset.log}#${chosen("release")}`); // That page has every commit.
+  } else if (chosen("release")) pick(chosen("release"));
   picker.addEventListener("change", () => pick(picker.value));
   map.addEventListener("pointerleave", () => showTip(""));
   map.addEventListener("pointermove", ({ target, clientX, clientY }) => {

@@ -5,6 +5,19 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const chosen = (name) => new URLSearchParams(location.search).get(name);
 const searchBox = document.querySelector("input[name=q]");
 
+// A commit may be spelled with seven characters or more of its hash.
+function among(names, wanted) {
+  if (names.includes(wanted) || !/^[0-9a-f]{7,40}$/.test(wanted)) return names.find((name) => name === wanted);
+  return names.find((name) => name.startsWith(wanted.slice(0, 10)));
+}
+
+function followShortHash() {
+  const [, prefix, wanted] = location.hash.match(/^#((?:step-)?)([0-9a-f]{7,40})$/) ?? [];
+  if (!wanted || document.getElementById(prefix + wanted)) return;
+  const found = document.querySelector(`[id^="${prefix}${wanted.slice(0, 10)}"]`);
+  if (found) location.replace(`#${found.id}`);
+}
+
 function remember(name, value) {
   const address = new URL(location.href);
   if (value) address.searchParams.set(name, value);
@@ -72,8 +85,10 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-forwardToAsv();
-addEventListener("hashchange", forwardToAsv);
+for (const follow of [followShortHash, forwardToAsv]) {
+  follow();
+  addEventListener("hashchange", follow);
+}
 for (const id of chosen("all")?.split(",") ?? []) document.getElementById(id)?.classList.add("expanded");
 showScale(chosen("scale"));
 

@@ -22,7 +22,7 @@ function lookUp(benchmark, from, to) {
   if (low <= after && after <= high) return { group: "same", change, basis: "" };
   const backed = benchmark.backed[`${benchmark.stretches[first]},${benchmark.stretches[last]}`];
   if (backed && (group(backed.slower) === "slower") === change > 0) {
-    const where = backed.steps.map((column) => data.labels[column]);
+    const where = backed.steps;
     return { group: group(backed.slower), change, basis: `Confirmed step${where.length > 1 ? "s" : ""} in ${where.join(", ")}` };
   }
   return { group: "unconfirmed", change, basis: check === "unsure" ? "A paired comparison was unsure" : "" };
@@ -49,12 +49,12 @@ function row(benchmark, verdict, from, to) {
   const lasting = (step) => step.before >= from && step.after <= to && (step.fixed === null || step.fixed > to);
   for (const step of verdict.group === "slower" ? benchmark.steps.filter(lasting) : []) {
     if (step.cause) {
-      const [textContent, href] = [`${data.labels[step.after]}: ${step.cause}`, `${benchmark.page}#${step.anchor}`];
+      const [textContent, href] = [`${step.label}: ${step.cause}`, `${benchmark.page}#${step.anchor}`];
       item.append(Object.assign(document.createElement("a"), { className: "cause", textContent, href }));
     }
     for (const cure of step.cures) {
       const way = document.getElementById("cure").content.cloneNode(true);
-      way.querySelector("p").textContent = `Way round in ${data.labels[step.after]}: ${cure.words}`;
+      way.querySelector("p").textContent = `Way round in ${step.label}: ${cure.words}`;
       way.querySelector("code").textContent = cure.command;
       item.append(way);
     }
@@ -87,15 +87,20 @@ function render() {
   applySearch();
 }
 
+function whyAbsent(name) {
+  if (among(data.unmeasured, name)) return `${name} was not measured.`;
+  return among(data.others, name) ? `${name} is not among this view's points; the downloads have it.` : `This history lacks ${name}.`;
+}
+
 const unknown = [];
 for (const [end, fallback] of [["from", data.releases.at(-2) ?? data.releases[0]], ["to", data.releases.at(-1)]]) {
-  const known = data.releases.includes(chosen(end));
-  if (chosen(end) && !known) unknown.push(chosen(end));
-  pickers[end].value = known ? chosen(end) : fallback;
+  const [wanted, known] = [chosen(end), among(data.releases, chosen(end))];
+  if (wanted && !known) unknown.push(whyAbsent(wanted));
+  pickers[end].value = known ?? fallback;
   pickers[end].addEventListener("change", () => {
     for (const [name, picker] of Object.entries(pickers)) remember(name, picker.value);
     render();
   });
 }
 render();
-if (unknown.length) document.getElementById("summary").prepend(`This history lacks ${unknown.join(" and ")}. `);
+if (unknown.length) document.getElementById("summary").prepend(`${unknown.join(" ")} `);

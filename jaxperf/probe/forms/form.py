@@ -51,6 +51,9 @@ class Form:
     rows_are_independent = False
     """Any one of its rows can run without the others. Otherwise they are parts of one run of a program."""
 
+    sees_the_working_folder = True
+    """Benchmarks are written for an installed project. One that is no package is found at the end of the path."""
+
     # The outside half.
 
     def read(self, path: Path) -> Source | None:

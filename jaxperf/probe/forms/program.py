@@ -93,6 +93,7 @@ class _WholeRunner(Runner):
 class ProgramForm(Form):
     """Its rows are those that `suites/outline.py` makes of its rehearsal, and any statements that it times itself."""
 
+    sees_the_working_folder = False
     _parts: Any = None
 
     def program(self, address: Address, sites: Sites) -> Program:

@@ -9,10 +9,12 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from jaxperf.probe import jitted, own_code
+from jaxperf.probe import edits, jitted, own_code
 
 # Marked code may be pickled and sent to another process, so it names nothing but what it can import.
 _LISTENER = f"__import__({__name__!r}, None, None, ('listener',)).listener"
+OR = " or "
+"""Joins the names of one loop that has moved between the sides."""
 _SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
 
 
@@ -20,14 +22,14 @@ class Listener:
     """Hears the loops that run on the main thread, outside tracing. A loop is called FILE:LINE."""
 
     def __init__(self, root: str = "", only: str | None = None) -> None:
-        self.root, self.only = root, only
+        self.root, self.only = root, only.split(OR) if only else []
         self.headers: dict[str, str] = {}
         """The first line of each marked loop."""
         self._open: list[str | None] = []
         self._thread = threading.main_thread().ident
 
     def label(self, file: str, line: int) -> str:
-        return f"{os.path.relpath(file, self.root)}:{line}"
+        return edits.place_name(file, line, self.root)
 
     def on_entry(self, loop: str) -> None: ...
 
@@ -119,7 +121,9 @@ class Marker(ast.NodeTransformer):
         label, header = listener.label(self._file, loop.lineno), ast.unparse(loop).partition("\n")[0]
         self.generic_visit(loop)
         # The time between the passes of a generator's loop is its consumer's.
-        if listener.only not in (None, label) or any(isinstance(node, _SUSPENDS) for node in ast.walk(loop)):
+        if label not in (listener.only or [label]) or any(
+            isinstance(node, _SUSPENDS) for node in ast.walk(loop)
+        ):
             return loop
         listener.headers[label] = header
         before: list[ast.stmt] = []
@@ -151,8 +155,9 @@ def listen(chosen: Listener) -> None:
     listener, unmarked = chosen, SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        file = os.fspath(loader.path)
-        is_wanted = (chosen.only or "").startswith(chosen.label(file, 0)[:-1]) or not chosen.only
+        file = os.fspath(getattr(loader, "original", loader.path))
+        name_of_file = f"{os.path.relpath(file, chosen.root)}:"
+        is_wanted = any(label.startswith(name_of_file) for label in chosen.only) or not chosen.only
         if is_wanted and own_code.is_own(file):
             return compiled(loader.get_data(file), file)
         return unmarked(loader, name)

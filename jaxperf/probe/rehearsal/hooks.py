@@ -223,7 +223,8 @@ class Hooks:
     def _take_modules(self) -> None:
         for module in list(sys.modules.values()):
             with suppress(AttributeError, TypeError):  # Its own __getattr__ could import something.
-                file = object.__getattribute__(module, "__dict__").get("__file__")
+                names = object.__getattribute__(module, "__dict__")
+                file = getattr(names.get("__loader__"), "original", names.get("__file__"))
                 if file and self._absolute(file) and _acts_for_the_user(file, ""):
                     self._note("code", os.path.abspath(file))
 

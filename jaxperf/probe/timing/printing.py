@@ -1,7 +1,6 @@
 """Keeps what a program prints, in a form in which two sides can be compared."""
 
 import hashlib
-import os
 import re
 import sys
 import time
@@ -9,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxperf.probe import own_code
+from jaxperf.probe import edits, own_code
 from jaxperf.probe.protocol import Facts, Printed, Said
 from jaxperf.probe.timing import results
 
@@ -67,7 +66,7 @@ class WatchedOutput:
         while self._unended:
             self._keep(*self._unended.popitem())
         return {
-            f"{os.path.relpath(file, self._root)}:{line}": (
+            edits.place_name(file, line, self._root): (
                 self._counts[file, line],
                 [_said(*one) for one in texts],
             )

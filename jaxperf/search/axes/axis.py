@@ -1,7 +1,9 @@
 """An axis: named specs in order, and how to look closer between two of them."""
 
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 
+from jaxperf.records.ancestry import Ancestry
 from jaxperf.records.model import AxisInfo
 from jaxperf.search.bisection import Finding
 from jaxperf.search.culprit import Culprit
@@ -15,7 +17,7 @@ class Axis:
     reader: SpecReader
     info: AxisInfo
     names: list[str]
-    specs: list[Spec]
+    specs: Sequence[Spec]
 
     # For `bisect` and `explain`.
 
@@ -51,5 +53,30 @@ class Axis:
         """The point's place in the history, if names are not versions."""
         return None
 
-    def start_at(self, oldest: str) -> None:
-        """Hear which point is the history's oldest, for a range that starts there."""
+    def start_at(self, oldest: str | None) -> None:
+        """Hear which point is the history's oldest, if it has any, for a range that starts there."""
+
+    @property
+    def far_end(self) -> str:
+        """Where benchmarks are listed besides the reference, from which an API that they use may be missing."""
+        return self.names[0]
+
+    def ancestry(self) -> Ancestry | None:
+        return None
+
+    def joinable(self) -> Container[str] | None:
+        """Return the points that may share a curve with these, or None if all of the history's may."""
+        return None
+
+    def wanted(self, measured: Collection[str]) -> Sequence[str]:
+        """Return the points that a curve should have, given those that it has besides the reference."""
+        return self.names
+
+    def within(self, before: str, after: str, passed_over: Container[str]) -> Sequence[str]:
+        """Return points at which to look closer at a step."""
+        return ()
+
+    @property
+    def remembers_failures(self) -> bool:
+        """Whether a point that cannot be built is not to be tried again."""
+        return False

@@ -92,9 +92,8 @@ class Environments(Axis):
         groups = groups_in_order(needs := must_come_along(old, new))
         axis = cls(reader, AxisInfo("", "package"), [], [good, bad], old, new, needs, groups)
         moved = (frozenset().union(*groups[:count]) for count in range(len(groups) + 1))
-        axis.specs[1:1] = [
-            axis._mixture(names, last) for names, last in zip(moved, [(), *groups], strict=True)
-        ]
+        mixtures = (axis._mixture(names, last) for names, last in zip(moved, [(), *groups], strict=True))
+        axis.specs = [good, *mixtures, bad]
         axis.names = [spec.label for spec in axis.specs]
         return axis
 

@@ -16,10 +16,15 @@ from jaxperf.targets.spec import JaxCommit, Released, Spec
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.release import Release
 
+TRACKED_RELEASES = "tracked:releases"
+# A project's code seldom runs on much older ones.
+_FIRST_TRACKED = 4
+
 
 @dataclass
 class JaxReleases(Axis):
     from_oldest: bool = False
+    is_tracked: bool = False
 
     @classmethod
     def _of(cls, releases: list[Release], reader: SpecReader, from_oldest: bool = False) -> "JaxReleases":
@@ -50,8 +55,10 @@ class JaxReleases(Axis):
     @classmethod
     def spelled(cls, text: str, reader: SpecReader) -> Axis:
         reader.refuse_jax_option()
-        is_new = text.lower() == "new"
-        return cls._of(catalogue().select("all" if is_new else text, reader.options.device), reader, is_new)
+        is_new = text.lower() in ("new", TRACKED_RELEASES)
+        axis = cls._of(catalogue().select("all" if is_new else text, reader.options.device), reader, is_new)
+        axis.is_tracked = text == TRACKED_RELEASES
+        return axis
 
     def name_of(self, spelling: str) -> str:
         return catalogue().find(spelling).version
@@ -59,7 +66,8 @@ class JaxReleases(Axis):
     def point(self, name: str, reference: str) -> Spec:
         return self.reader.on(name, Released(name))
 
-    def start_at(self, oldest: str) -> None:
-        if self.from_oldest:
+    def start_at(self, oldest: str | None) -> None:
+        oldest = oldest or (self.names[-_FIRST_TRACKED:][0] if self.is_tracked else None)
+        if self.from_oldest and oldest:
             start = sum(Version(name) < Version(oldest) for name in self.names[:-1])
             self.names, self.specs = self.names[start:], self.specs[start:]

@@ -7,9 +7,9 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -17,8 +17,10 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest
+from jaxperf.probe.identity import SOURCE_FOLDERS
 from jaxperf.targets.environments import cache
 from jaxperf.targets.environments.views import LAUNCHER, Views
+from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.versions.commits import Commit, Repository
 from jaxperf.targets.versions.resolver import uv
 
@@ -40,6 +42,12 @@ class Wanted:
     """A hash of the project's files."""
     set_aside: tuple[Requirement, ...] = ()
     """What the project asks of JAX. Its wheel no longer does, so that it installs on any release."""
+    folder: Path | None = None
+    """Where the measured process finds the project's source."""
+    built: str = ""
+    """A hash of the files that have no source there, such as data and compiled code."""
+    needs: str = ""
+    """A hash of its requirements."""
 
     @property
     def name(self) -> str:
@@ -91,8 +99,15 @@ def _folder_wheel(project: Path, leases: ExitStack) -> Path:
     return next(built.glob("*.whl"))
 
 
-def _revision_wheel(commit: Commit, leases: ExitStack) -> Path:
-    prefix = commit.repository.text("rev-parse", "--show-prefix")
+def _committed_wheel(tree: Tree, path: str, leases: ExitStack) -> Path:
+    def copy(folder: Path) -> None:
+        tree.export([path], folder)
+
+    return cache.acquire(digest([path, tree.files().get(path)]), f"a copy of {path}", copy, leases) / path
+
+
+def _revision_wheel(commit: Commit, leases: ExitStack, within: str | None = None) -> Path:
+    prefix = within or commit.repository.text("rev-parse", "--show-prefix")
 
     def build(folder: Path) -> None:
         # A clone, not an archive: many projects take their version from git's tags.
@@ -106,7 +121,23 @@ def _revision_wheel(commit: Commit, leases: ExitStack) -> Path:
     return next(built.glob("*.whl"))
 
 
-def _without_jax(wheel: Path, features: str, leases: ExitStack) -> Wanted:
+def _built(wheel: zipfile.ZipFile, has_source: Callable[[str], bool]) -> str:
+    """A file that holds only the version changes with every commit, so it is left out."""
+    members = (
+        member
+        for member in wheel.infolist()
+        if not re.search(r"\.dist-info/|/$|(^|/)_*version_*\.py$", member.filename)
+        and not (
+            member.filename.endswith(".py")
+            and any(has_source(os.path.join(f, member.filename)) for f in SOURCE_FOLDERS)
+        )
+    )
+    return digest(sorted((member.filename, member.CRC) for member in members))
+
+
+def _without_jax(
+    wheel: Path, features: str, leases: ExitStack, has_source: Callable[[str], bool] = lambda path: False
+) -> Wanted:
     set_aside = []
 
     def keep(line: re.Match[bytes]) -> bytes:
@@ -120,6 +151,7 @@ def _without_jax(wheel: Path, features: str, leases: ExitStack) -> Wanted:
         content = digest(sorted((member.filename, member.CRC) for member in original.infolist()))
         name = next(name for name in original.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
         metadata = _REQUIRES.sub(keep, original.read(name))
+        built = _built(original, has_source)
 
         def copy(folder: Path) -> None:
             with zipfile.ZipFile(folder / wheel.name, "w") as new:
@@ -130,11 +162,30 @@ def _without_jax(wheel: Path, features: str, leases: ExitStack) -> Wanted:
             cache.acquire(digest(["without jax", wheel.name, content]), wheel.name, copy, leases) / wheel.name
         )
     requirement = Requirement(f"{parse_wheel_filename(wheel.name)[0]}{features} @ {copied.as_uri()}")
-    return Wanted(requirement, content, tuple(set_aside))
+    return Wanted(
+        requirement, content, tuple(set_aside), built=built, needs=digest(repr(_REQUIRES.findall(metadata)))
+    )
 
 
 def at_commit(commit: Commit, leases: ExitStack) -> Wanted:
     return _without_jax(_revision_wheel(commit, leases), "", leases)
+
+
+def _within_commit(location: str, features: str, leases: ExitStack) -> Wanted:
+    """Build `git:REV:PATH`, a project or a wheel within the working folder's repository."""
+    _, revision, path = location.split(":", 2)
+    repository = Repository.around(Path.cwd()) or Repository(Path.cwd())
+    tree = Tree(repository.path, commit := repository.commit(revision))
+    wheel = (
+        _committed_wheel(tree, path, leases)
+        if path.endswith(".whl")
+        else _revision_wheel(commit, leases, path)
+    )
+    files = tree.files()
+    wanted = _without_jax(
+        wheel, features, leases, lambda member: os.path.normpath(f"{path}/{member}") in files
+    )
+    return replace(wanted, folder=tree.top / path)
 
 
 def as_wanted(text: str, leases: ExitStack, *, may_be_revision: bool = False) -> Wanted:
@@ -146,12 +197,16 @@ def as_wanted(text: str, leases: ExitStack, *, may_be_revision: bool = False) ->
     is_path = location.startswith((".", "/", "~")) or (
         os.path.exists(path) and ("/" in location or path.suffix == ".whl")
     )
+    folder = None
+    if re.match(r"git:\w+:", text):
+        return _within_commit(location, bracket + features, leases)
     if text.startswith("git:") and not text.startswith("git://"):
         wheel = _revision_wheel(here.commit(location.removeprefix("git:")), leases)
     elif is_path or is_project:
         if not path.exists():
             raise JaxperfError(f"There is no folder or wheel at {location}. Check the path.")
-        wheel = _folder_wheel(path.resolve(), leases) if path.is_dir() else path
+        folder = path.resolve() if path.is_dir() else None
+        wheel = _folder_wheel(folder, leases) if folder else path
     elif may_be_revision and (commit := here.find(location)):
         wheel = _revision_wheel(commit, leases)
     else:
@@ -163,7 +218,10 @@ def as_wanted(text: str, leases: ExitStack, *, may_be_revision: bool = False) ->
                 "git:main or 'NAME @ git+URL'. A file of requirements goes after -r."
             ) from None
     try:
-        return _without_jax(wheel, bracket + features, leases)
+        wanted = _without_jax(
+            wheel, bracket + features, leases, lambda name: bool(folder and (folder / name).exists())
+        )
+        return replace(wanted, folder=folder)
     except (InvalidWheelFilename, InvalidRequirement, zipfile.BadZipFile, StopIteration):
         raise JaxperfError(
             f"{text} is not a wheel or a project folder. Name each package with its own --with, or a file of "

@@ -1,9 +1,10 @@
 """Works out the packages on top of JAX for a spec: its extras, and the library under test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -25,8 +26,8 @@ class Choice:
     """What goes on top of one side's JAX."""
 
     pins: Pins
-    under_test: tuple[str, ...]
-    """The packages whose installed version must be the one that is imported."""
+    under_test: Mapping[str, Path | None]
+    """The packages whose installed version must be the one that is imported, each with the folder of its source."""
     notes: tuple[str, ...]
     requested: tuple[str, ...]
     """The packages that --with and -r name."""
@@ -40,20 +41,31 @@ class _Side:
         named: dict[str, Wanted] = {}
         listed: list[Requirement] = []
         constraints: list[Requirement] = []
-        for extra in spec.extras:
+        for extra in spec.all_extras:
             wanted = local_packages.as_wanted(extra.text, leases, may_be_revision=extra.one_side)
             if not extra.file or wanted.content:
-                named[wanted.name] = wanted
+                # A bare name asks only that the package be there, so a revision's own pin of it holds.
+                is_bare = not (wanted.requirement.specifier or wanted.requirement.url)
+                if spec.revision and is_bare:
+                    listed.append(wanted.requirement)
+                else:
+                    named[wanted.name] = wanted
                 continue
             self._pins_of.append((extra.file, wanted.requirement))
             # A lock made for a GPU lists NVIDIA's libraries too, which are JAX's to choose.
             if not is_jax_itself(wanted.name) and not wanted.name.startswith("nvidia-"):
-                (constraints if extra.is_constraint else listed).append(wanted.requirement)
+                (constraints if extra.is_constraint and wanted.name not in recipe.pins else listed).append(
+                    wanted.requirement
+                )
         self._named, self._as_of = named, as_of
         recipe = replace(recipe, index_variables={**spec.index_variables, **recipe.index_variables})
-        self._plain = Needs(recipe, (), as_of, tuple(listed), tuple(constraints))
+        held = tuple(requirement_lines(spec.revision.held)) if spec.revision else ()
+        listed += map(Requirement, held)
+        self._plain = Needs(recipe, (), as_of, tuple(listed), tuple(constraints), overrides=held)
 
     def _wanted(self, library: Library | None) -> dict[str, Wanted]:
+        if library and library.source:
+            return self._named | {library.name: local_packages.as_wanted(library.source, self._leases)}
         if library and library.commit:
             return self._named | {library.name: local_packages.at_commit(library.commit, self._leases)}
         return self._named | (
@@ -105,11 +117,11 @@ class _Side:
                 notes.append(
                     f"{owner} asks for {name}{requirement.specifier}. That pin is set aside for {name} {has}."
                 )
-        under_test = [name for name, one in wanted.items() if one.content]
-        under_test += [self.spec.library.name] if self.spec.library else []
+        library = self.spec.library and self.spec.library.name
+        under_test = {name: one.folder for name, one in wanted.items() if one.content or name == library}
         listed = (canonicalize_name(requirement.name) for requirement in self._plain.listed)
         requested = (name for name in dict.fromkeys([*self._named, *listed]) if name in final)
-        return Choice(pins, tuple(under_test), tuple(notes), tuple(requested))
+        return Choice(pins, under_test, tuple(notes), tuple(requested))
 
     def with_library(self, library: Library) -> Pins:
         """Its other packages are the anchor's where those fit and import, and otherwise those of its own day."""
@@ -142,7 +154,7 @@ class _Side:
 
 def _advice(library: Library, needs: Needs) -> str:
     """Pairs of the library and JAX that resolve together, each from the other's day."""
-    if library.commit:
+    if library.commit or library.source:
         return " If the commit is sound, choose another --jax."
     recipe, name, pairs = needs.recipe, library.name, []
     with suppress(JaxperfError):
@@ -174,7 +186,7 @@ def choose(
 ) -> list[Choice]:
     sides = [_Side(*described, leases) for described in zip(specs, recipes, dates, strict=True)]
     plain = [side for side in sides if not side.spec.library]
-    groups = [[side] for side in plain] if by_date else [plain]
+    groups = [[side] for side in plain] if by_date or any(spec.revision for spec in specs) else [plain]
     shared = (pins for group in groups for pins in choose_extras([side.needs(None) for side in group]))
     choices = [
         side.choice(side.with_library(side.spec.library) if side.spec.library else next(shared))

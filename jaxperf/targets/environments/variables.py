@@ -10,7 +10,16 @@ from pathlib import Path
 from jaxperf import processes
 from jaxperf.files import cache_dir, digest, locked, write_atomically
 from jaxperf.probe.identity import INSTALLED, TOOLS
-from jaxperf.probe.protocol import BLAS_THREADS, CHECKS, KEPT_FLAGS, ONE_BLAS_THREAD, OPTIONS, PROGRAMS, VIEW
+from jaxperf.probe.protocol import (
+    BLAS_THREADS,
+    CHECKS,
+    EDITS,
+    KEPT_FLAGS,
+    ONE_BLAS_THREAD,
+    OPTIONS,
+    PROGRAMS,
+    VIEW,
+)
 from jaxperf.targets.environments.shell import is_setting
 from jaxperf.targets.versions.resolver import answer_file
 
@@ -76,7 +85,7 @@ def process_variables(
     jax_folder: Path | None,
 ) -> dict[str, str]:
     """`chosen` are the side's own variables. Settings come only from those, so that every one is on record."""
-    internal = {"PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKS, VIEW, ONE_BLAS_THREAD}
+    internal = {"PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKS, VIEW, EDITS, ONE_BLAS_THREAD}
     inherited = {
         name: value for name, value in shell.items() if not is_setting(name) and name not in internal
     }

@@ -16,6 +16,7 @@ from jaxperf import deadline
 from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import cache_dir, digest, locked
 from jaxperf.progress import log
+from jaxperf.records.ancestry import NAME_LENGTH
 from jaxperf.redact import without_credentials
 
 
@@ -23,10 +24,14 @@ class GitError(JaxperfError):
     pass
 
 
-def git(*arguments: str | Path) -> bytes:
+def git(*arguments: str | Path, variables: dict[str, str] | None = None, given: bytes = b"") -> bytes:
     try:
         done = subprocess.run(
-            ["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL, timeout=deadline.remaining()
+            ["git", *arguments],
+            capture_output=True,
+            input=given,
+            env=os.environ | (variables or {}),
+            timeout=deadline.remaining(),
         )
     except subprocess.TimeoutExpired:
         raise deadline.OutOfTime from None
@@ -68,6 +73,33 @@ class Repository:
     def text(self, *arguments: str) -> str:
         return git("-C", self.path, *arguments).decode(errors="replace").strip()
 
+    @classmethod
+    def around(cls, folder: Path) -> "Repository | None":
+        """Return the repository in whose working tree the folder lies, if it has commits."""
+        if any((above / ".git").exists() for above in (folder, *folder.parents)):
+            with suppress(GitError):
+                found = cls(Path(cls(folder).text("rev-parse", "--show-toplevel")))
+                return found if found.find("HEAD") else None
+        return None
+
+    @property
+    def origin(self) -> str:
+        with suppress(GitError):
+            return self.text("config", "--get", "remote.origin.url")
+        return ""
+
+    @property
+    def default_branch(self) -> str:
+        """Its name, without a remote's. Where nothing says which it is, the branch that is checked out stands in."""
+        with suppress(GitError):
+            return self.text("symbolic-ref", "--short", "refs/remotes/origin/HEAD").partition("/")[2]
+        usual = (name for name in ("main", "master", "trunk") if self.tips(name))
+        return next(usual, None) or self.text("rev-parse", "--abbrev-ref", "HEAD")
+
+    def tips(self, branch: str) -> "list[Commit]":
+        """Return the branch as it is here, and as it was last fetched."""
+        return list(filter(None, map(self.find, (branch, f"origin/{branch}"))))
+
     def find(self, revision: str) -> "Commit | None":
         try:
             return Commit(
@@ -103,7 +135,7 @@ class Commit:
 
     @property
     def short(self) -> str:
-        return self.hash[:10]
+        return self.hash[:NAME_LENGTH]
 
     @property
     def parent(self) -> "Commit | None":

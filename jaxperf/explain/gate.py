@@ -1,0 +1,222 @@
+"""`gate`: whether a revision is slower than its base, and whether its code or a package did it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
+from typing import Literal
+
+from jaxperf.deadline import or_leave_open
+from jaxperf.explain import phases
+from jaxperf.explain.lines import Lines, find_lines
+from jaxperf.explain.memory import find_temporaries
+from jaxperf.explain.slowest import narrowest
+from jaxperf.measure.compare import Comparison, compare_specs
+from jaxperf.measure.executor import Executor, Survey
+from jaxperf.measure.stopping import PAIRS_FOR_ALL, UntilVerdict
+from jaxperf.progress import log
+from jaxperf.records.model import Result, TargetInfo
+from jaxperf.search.bisection import shows
+from jaxperf.search.inquiry import Inquiry
+from jaxperf.suites.case import Case
+from jaxperf.suites.revisions import changed_and_used
+from jaxperf.targets.environments import local_packages
+from jaxperf.targets.environments.local_packages import Wanted, is_jax_itself
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.revisions.tree import Tree
+from jaxperf.targets.spec import Spec
+
+# Each takes about as long as its verdict did.
+_MOST_EXPLAINED = 3
+_MOST_SUSPECTS = 4
+Fault = Literal["code", "packages", "both"]
+
+
+@dataclass(frozen=True)
+class Differences:
+    """What differs between two revisions, of all that their benchmarks use."""
+
+    packages: Mapping[str, tuple[str, str]]
+    files: Sequence[str]
+    """Each is FILE:LINE of a change, or a file or a built package as a whole."""
+
+
+@dataclass
+class Blame:
+    name: str
+    fault: Fault | None = None
+    """None where the code and the packages both changed, and could not be told apart."""
+    packages: Sequence[str] = ()
+    """Those among which the cause lies."""
+    lines: Lines = field(default_factory=Lines)
+
+
+@dataclass
+class Gate:
+    comparison: Comparison
+    differences: Differences | None = None
+    """None for targets that are not two revisions."""
+    blames: list[Blame] = field(default_factory=list)
+
+
+def _own_projects(spec: Spec) -> dict[str, Wanted]:
+    texts = [extra.text for extra in spec.all_extras if extra.text.startswith(("git:", "/"))]
+    with ExitStack() as leases:
+        texts += [spec.library.source] if spec.library and spec.library.source else []
+        return {one.name: one for one in (local_packages.as_wanted(text, leases) for text in texts)}
+
+
+def _changed_lines(path: str, trees: Sequence[Tree]) -> list[str]:
+    old, new = (tree.read(path) or b"" for tree in trees)
+    if not (old and new) or max(len(old), len(new)) > 200_000 or b"\0" in new:
+        return [path]
+    before, after = ([line.partition(b"#")[0].strip() for line in text.split(b"\n")] for text in (old, new))
+    changes = SequenceMatcher(None, before, after).get_opcodes()
+    return [f"{path}:{start + 1}" for kind, *_, start, _ in changes if kind != "equal"] or [path]
+
+
+def _differences(executor: Executor, specs: Sequence[Spec], survey: Survey) -> Differences:
+    trees = [spec.revision.tree for spec in specs if spec.revision and spec.revision.has_code]
+    used = changed_and_used(trees, executor.suite, survey.footprint) if trees else []
+    files = [place for path in used for place in _changed_lines(path, trees)]
+    old, new = ({"Python": side.python, **side.packages} for side in survey.targets)
+    before, after = map(_own_projects, specs)
+    for name in before.keys() & after.keys():
+        if (folder := after[name].folder) and folder.suffix != ".whl":
+            del old[name], new[name]
+            files += [f"the data or compiled code of {name}"] * (before[name].built != after[name].built)
+    moved = {
+        name: (old.get(name, "none"), new.get(name, "none"))
+        for name in old | new
+        if old.get(name) != new.get(name)
+    }
+    return Differences(moved, files)
+
+
+@dataclass
+class _Accuser:
+    inquiry: Inquiry
+    specs: tuple[Spec, Spec]
+    targets: Sequence[TargetInfo]
+    change: Result
+    differences: Differences
+
+    def _crossed(self, code: int, from_head: Sequence[str]) -> Result:
+        """Compare base with one side's code on base's packages, of which some are taken from head."""
+        spec, moved = self.specs[code], self.differences.packages
+        assert spec.revision
+        held = {name: versions[name in from_head] for name, versions in moved.items() if name != "Python"}
+        held = {
+            name: one
+            for name, one in held.items()
+            if one != "none" and "+" not in one and not is_jax_itself(name)
+        }
+        side = int("jax" in from_head)
+        revision = replace(spec.revision, held=held, pythons=(self.targets[side].python,))
+        mixed = replace(spec, label="a mixture", jax=self.specs[side].jax, revision=revision)
+        return self.inquiry.compare(self.specs[0], mixed, pause=PAIRS_FOR_ALL)
+
+    def _fault(self) -> Fault | None:
+        if not (self.differences.packages and self.differences.files):
+            return "packages" if self.differences.packages else "code"
+        log.info("Telling the code from the packages")
+        of_code = self._crossed(1, ())
+        if (
+            shows(of_code, self.change)
+            and self.change.worsening - of_code.worsening < self.change.worsening / 4
+        ):
+            return "code"
+        if of_code.verdict == "slower":
+            return "both"
+        of_packages = self._crossed(0, list(self.differences.packages))
+        if shows(of_packages, self.change):
+            return "packages"
+        if of_packages.verdict == "same":
+            return "both" if of_code.verdict == "same" else "code"
+        return "packages" if of_code.verdict == "same" else None
+
+    def _guilty_packages(self) -> list[str]:
+        """Try alone each that the project names. JAX moves with the packages that no file pins."""
+        moved, named = (
+            list(self.differences.packages),
+            {name for side in self.targets for name in side.requested},
+        )
+        groups = [[name] for name in moved if name in named]
+        groups += [[name for name in moved if name not in named]] * any(map(is_jax_itself, moved))
+        for group in groups if 1 < len(groups) <= _MOST_SUSPECTS else ():
+            log.info(f"Trying {group[0]} alone")
+            if shows(
+                self._crossed(0, ["jax", *group] if any(map(is_jax_itself, group)) else group), self.change
+            ):
+                return group
+        return moved
+
+    def _lines(self) -> Lines:
+        executor, case, change = self.inquiry.executor, self.inquiry.case, self.change
+        if change.unit == "bytes":
+            return find_temporaries(executor, self.specs, case, change.difference)[1]
+        if case.info.type != "time" or change.basis == "bound":
+            return Lines()
+        phase = phases.phase_of(self.inquiry, self.specs, change)
+        return find_lines(
+            executor, self.specs, case, phase, change.difference, phases.is_first_call(case, change)
+        )
+
+    def fill_in(self, blame: Blame) -> None:
+        blame.fault = self._fault()
+        if blame.fault != "code":
+            blame.packages = list(self.differences.packages)
+        if blame.fault == "packages":
+            blame.packages = self._guilty_packages()
+        blame.lines = self._lines()
+
+
+def _to_explain(results: Sequence[Result], cases: Sequence[Case]) -> list[tuple[Case, Result]]:
+    """The rows of one program share a cause, so the narrowest of them stands for all."""
+    slower = {one.name: one for one in results if one.verdict == "slower" and not one.accepted}
+    programs: dict[str, list[Case]] = {}
+    for case in (case for case in cases if case.name in slower):
+        programs.setdefault(case.address["file"] if case.one_run or case.depth else case.name, []).append(
+            case
+        )
+
+    def size(case: Case) -> float:
+        return slower[case.name].worsening if slower[case.name].ratio else math.inf
+
+    chosen = (
+        narrowest([(case, slower[case.name].difference) for case in rows]) or max(rows, key=size)
+        for rows in programs.values()
+    )
+    return [(case, slower[case.name]) for case in sorted(chosen, key=size, reverse=True)[:_MOST_EXPLAINED]]
+
+
+def _differ_only_in_revision(base: Spec, head: Spec) -> bool:
+    return bool(base.revision and head.revision) and (base.variables, base.extras) == (
+        head.variables,
+        head.extras,
+    )
+
+
+def gate(executor: Executor, reader: SpecReader, specs: tuple[Spec, Spec]) -> Gate:
+    """Within a command. It measures nothing only if rehearsals of both sides show that nothing they use differs."""
+    survey = executor.survey(specs)
+    differences = _differences(executor, specs, survey) if _differ_only_in_revision(*specs) else None
+    # A rehearsal that failed has not shown all that its benchmark uses.
+    if differences and not (differences.packages or differences.files or survey.has_failures):
+        return Gate(
+            Comparison(
+                survey.targets[0], survey.targets[1], (), executor.machine, executor.options.threshold
+            ),
+            differences,
+        )
+    comparison, cases = compare_specs(executor, reader, specs, survey.listing)
+    found, stop = Gate(comparison, differences), UntilVerdict.of(executor.options)
+    for case, change in _to_explain(comparison.results, cases) if differences else ():
+        assert differences
+        found.blames.append(blame := Blame(case.name))
+        with or_leave_open([]):  # The verdict stands without its cause.
+            _Accuser(
+                Inquiry(executor, case, stop.after(change)), specs, survey.targets, change, differences
+            ).fill_in(blame)
+    return found

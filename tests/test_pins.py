@@ -1,0 +1,176 @@
+"""Every way of pinning JAX is either seen, or refused by the name of its file."""
+
+import json
+import subprocess
+
+import pytest
+from conftest import BIN
+
+from jaxperf.errors import JaxperfError
+from jaxperf.options import Options
+from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.revisions.log import commit_url, fork_point
+from jaxperf.targets.revisions.pins import refuse_unseen_moves
+from jaxperf.targets.versions.commits import Repository
+
+PROJECT = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["jax"]\n'
+LOCKED = '[[package]]\nname = "jax"\nversion = "0.4.NN"'
+PYLOCK = """
+lock-version = "1.0"
+created-by = "pdm"
+dependency-groups = ["default", "docs"]
+default-groups = ["default"]
+[[packages]]
+name = "jax"
+version = "0.4.NN"
+marker = '"default" in dependency_groups'
+wheels = [{ name = "jax-0.4.NN-py3-none-any.whl", path = "x.whl", hashes = { sha256 = "00" } }]
+"""
+
+
+@pytest.fixture
+def commit(workspace, monkeypatch):
+    workspace.git("init", "-b", "main")
+    monkeypatch.chdir(workspace.path)
+
+    def write(files):
+        for name, text in files.items():
+            workspace.write(name, text.encode())
+        workspace.git("add", ".")
+        workspace.git("commit", "-m", "Change", "--allow-empty")
+
+    return write
+
+
+def moved(commit, files, **options):
+    """The JAX of each side, when NN goes from 31 to 33."""
+    for patch in ("31", "33"):
+        commit({name: text.replace("NN", patch) for name, text in files.items()})
+    specs = SpecReader(Options(suite="b.py", **options)).specs("HEAD~1", "HEAD")
+    for spec in specs:
+        if spec.revision.problem:
+            raise JaxperfError(spec.revision.problem)
+    refuse_unseen_moves([spec.revision for spec in specs], [{"jax": spec.jax.version} for spec in specs])
+    return [spec.jax.version for spec in specs]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "\ufeffjax[cuda12]==0.4.NN \\\r\n  --hash=sha256:00"},
+        {"requirements.txt": "-r requirements/base.txt", "requirements/base.txt": "JAX == 0.4.NN  # pinned"},
+        {"requirements.txt": "jax\n-c limits.txt", "limits.txt": "jax<=0.4.NN"},
+        {"requirements.txt": "jax==0.4.30; python_version < '3.12'\njax==0.4.NN; python_version >= '3.12'"},
+        {
+            "requirements.txt": "jax==0.4.NN",
+            "examples/old/requirements.txt": "jax==0.2.NN",
+            "x/requirements.txt": "==",
+        },
+        {"requirements-ci.txt": "jax==0.4.NN", "pyproject.toml": PROJECT},
+        {"poetry.lock": LOCKED, "pyproject.toml": PROJECT},
+        {"pdm.lock": LOCKED, "pyproject.toml": PROJECT},
+        {"pylock.toml": PYLOCK},
+        {
+            "Pipfile.lock": json.dumps(
+                {"_meta": {}, "default": {"jax": {"version": "==0.4.NN"}}, "develop": {}}
+            )
+        },
+        {"pyproject.toml": '[tool.poetry.dependencies]\njax = { version = "0.4.NN", extras = ["cpu"] }'},
+        {"pyproject.toml": '[tool.poetry.group.dev.dependencies]\njax = "^0.4.20,<=0.4.NN"'},
+        {"pyproject.toml": PROJECT + '[tool.uv]\nconstraint-dependencies = ["jax==0.4.NN"]'},
+        {"pyproject.toml": PROJECT + '[dependency-groups]\nbench = ["jax==0.4.NN"]\nold = ["jax==0.4.20"]'},
+        {"environment.yml": "dependencies:\n- conda-forge::jax=0.4.NN=pyhd8_0"},
+        {"environment.yml": "dependencies:\n- jax >=0.4.20, <=0.4.NN\n- python=3.11"},
+        {"environment.yml": "dependencies:\n- pip:\n  - jax==0.4.NN"},
+        {"Dockerfile": 'FROM python\nARG V=0.4.NN\nRUN pip install \\\n "jax[cpu]==${V}" # jax==0.1'},
+        {
+            "setup.py": "import setuptools\nsetuptools.setup(name='app', install_requires=['jax==0.4.' + 'NN'])"
+        },
+    ],
+    ids=lambda files: "+".join(files),
+)
+def test_an_upgrade_is_seen(commit, files):
+    assert moved(commit, files) == ["0.4.31", "0.4.33"]
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"pixi.lock": "packages:\n- conda: jax-0.4.NN.conda", "pyproject.toml": PROJECT}, "pixi.lock"),
+        ({"requirements.txt": "jax = 0.4.NN"}, "requirements.txt"),
+        ({"requirements.txt": "jax==0.2.NN"}, "requirements.txt"),
+        ({"Dockerfile": "FROM registry.invalid/jax:24.NN"}, "Dockerfile"),
+        (
+            {"docker/Dockerfile": "RUN pip install jax==0.4.NN", "requirements.txt": "jax"},
+            "docker/Dockerfile",
+        ),
+        ({"Dockerfile": "RUN pip install jax==0.4.NN", "requirements.txt": "jax==0.4.31"}, "Dockerfile"),
+        (
+            {"a-requirements.txt": "jax==0.4.NN", "b-requirements.txt": "jax==0.4.20"},
+            "a-requirements.txt and b-",
+        ),
+        (
+            {"pyproject.toml": PROJECT + '[dependency-groups]\na = ["jax==0.4.NN"]\nb = ["jax==0.4.20"]'},
+            r"toml\[a\]",
+        ),
+        ({"pyproject.toml": PROJECT.replace('"jax"', '"jax==0.4.NN"'), "uv.lock": "version = ["}, "uv.lock"),
+    ],
+)
+def test_a_pin_that_is_not_followed_is_refused_by_name(commit, files, named):
+    with pytest.raises(JaxperfError, match=named):
+        moved(commit, files)
+
+
+def test_a_file_or_a_group_can_be_named(commit):
+    files = {"pyproject.toml": PROJECT + '[dependency-groups]\na = ["jax==0.4.NN"]\nb = ["jax==0.4.20"]'}
+    assert moved(commit, files, requirements=["pyproject.toml[a]"]) == ["0.4.31", "0.4.33"]
+
+
+def test_uvs_own_lock_is_read_with_its_other_pins(commit, workspace):
+    workspace.write("pyproject.toml", PROJECT.replace('"jax"', '"jax==0.4.31", "six==1.16.0"'))
+    subprocess.run([BIN / "uv", "lock", "-q", f"--python={BIN}/python"], check=True)
+    commit({})
+    (spec,) = SpecReader(Options(suite="b.py")).specs("HEAD")
+    assert (spec.jax.version, spec.revision.sources) == ("0.4.31", ("uv.lock",))
+    assert "six==1.16.0" in [extra.text for extra in spec.revision.extras]
+
+
+def test_pins_lists_the_upgrades_in_any_folder(commit, workspace):
+    for jaxlib in ("0.4.30", "0.4.31"):
+        commit(
+            {"model/requirements.txt": f"jax==0.4.31\njaxlib=={jaxlib}", "old/requirements.txt": "jax==0.1"}
+        )
+    assert workspace.run("pins", "HEAD~1", "HEAD").stdout == "0.4.31,jaxlib==0.4.30 0.4.31\n"
+    workspace.run("pins", "HEAD~1", "HEAD", "nothing.txt", code=1)
+
+
+def test_a_tag_that_looks_like_a_release_is_one_unless_it_is_spelled_as_a_revision(commit, workspace):
+    commit({})
+    workspace.git("tag", "v0.4.9")
+    assert [
+        bool(spec.revision) for spec in SpecReader(Options()).specs("v0.4.9", "git:v0.4.9", "main", ".")
+    ] == [False, True, True, True]
+
+
+def test_the_base_is_where_the_work_left_the_default_branch(commit, workspace):
+    commit({})
+    start = workspace.git("rev-parse", "HEAD")
+    commit({})
+    workspace.git("checkout", "-b", "work", start)
+    commit({"a": ""})
+    repository = Repository(workspace.path)
+    assert fork_point(repository, repository.commit("HEAD"), None).hash == start
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("git@example.invalid:team/app.git", "https://example.invalid/team/app/commit/"),
+        ("https://me:hunter2@example.invalid/team/app", "https://example.invalid/team/app/commit/"),
+        ("ssh://git@example.invalid:22/a/b/app.git", "https://example.invalid/a/b/app/commit/"),
+        ("/srv/app.git", ""),
+    ],
+)
+def test_commits_link_to_the_remotes_host_without_its_credentials(commit, workspace, remote, address):
+    workspace.git("remote", "add", "origin", remote)
+    assert commit_url(Repository(workspace.path)) == address
