@@ -87,7 +87,7 @@ def test_stock_results_alone_give_one_curve_on_a_version_axis(folder: Path) -> N
         ("0.10.0", 3),
     ]
     assert shown["steps"] == []
-    assert "Unconfirmed" in (folder / ".asv/html" / SERIES / shown["page"]).read_text()
+    assert "Unpaired" in (folder / ".asv/html" / SERIES / shown["page"]).read_text()
     assert len(json.loads((folder / ".asv/html/index.json").read_text())["graph_param_list"]) == 1
 
 

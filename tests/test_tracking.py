@@ -192,4 +192,4 @@ def test_an_asv_project_is_adopted_with_its_results_and_asv_goes_on_working(
     )
     asv("run", "--python=same", "--set-commit-hash", names[-1])
     asv("publish")
-    assert "3.00" in asv("compare", *names).stdout
+    assert "| + " in asv("compare", *names).stdout

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
-class Evidence:
+class Observations:
     """One benchmark in one record. Each array has a value for each target in each round, or nan."""
 
     record: Record
@@ -37,7 +37,7 @@ class Evidence:
             pairs = zip(names, values[start : start + len(names)], strict=True)
             yield {name: value for name, value in pairs if name and value == value}
 
-    def of_means(self) -> "Evidence":
+    def of_means(self) -> "Observations":
         """Return it with only its watches, each as one sample. Without any it stays as it is."""
         if not self.means:
             return self
@@ -73,7 +73,7 @@ def _summed_up(rows: Sequence[Sequence[Reading]]) -> tuple[list[list[float]], li
     return typical.tolist(), centred.tolist()
 
 
-def evidence_in(record: Record) -> list[Evidence]:
+def evidence_in(record: Record) -> list[Observations]:
     header = replace(record, benchmarks=(), rounds={}, results=())
     listed = [(info, rows) for info in record.benchmarks if (rows := record.rounds.get(info.name))]
     if not listed:
@@ -88,7 +88,7 @@ def evidence_in(record: Record) -> list[Evidence]:
         )
         watched = () if all(map(math.isnan, means)) else array("d", means)
         found.append(
-            Evidence(
+            Observations(
                 header,
                 _shared(info),
                 next(values),

@@ -6,14 +6,14 @@ from itertools import pairwise
 from statistics import median
 
 from jaxperf.history.curve import Check, Curve, Point, Step
-from jaxperf.history.evidence import Evidence
+from jaxperf.history.evidence import Observations
 from jaxperf.records.model import BenchmarkInfo
 from jaxperf.stats.intervals import log_ratio
 from jaxperf.stats.levels import Round
 from jaxperf.stats.stretches import Stretches
 
 
-def rounds_of(evidence: Sequence[Evidence]) -> list[Round]:
+def rounds_of(evidence: Sequence[Observations]) -> list[Round]:
     """A confirmation that was resumed stores some rounds twice."""
     rounds, seen = [], set[object]()
     for one in evidence:
@@ -29,7 +29,7 @@ def rounds_of(evidence: Sequence[Evidence]) -> list[Round]:
     return rounds
 
 
-def _as_measured(sweeps: Iterable[Evidence]) -> dict[str, Point]:
+def _as_measured(sweeps: Iterable[Observations]) -> dict[str, Point]:
     """Each point on its own, as its first complete sweep gave it."""
     points: dict[str, Point] = {}
     for one in sweeps:
@@ -44,14 +44,14 @@ def _as_measured(sweeps: Iterable[Evidence]) -> dict[str, Point]:
     return points
 
 
-def _varying(evidence: Sequence[Evidence]) -> set[str]:
+def _varying(evidence: Sequence[Observations]) -> set[str]:
     """Return the points whose processes do not all give the same value."""
     first: dict[str, float] = {}
     values = (item for one in evidence for row in one.by_round(one.typical) for item in row.items())
     return {name for name, value in values if first.setdefault(name, value) != value}
 
 
-def _fit(curve: Curve, evidence: Sequence[Evidence], first_to_last: Iterable[Point]) -> None:
+def _fit(curve: Curve, evidence: Sequence[Observations], first_to_last: Iterable[Point]) -> None:
     """The curve is drawn at the level of the first point that was measured."""
     varying = None if curve.benchmark.unit == "seconds" else _varying(evidence)
     rounds = rounds_of(evidence) if varying != set() else []
@@ -96,7 +96,7 @@ def _steps(curve: Curve) -> Iterator[Step]:
         yield Step(*pair, slower, ratio, interval, check.created)
 
 
-def _excesses(evidence: Sequence[Evidence]) -> dict[str, float]:
+def _excesses(evidence: Sequence[Observations]) -> dict[str, float]:
     found: dict[str, float] = {}
     for one in (one for one in evidence if one.means):
         targets = one.record.targets
@@ -106,14 +106,14 @@ def _excesses(evidence: Sequence[Evidence]) -> dict[str, float]:
     return found
 
 
-def _check(one: Evidence) -> Iterator[Check]:
+def _check(one: Observations) -> Iterator[Check]:
     if one.result:
         record = one.record
         ends = (record.targets[0].release or "", record.targets[-1].release or "")
         yield Check(*ends, one.result, record.created, record.machine.cpu)
 
 
-def fitted_curve(benchmark: BenchmarkInfo, evidence: Sequence[Evidence], order: Iterable[str]) -> Curve:
+def fitted_curve(benchmark: BenchmarkInfo, evidence: Sequence[Observations], order: Iterable[str]) -> Curve:
     """Fit a curve through the points in `order`. The evidence comes oldest first."""
     checks = [check for one in evidence for check in _check(one)]
     is_of_means = any(check.result.changed and check.result.basis == "mean" for check in checks)

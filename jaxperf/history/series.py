@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from jaxperf.history.branches import Branch, branches
 from jaxperf.history.curve import Curve
-from jaxperf.history.evidence import Evidence, evidence_in
+from jaxperf.history.evidence import Observations, evidence_in
 from jaxperf.history.fitting import fitted_curve
 from jaxperf.history.status import creep_of, with_statuses
 from jaxperf.privacy import HIDDEN
@@ -113,10 +113,10 @@ def _other_hardware(first: Machine, records: Sequence[Record]) -> tuple[Machine,
     return tuple(machine for kind, machine in kinds.items() if kind != replace(first, ram=0))
 
 
-def _versions(evidence: Sequence[Evidence]) -> Iterator[tuple[BenchmarkInfo, list[Evidence]]]:
+def _versions(evidence: Sequence[Observations]) -> Iterator[tuple[BenchmarkInfo, list[Observations]]]:
     """Yield what one benchmark has been, last measured first. Old and new numbers never share a curve."""
     while sweeps := [one for one in evidence if one.record.kind == "sweep"]:
-        last, own, rest = sweeps[-1], list[Evidence](), list[Evidence]()
+        last, own, rest = sweeps[-1], list[Observations](), list[Observations]()
         keys = attrgetter("version", "inputs", "data")
         # A new checkout makes old code look freshly edited.
         first = list(takewhile(lambda one: keys(one.info) == keys(last.info), reversed(sweeps)))[-1]  # noqa: B023
@@ -136,7 +136,7 @@ class History:
 
     def __init__(self, records: Iterable[Record] = (), results: Path | None = None) -> None:
         self._results, self._read = results, set[str]()
-        self._evidence: dict[SeriesKey, dict[str, list[Evidence]]] = defaultdict(lambda: defaultdict(list))
+        self._evidence: dict[SeriesKey, dict[str, list[Observations]]] = defaultdict(lambda: defaultdict(list))
         self._records: dict[SeriesKey, list[Record]] = defaultdict(list)
         self._curves: dict[tuple[SeriesKey, str], tuple[object, Curve | None]] = {}
         self._diagnoses: dict[str, list[Diagnosis]] = {}

@@ -30,7 +30,7 @@ _KEYS: dict[type, dict[int, str]] = {
     Result: {
         1: "name verdict unit ratio interval base head pairs notes",
         2: "basis higher_is_better calls lost",
-        3: "outputs_differ tolerated accepted new",
+        3: "outputs_differ tolerated accepted",
     },
     AxisInfo: {2: "package kind prefix"},
     WatchSummary: {2: "calls mean stalls stall period retained"},
