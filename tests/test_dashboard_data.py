@@ -42,7 +42,7 @@ def test_json_has_its_documented_keys(series: Path) -> None:
     document = json.loads((series / "history.json").read_text())
     assert (
         " ".join(document)
-        == "schema machine device size name package axis reference releases benchmarks other_hardware"
+        == "schema machine device size name package axis reference releases unmeasured other_hardware benchmarks"
     )
     assert list(document["releases"][0]) == [
         "jax",
@@ -53,9 +53,12 @@ def test_json_has_its_documented_keys(series: Path) -> None:
         "numpy",
         "date",
         "bridged",
+        "subject",
     ]
     rows = next(b for b in document["benchmarks"] if b["name"] == "indexing.Rows.time_call")
     assert list(rows) == [
+        "earlier",
+        "measured",
         "name",
         "page",
         "unit",
@@ -71,6 +74,7 @@ def test_json_has_its_documented_keys(series: Path) -> None:
     low, high = rows["steps"][0].pop("interval")
     assert 1.8 < low < 2 < high < 2.2
     assert rows["steps"][0] == {
+        "unmeasured": 0,
         "before": "0.4.8",
         "after": "0.4.9",
         "verdict": "slower",

@@ -1,5 +1,6 @@
 """Neighbouring points correct each other, and no real change is lost by it. All on invented numbers."""
 
+import json
 import math
 import random
 from itertools import accumulate, pairwise
@@ -7,7 +8,7 @@ from itertools import accumulate, pairwise
 import pytest
 from synthetic_history import Invented, benchmark, write_history
 
-from jaxperf.dashboard.downloads import history_document
+from jaxperf.dashboard.downloads import files
 from jaxperf.history.confirm import doubts_about
 from jaxperf.history.curve import JUMP, bare_jumps
 from jaxperf.history.series import load_history
@@ -84,6 +85,6 @@ def test_a_jump_that_pooling_takes_for_noise_is_still_compared_but_last(tmp_path
 
 def test_the_download_keeps_each_point_as_it_was_measured(tmp_path):
     series = series_of(tmp_path, [1] * 36)
-    points = history_document(series)["benchmarks"][0]["points"]
+    points = json.loads(files(series)["history.json"])["benchmarks"][0]["points"]
     values, own = ([point[key] for point in points] for key in ("value", "unpooled"))
     assert max(values) / min(values) < 1.15 < 1.3 < max(own) / min(own)

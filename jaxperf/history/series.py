@@ -136,7 +136,9 @@ class History:
 
     def __init__(self, records: Iterable[Record] = (), results: Path | None = None) -> None:
         self._results, self._read = results, set[str]()
-        self._evidence: dict[SeriesKey, dict[str, list[Observations]]] = defaultdict(lambda: defaultdict(list))
+        self._evidence: dict[SeriesKey, dict[str, list[Observations]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         self._records: dict[SeriesKey, list[Record]] = defaultdict(list)
         self._curves: dict[tuple[SeriesKey, str], tuple[object, Curve | None]] = {}
         self._diagnoses: dict[str, list[Diagnosis]] = {}
