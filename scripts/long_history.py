@@ -10,11 +10,16 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from playwright.sync_api import sync_playwright
 
+from jaxperf.history.confirm import doubts_about
+from jaxperf.history.series import History
+from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.records import store
 from jaxperf.records.model import Reading, Record, Result
+from jaxperf.suites.case import Case
 from scripts.publish_speed import seconds_until_usable
 
 _BLOCK, _ROUNDS, _TURNS = 7, 3, 6
@@ -50,7 +55,7 @@ def make_repository(folder: Path, benchmarks: int, commits: int) -> list[str]:
 
 
 def invent(like: Record, hashes: list[str], results: Path) -> None:
-    """Store every commit for the record's benchmarks, with noise and a confirmation of each step."""
+    """Store every commit for the record's benchmarks, with noise, and every comparison that `run` would ask for."""
     chance = random.Random(like.benchmarks[0].name)
     targets = [replace(like.targets[0], release=h[:10], commit=h, rank=i + 1) for i, h in enumerate(hashes)]
     levels = {info.name: [1e-3] for info in like.benchmarks}
@@ -78,16 +83,20 @@ def invent(like: Record, hashes: list[str], results: Path) -> None:
     last = len(hashes) - 1
     for start in range(0, last, _BLOCK):
         store.save(record([last, *range(start, min(start + _BLOCK, last))], list(levels), _ROUNDS), results)
-    for name, values in levels.items():
-        for point in (point for point in range(last) if values[point] != values[point + 1]):
-            ratio = values[point + 1] / values[point]
-            result = Result(
-                name, "slower" if ratio > 1 else "faster", "seconds", ratio, (ratio / 1.03, ratio * 1.03)
-            )
+    places = {target.release: index for index, target in enumerate(targets)}
+    cases, history = [Case(info) for info in like.benchmarks], History(results=results)
+    while (series := history.series(like.series)) and (
+        doubts := list(doubts_about(series.curves, cases, UntilVerdict()))
+    ):
+        for doubt in doubts:
+            name, (before, after) = doubt.case.name, (places[point] for point in doubt.points)
+            ratio = levels[name][after] / levels[name][before]
+            verdict: Any = "slower" if ratio > 1.1 else "faster" if ratio < 1 / 1.1 else "same"
+            result = Result(name, verdict, "seconds", ratio, (ratio / 1.03, ratio * 1.03))
             store.save(
-                replace(record([point, point + 1], [name], 6), kind="confirmation", results=(result,)),
-                results,
+                replace(record([before, after], [name], 6), kind="confirmation", results=(result,)), results
             )
+        history.refresh()
 
 
 def main() -> None:
@@ -105,7 +114,9 @@ def main() -> None:
         for path in store.paths(results, "sweep"):
             path.unlink()
         for like in real:
-            invent(like, hashes, results)
+            invent(like, hashes, part := Path(tempfile.mkdtemp(dir=scratch, prefix=".")))
+            shutil.copytree(part, results, dirs_exist_ok=True)
+            shutil.rmtree(part)
         print(f"publish: {jaxperf(folder, 'publish')}", flush=True)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -1,5 +1,6 @@
 """The JSON that each command writes. Every key here is a promise: add keys, and never rename or remove one."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jaxperf.history.curve import Point, Step
@@ -9,6 +10,7 @@ from jaxperf.search.culprit import Culprit
 
 if TYPE_CHECKING:
     from jaxperf.explain import change, examine, gate, reduce
+    from jaxperf.explain.advice.reading import Advice
     from jaxperf.explain.lines import Lines
     from jaxperf.search import bisect
 
@@ -102,9 +104,27 @@ def causes(found: "gate.Gate") -> Document:
     }
 
 
+def advice(found: "Sequence[Advice]") -> list[Document]:
+    from jaxperf.cli.advice_report import rewrite_of, text_of
+    from jaxperf.explain.lines import shown_path
+
+    return [
+        _keys(one, "kind source share gain study")
+        | {
+            "file": shown_path(one.place[0]),
+            "line": one.place[1],
+            "text": text_of(one),
+            "rewrite": rewrite_of(one),
+        }
+        | {"result": one.proof and result(one.proof)}
+        for one in found
+    ]
+
+
 def examination(found: "examine.Examination") -> Document:
     return {
-        **_keys(found, "name seconds phase under_jit open"),
+        **_keys(found, "name seconds phase parts under_jit open"),
+        "advice": advice(found.advice),
         "target": target(found.target),
         "phases": [{"name": phase.name, "unit": phase.unit, "value": phase.head} for phase in found.phases],
         **_lines(found.lines),
@@ -129,6 +149,7 @@ def explanation(found: "change.Explanation") -> Document:
     functions = [_keys(growth, "function calls seconds") for growth in found.evidence.functions]
     return {
         **_keys(found, "name command phase tried open"),
+        "advice": advice(found.advice),
         "base": target(found.base),
         "head": target(found.head),
         "machine": machine(found.machine),

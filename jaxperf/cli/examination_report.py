@@ -2,14 +2,25 @@
 
 from collections.abc import Iterator
 
-from jaxperf.cli import wording
+from jaxperf.cli import advice_report, wording
 from jaxperf.cli.explain_report import Section, lines_section
 from jaxperf.explain.examine import Examination
-from jaxperf.units import format_ratio, format_value
+from jaxperf.units import format_value
+
+_MEANINGS = {
+    "trace": "JAX runs your Python to record it",
+    "lower": "JAX hands that to XLA",
+    "compile": "XLA compiles it",
+    "dispatch": "JAX starts each operation",
+    "execute": "compiled code runs",
+    "host": "your own Python, NumPy and other libraries",
+}
 
 
 def headline(found: Examination) -> str:
-    return format_value(found.seconds, "seconds") + (f", most of it in {found.phase}" if found.phase else "")
+    return format_value(found.seconds, "seconds") + (
+        f", and its largest part is {found.phase}" if found.phase else ""
+    )
 
 
 def _how_often(each_call: float) -> str:
@@ -17,27 +28,31 @@ def _how_often(each_call: float) -> str:
 
 
 def sections(found: Examination) -> Iterator[Section]:
-    if rows := [[format_value(p.head, p.unit), p.name] for p in found.phases if p.head is not None]:
-        legend = "Import to memory cover a fresh process and its first call. The other rows are for each later call."
-        yield Section("Phases", [legend], table=[["value", "what"], *rows])
+    rows = [
+        [f"{seconds / found.seconds:.0%}", format_value(seconds, "seconds"), f"{part}: {_MEANINGS[part]}"]
+        for part, seconds in sorted(found.parts.items(), key=lambda item: -item[1])
+        if seconds
+    ]
+    others = (one for one in found.phases if one.head != found.parts.get(one.name.removesuffix(" again")))
+    fresh = ", ".join(f"{one.name} {format_value(one.head, one.unit)}" for one in others)
+    yield Section(
+        "Where the time goes",
+        [f"Besides, in a fresh process: {fresh}."],
+        table=[["share", "time", "part"], *rows],
+    )
+    if found.advice:
+        yield Section("What to change", quoted=list(advice_report.lines(found.advice, found.target.jax)))
+    elif not found.open:
+        yield Section(
+            "What to change", ["It is clean: no pitfall that jaxperf knows takes a tenth of its time."]
+        )
     if found.lines.how:
         yield lines_section(found.lines)
-    if found.recompilations:
+    if found.recompilations and not any(one.kind == "recompilation" for one in found.advice):
         said = (
             f"{one.file}:{one.line} compiles {one.function} {_how_often(one.each_call)}; {one.trigger}"
             for one in found.recompilations
         )
         yield Section("Recompilations", quoted=list(said))
-    if found.under_jit:
-        sentence = (
-            f"Most of the time goes on dispatching operations one by one. Under jax.jit a call takes "
-            f"{format_value(found.under_jit, 'seconds')}, which is {format_ratio(found.seconds / found.under_jit)} "
-            "faster, after it has compiled once. For a long Python loop, use lax.scan or vmap as well."
-        )
-        yield Section("Would jit help?", [sentence])
-    elif found.jit_note:
-        yield Section(
-            "Would jit help?", ["Most of the time goes on dispatch, but jit was not tried:"], [found.jit_note]
-        )
     if found.open:
         yield Section("Open", quoted=wording.left_open(found.open))

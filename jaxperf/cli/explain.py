@@ -1,15 +1,19 @@
 """jaxperf explain"""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
-from jaxperf.cli import arguments, documents, examination_report, wording
+from rich.console import Console
+
+from jaxperf.cli import advice_report, arguments, documents, examination_report, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.explain_report import markdown_report, print_report, print_sections
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import say
 from jaxperf.explain import evidence
+from jaxperf.explain.advice.reading import Advice
 from jaxperf.explain.change import explain
 from jaxperf.explain.examine import examine
 from jaxperf.measure.executor import Executor
@@ -18,18 +22,25 @@ from jaxperf.outputs import check_replaceable, write_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_two_targets(parser, "leave it out to ask where one target's time goes", "?")
+    arguments.add_two_targets(parser, "leave it out to ask why it is slow, and what to change", "?")
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, default="jaxperf-explain", help="for the report and traces"
+        "--out", metavar="DIR", type=Path, default="jaxperf-explain", help="for the report, patch and traces"
     )
 
 
+def _offer_patch(console: Console, advice: Sequence[Advice], out: Path) -> None:
+    if command := advice_report.write_patch(advice, out):
+        say(console, f"\nYour files are as they were. To take the measured rewrites: {command}", "bold")
+
+
 def _examine(args: argparse.Namespace, executor: Executor) -> int:
+    check_replaceable([args.out / advice_report.PATCH])
     found, console = examine(executor, args.base), answer_console(stderr=args.json == "-")
     for line in (wording.target_line(found.target), *found.target.notes):
         say(console, line)
     say(console, f"\n{found.name}: {examination_report.headline(found)}", "bold")
     print_sections(console, examination_report.sections(found))
+    _offer_patch(console, found.advice, args.out)
     write_json(args.json, **documents.examination(found))
     return 0
 
@@ -40,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         return list_rows(args, executor, lambda reader: reader.specs(*filter(None, (args.base, args.head))))
     if not args.head:
         return _examine(args, executor)
-    check_replaceable(args.out / name for name in ("report.md", *evidence.FILES))
+    check_replaceable(args.out / name for name in ("report.md", advice_report.PATCH, *evidence.FILES))
     found = explain(executor, args.base, args.head, out=args.out)
     write_output(args.out / "report.md", markdown_report(found))
     console = answer_console(stderr=args.json == "-")
@@ -48,5 +59,6 @@ def run(args: argparse.Namespace) -> int:
     say(console, f"\nIn {args.out}: {', '.join(['report.md', *found.evidence.files])}")
     if any(name.endswith(".gz") for name in found.evidence.files):
         say(console, "The traces open in Perfetto (ui.perfetto.dev).")
+    _offer_patch(console, found.advice, args.out)
     write_json(args.json, **documents.explanation(found))
     return 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from jaxperf.cli import markdown, terminal, wording
+from jaxperf.cli import advice_report, markdown, terminal, wording
 from jaxperf.explain.change import Explanation
 from jaxperf.explain.compiled_code import STAGES
 from jaxperf.explain.lines import Lines
@@ -124,6 +124,10 @@ def sections(found: Explanation) -> Iterator[Section]:
         yield Section("Temporary memory", quoted=list(said))
     if found.lines.how:
         yield lines_section(found.lines)
+    if found.advice:
+        yield Section(
+            "A change that would take it away", quoted=list(advice_report.lines(found.advice, found.head.jax))
+        )
     if found.under_jit:
         yield _jit_section(found)
     is_in_python = found.phase in _PYTHON_PHASES or not found.evidence.counts

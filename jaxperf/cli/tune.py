@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
-from jaxperf.cli import arguments, terminal, wording
+from jaxperf.cli import advice_report, arguments, documents, terminal, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
@@ -70,6 +70,13 @@ def _lines_to_paste(found: Tuning) -> list[str]:
 def _print(console: Console, found: Tuning) -> None:
     if found.first.target:
         terminal.say(console, wording.target_line(found.first.target))
+    if found.advice:
+        terminal.say(
+            console, "No flag can win as much as this change to your code; `explain` measures it:", "bold"
+        )
+        terminal.say(
+            console, "\n".join(advice_report.lines(found.advice, found.first.candidate.untuned.label)) + "\n"
+        )
     terminal.say(console, f"{found.name}, against {found.first.candidate.untuned.label} untuned\n", "bold")
     rows = [
         [
@@ -118,6 +125,7 @@ def run(args: argparse.Namespace) -> int:
         best=_document(found.best),
         **listed,
         move_to=found.move_to and _document(found.move_to),
+        advice=documents.advice(found.advice),
         notes=found.notes,
         open=found.open,
     )

@@ -10,13 +10,15 @@ from pathlib import Path
 from jaxperf.deadline import OutOfTime, or_leave_open
 from jaxperf.errors import JaxperfError
 from jaxperf.explain import phases
+from jaxperf.explain.advice.advising import Advisor
+from jaxperf.explain.advice.reading import Advice
 from jaxperf.explain.evidence import Evidence, collect
 from jaxperf.explain.lines import Lines, find_lines
 from jaxperf.explain.memory import Temporary, find_temporaries
 from jaxperf.explain.settings import Setting, flips_between, settings_for
 from jaxperf.explain.slowest import narrowest
 from jaxperf.measure.compare import worst_first
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.executor import Executor, Survey
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.progress import log
@@ -59,6 +61,7 @@ class Explanation:
     dependencies: DependencyCheck | None = None
     workarounds: list[Workaround] = field(default_factory=list)
     tried: list[str] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
     culprit: Culprit | None = None
     open: list[str] = field(default_factory=list)
     """What the time limit left undone."""
@@ -99,9 +102,11 @@ def _until_the_largest_is_known(executor: Executor, trial: Trial, stop: UntilVer
     return report
 
 
-def largest_change(executor: Executor, specs: tuple[Spec, Spec]) -> tuple[Report, Result, Case]:
+def largest_change(
+    executor: Executor, specs: tuple[Spec, Spec], survey: Survey
+) -> tuple[Report, Result, Case]:
     """The verdicts on the chosen benchmarks, and the one that changed most."""
-    listing, stop = executor.survey(specs).listing, UntilVerdict.of(executor.options)
+    listing, stop = survey.listing, UntilVerdict.of(executor.options)
     report = _until_the_largest_is_known(executor, Trial(specs, tuple(listing.cases), stop), stop)
     if report.unfinished and not report.record.rounds:
         raise OutOfTime
@@ -121,6 +126,7 @@ class _Explainer:
     specs: tuple[Spec, Spec]
     out: Path | None
     """For the report's files. Without it, what only a report would show is left out."""
+    survey: Survey | None = None
     _undone: dict[str, Result] = field(default_factory=dict)
     """For each setting that helps: base against head with it."""
 
@@ -199,6 +205,23 @@ class _Explainer:
                 self._try(setting)
                 found.tried.append(setting.setting)
 
+    def advise(self) -> None:
+        """Only a cure of Python's or the compiler's time can take a regression away, and only a large enough one."""
+        found, (base, head) = self.found, self.specs
+        if (
+            not self.survey
+            or found.result.verdict != "slower"
+            or found.phase not in ("dispatch", *phases.STAGES)
+        ):
+            return
+        advisor = Advisor.watching(self.inquiry.executor, head, self.inquiry.case, self.survey)
+        added = 1 - 1 / (found.result.ratio or math.inf)
+        for one in advisor.proven([one for one in advisor.pitfalls() if one.share >= added]):
+            if not one.proof or self.inquiry.compare(
+                base, advisor.cured(one), pause=_PAIRS_FOR_A_RATIO
+            ).may_beat(0.0):
+                found.advice.append(one)
+
     def find_culprit(self) -> None:
         if not (self.reader.repository or self.reader.jax_repository):
             return
@@ -224,6 +247,7 @@ class _Explainer:
                 ("your lines", self.find_lines),
                 ("the profiles and the compiled code", self.read_evidence),
                 ("the settings that may help", self.try_settings),
+                ("the advice", self.advise),
                 ("the dependencies", self.check_dependencies),
                 ("the commit", self.find_culprit),
             ):
@@ -237,14 +261,16 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
         reader, stop = SpecReader(executor.options), UntilVerdict.of(executor.options)
         old, new = reader.specs(base, head)
         out.mkdir(parents=True, exist_ok=True)
-        report, change, case = largest_change(executor, (old, new))
+        report, change, case = largest_change(executor, (old, new), survey := executor.survey((old, new)))
         command = shlex.join(
             ["jaxperf", "compare", public(base), public(head), "-b", case.name, *reader.arguments()]
         )
         sides, results = executor.targets((old, new)), worst_first(report.record.results)
         found = Explanation(case.name, sides[0], sides[1], report.record.machine, command, change, results)
         found.open += [f"the verdict on {name}" for name in report.unfinished]
-        _Explainer(found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out).fill_in()
+        _Explainer(
+            found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out, survey
+        ).fill_in()
     return found
 
 

@@ -1,24 +1,21 @@
-"""`explain` with one target: where a benchmark's time goes."""
+"""`explain` with one target: where a program's time goes, and what to change."""
 
-from dataclasses import dataclass, field
-from statistics import median
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from jaxperf.deadline import or_leave_open
+from jaxperf.errors import JaxperfError
 from jaxperf.explain import phases
-from jaxperf.explain.inspecting import ask
-from jaxperf.explain.lines import Lines, find_lines, shown_path
-from jaxperf.explain.slowest import slowest_time
-from jaxperf.measure.executor import Executor
-from jaxperf.measure.stopping import FixedRounds
-from jaxperf.measure.trial import Trial
-from jaxperf.probe.protocol import Recompilation
+from jaxperf.explain.advice.advising import Advisor
+from jaxperf.explain.advice.pitfalls.recompilation import trigger_of
+from jaxperf.explain.advice.reading import Advice, Run, place_of, seconds_in
+from jaxperf.explain.lines import Lines, find_lines, sampled_lines, shown_path
+from jaxperf.explain.slowest import slowest_time, whole_program
+from jaxperf.measure.executor import Executor, Survey
+from jaxperf.probe.account.facts import PARTS, STAGING
 from jaxperf.records.model import Result, TargetInfo
-from jaxperf.suites.case import Case
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Spec
-
-_ROUNDS = FixedRounds(3)
-_WORTH_A_JIT = 2.0
 
 
 @dataclass(frozen=True)
@@ -36,70 +33,113 @@ class Examination:
     name: str
     target: TargetInfo
     seconds: float
-    phase: str | None = None
-    phases: list[Result] = field(default_factory=list)
-    """Each has only its `head`."""
+    """Of one run or one later call, less imports."""
+    parts: dict[str, float]
+    """They add up to `seconds`."""
+    phases: list[Result]
+    """The parts, and what only a fresh process pays. Each has only its `head`."""
+    recompilations: list[Recompiled]
     lines: Lines = field(default_factory=Lines)
-    recompilations: list[Recompiled] = field(default_factory=list)
-    under_jit: float | None = None
-    """The time of a call if it were jitted whole, where that is much less."""
-    jit_note: str = ""
+    advice: list[Advice] = field(default_factory=list)
     open: list[str] = field(default_factory=list)
 
+    @property
+    def phase(self) -> str | None:
+        """The largest part. Tracing, lowering and compiling are one cost, which the largest of them names."""
+        staging = {max(STAGING, key=self.parts.__getitem__): sum(map(self.parts.__getitem__, STAGING))}
+        largest, seconds = max((self.parts | staging).items(), key=lambda part: part[1])
+        return largest if seconds else None
 
-def _phases(
-    executor: Executor, spec: Spec, case: Case, timed: Result, names: tuple[str, ...]
-) -> list[Result]:
-    cases = phases.phase_cases(case, timed, names)
-    report = executor.run(Trial((spec,), cases, _ROUNDS)).finished()
-    results = []
-    for one in cases:
-        readings = [row[0] for row in report.record.rounds[one.name]]
-        if trouble := next((reading for reading in readings if not reading.samples), None):
-            results.append(Result(one.name, "skipped", one.info.unit, notes=(trouble.reason,)))
-        else:
-            results.append(
-                Result(one.name, "same", one.info.unit, head=median(r.samples[0] for r in readings))
-            )
-    return results
+    @property
+    def under_jit(self) -> float | None:
+        """The time with the jit that the advice adds, if that was measured."""
+        return next((one.proof.head for one in self.advice if one.kind == "eager" and one.proof), None)
 
 
-def _recompiled(found: Recompilation) -> Recompiled:
-    (file, line), types = found["at"]["path"][0], found["types"]
-    trigger = (
-        f"its arguments change shape or type: {types[0]}, then {types[1]}"
-        if len(types) > 1
-        else "its argument types stay the same, so the function or a static argument is new each time"
+def _recompilations(run: Run) -> Iterator[Recompiled]:
+    for spot in run.spots:
+        file, line = place_of(spot)
+        for one in spot["compiled"]:
+            if one["count"] > 2 * run.account["is_cold"]:
+                each_call, source = one["count"] / run.account["calls"], run.module(file).line(line)
+                yield Recompiled(
+                    shown_path(file), line, source, one["name"], each_call, trigger_of(spot, one)
+                )
+
+
+def _phases(runs: list[Run], parts: dict[str, float]) -> list[Result]:
+    first = runs[0].account
+    values = {"import": first["importing"], **parts}
+    if runs[1:]:
+        values |= {
+            f"{part} again": parts[part] for part in STAGING if any(s["compiled"] for s in runs[1].spots)
+        }
+        values |= {part: seconds_in(first["spots"], [part]) for part in STAGING}
+    rows = [Result(name, "same", "seconds", head=seconds) for name, seconds in values.items()]
+    return [*rows, Result("memory", "same", "bytes", head=first["memory"])]
+
+
+def _parts(run: Run, seconds: float) -> dict[str, float]:
+    parts: dict[str, float] = {
+        part: seconds * seconds_in(run.account["spots"], [part]) / (run.whole or 1) for part in PARTS
+    }
+    if not run.account["is_cold"] and not any(spot["compiled"] for spot in run.account["spots"]):
+        # Tracing that compiles nothing, as under a bare grad, is a part of dispatching.
+        parts |= {
+            "dispatch": parts["dispatch"] + sum(parts[part] for part in STAGING),
+            **dict.fromkeys(STAGING, 0.0),
+        }
+    return parts
+
+
+def _lines(found: Examination, advisor: Advisor, survey: Survey) -> Lines:
+    """Only compiled code needs more than the account: that is taken apart, in the narrowest row that holds it."""
+    executor, run = advisor.executor, advisor.runs[-1]
+    sampled = sampled_lines(run.account["lines"], run.whole, found.seconds)
+    if found.phase != "execute" or any(one.kind != "regression" for one in found.advice):
+        return sampled
+    case, seconds, once = slowest_time(executor, advisor.spec, survey)
+    timed = Result(case.name, "same", "seconds", basis="single" if once else "typical")
+    lines = find_lines(executor, [advisor.spec], case, "execute", seconds, phases.is_first_call(case, timed))
+    return lines if lines.found else sampled
+
+
+def advisor_for(executor: Executor, spec: Spec, survey: Survey) -> tuple[Advisor, float | None]:
+    """Watch the whole program, or where there is none, its slowest row. Returns that row's own time too."""
+    if case := whole_program(survey):
+        return Advisor.watching(executor, spec, case, survey), None
+    # A step holds its functions, and its account has the first call too, so their other rows need no timing.
+    repeated = [
+        case for case in survey.listing.cases if case.address.get("row") == "steady_call" or case.in_step
+    ]
+    others = [
+        case
+        for case in survey.listing.cases
+        if case not in repeated and not (repeated and (case.one_run or case.depth))
+    ]
+    case, seconds, once = slowest_time(
+        executor, spec, replace(survey, listing=replace(survey.listing, cases=repeated + others))
     )
-    return Recompiled(
-        shown_path(file), line, found["at"]["source"], found["function"], found["each_call"], trigger
-    )
-
-
-def _fill_in(found: Examination, executor: Executor, spec: Spec, case: Case, timed: Result) -> None:
-    split = _phases(executor, spec, case, timed, phases.PHASES)
-    found.phases = phases.worth_showing(case, split)
-    parts = [phase for phase in split if phase.name in phases.candidates(case, timed) and phase.head]
-    found.phase = max(parts, key=lambda phase: phase.head or 0).name.removesuffix(" again") if parts else None
-    first_call = phases.is_first_call(case, timed)
-    found.lines = find_lines(executor, [spec], case, found.phase, found.seconds, first_call)
-    if timed.basis != "single":
-        ((reply,),) = ask(executor, [spec], case, {"about": "recompilations"})
-        found.recompilations = list(map(_recompiled, reply.get("recompilations", [])))
-    if found.phase == "dispatch":
-        _, jitted = _phases(executor, spec, case, timed, phases.UNDER_JIT)
-        found.jit_note = " ".join(jitted.notes)
-        found.under_jit = jitted.head if jitted.head and jitted.head * _WORTH_A_JIT < found.seconds else None
+    return Advisor.watching(executor, spec, case, survey), None if once else seconds
 
 
 def examine(executor: Executor, target: str) -> Examination:
     with executor.command("explain", target, revisits=True):
         (spec,) = SpecReader(executor.options).specs(target)
-        case, seconds, once = slowest_time(executor, spec)
-        found = Examination(case.name, executor.targets([spec])[0], seconds)
-        timed = Result(
-            case.name, "same", "seconds", base=seconds, head=seconds, basis="single" if once else "typical"
+        advisor, timed = advisor_for(executor, spec, survey := executor.survey([spec]))
+        if not advisor.runs:
+            raise JaxperfError(
+                f"{advisor.case.name} fails on {spec.label}: {advisor.problem}. `tune` looks for a cure."
+            )
+        run, seconds = advisor.runs[-1], timed or advisor.seconds
+        parts, again = _parts(run, seconds), sorted(_recompilations(run), key=lambda one: -one.each_call)[:10]
+        found = Examination(
+            advisor.case.name, survey.targets[0], seconds, parts, _phases(advisor.runs, parts), again
         )
-        with or_leave_open(found.open, "the rest of the explanation"):
-            _fill_in(found, executor, spec, case, timed)
+        pitfalls = advisor.pitfalls()
+        found.advice = [one for one in pitfalls if not one.needs_proof]
+        with or_leave_open(found.open, "the measurement of the advice"):
+            found.advice = advisor.proven(pitfalls)
+        with or_leave_open(found.open, "your lines"):
+            found.lines = _lines(found, advisor, survey)
     return found

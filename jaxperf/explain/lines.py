@@ -133,6 +133,16 @@ def ranked(
     return lines, is_open
 
 
+def sampled_lines(samples: Sequence[tuple[str, int, str, float]], whole: float, seconds: float) -> Lines:
+    """Return the lines of an account that took `whole`, each with its share of one call's `seconds`."""
+    lines = [
+        Line(shown_path(file), line, source, None, seconds * own / whole, own / whole)
+        for file, line, source, own in sorted(samples, key=lambda sample: -sample[3])
+        if own > _LEAST_SHARE_OF_ONE_TARGET * whole
+    ]
+    return Lines(lines, _HOW["python"])
+
+
 def numbered_as_in_head(
     specs: Sequence[Spec], suite: Suite
 ) -> Callable[[Sequence[LineCost]], list[LineCost]]:

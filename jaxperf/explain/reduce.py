@@ -227,7 +227,7 @@ def reduce(executor: Executor, base: str, head: str, out: Path) -> Reduction:
             raise JaxperfError(
                 "reduce writes plain JAX, so a library's versions would not differ in it. Give two JAXes."
             )
-        report, change, case = largest_change(executor, (old, new))
+        report, change, case = largest_change(executor, (old, new), executor.survey((old, new)))
         found = Reduction(case.name, report.record.targets[0], report.record.targets[1], change)
         if change.verdict != "slower" or change.basis == "bound":
             why = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from jaxperf.errors import JaxperfError
-from jaxperf.measure.executor import Executor
+from jaxperf.measure.executor import Executor, Survey
 from jaxperf.measure.stopping import FixedRounds
 from jaxperf.measure.trial import Trial
 from jaxperf.progress import log
@@ -32,12 +32,25 @@ def narrowest(parts: Sequence[tuple[Case, float]]) -> Case | None:
     return max(large, key=lambda one: (one[0].depth, one[1]), default=[None])[0]
 
 
-def slowest_time(executor: Executor, spec: Spec) -> tuple[Case, float, bool]:
+def whole_program(survey: Survey) -> Case | None:
+    """Return the row of a script's whole run, unless the user has chosen or timed a part of it."""
+    cases = survey.listing.cases
+    totals = [case for case in cases if case.address.get("row") == "total"]
+    return (
+        totals[0]
+        if len(totals) == 1
+        and all(case.one_run or case.depth for case in cases)
+        and not any(isinstance(case.address.get("row"), list) for case in cases)
+        else None
+    )
+
+
+def slowest_time(executor: Executor, spec: Spec, survey: Survey) -> tuple[Case, float, bool]:
     """The slowest of the chosen times, its seconds, and whether a process gives only one sample of it.
 
     Repeated calls come before first calls, and a program's own work before its import.
     """
-    listing = executor.survey([spec]).listing
+    listing = survey.listing
     report = executor.run(Trial((spec,), tuple(listing.cases), FixedRounds(1))).finished()
     readings = {case.name: report.record.rounds[case.name][0][0] for case in listing.cases}
     measured = [case for case in listing.cases if readings[case.name].samples and case.info.unit == "seconds"]

@@ -11,8 +11,10 @@ from statistics import median
 from jaxperf.deadline import or_leave_open
 from jaxperf.errors import BuildError, UnreachableError
 from jaxperf.explain import phases
+from jaxperf.explain.advice.advising import Advisor
+from jaxperf.explain.advice.reading import Advice
 from jaxperf.explain.settings import Setting, settings_for
-from jaxperf.explain.slowest import Crashes, slowest_time
+from jaxperf.explain.slowest import Crashes, slowest_time, whole_program
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import PAIRS_FOR_ALL, FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Trial
@@ -29,6 +31,8 @@ from jaxperf.targets.spec import Spec
 # Compile time and memory are shown beside the verdict, and get none of their own.
 _PAIRS_FOR_COSTS = 2
 _MOST_FINALISTS = 3
+# A pitfall with more than this share of the time costs more than all that flags act on.
+_DWARFING = 0.5
 # If a crash comes in half of all processes, so many fail untuned and then run with a setting one time in 1,000.
 _RUNS_FOR_A_CURE = 5
 
@@ -71,6 +75,7 @@ class Tuning:
     """Each setting's first look, against its own release untuned."""
     notes: list[str] = field(default_factory=list)
     open: list[str] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
     move_to: Placing | None = None
     """Of several releases: the newest that is no slower than the first and gives its results, at its best."""
 
@@ -234,13 +239,20 @@ def tune(executor: Executor, versions: str) -> Tuning:
         named = [spec for part in versions.split(",") for spec in axis_spelled(part.strip(), reader).specs]
         releases = list({spec.key: spec for spec in named}.values())
         try:
-            case, seconds, _ = slowest_time(executor, releases[0])
+            case, seconds, _ = slowest_time(executor, releases[0], survey := executor.survey(releases[:1]))
         except Crashes as crash:
             return _cure(executor, releases, crash)
         unchanged = Result(case.name, "same", case.info.unit, 1.0, (1.0, 1.0), seconds, seconds)
         (target,) = executor.targets(releases[:1])
         first = Placing(Candidate(releases[0]), target, unchanged, False, 1.0, 1.0)
         found = Tuning(case.name, first, [first], notes=list(target.notes))
+        with or_leave_open(found.open, "the look for pitfalls"):
+            advisor = Advisor.watching(executor, releases[0], whole_program(survey) or case, survey)
+            found.advice = [
+                one for one in advisor.pitfalls() if one.share > _DWARFING and not one.needs_proof
+            ]
+        for one in found.advice:
+            log.warning(f"No flag can win as much as mending line {one.place[1]}. {one.text}")
         inquiry = Inquiry(executor, case, replace(UntilVerdict.of(executor.options), watch=0))
         with or_leave_open(found.open, "the rest of the search"):
             _Tuner(found, inquiry).tune(releases)

@@ -30,7 +30,7 @@ def _resident_pages() -> Iterator[tuple[int, str, bool, Any]]:
                 yield start, permissions, inode != "0", np.frombuffer(entries, np.int64) < 0
 
 
-def _early_variables() -> dict[str, str]:
+def early_variables() -> dict[str, str]:
     ignored = (*LATE_VARIABLES, REHEARSAL, "PYTHONPATH")  # The last two are for children only.
     return {name: value for name, value in os.environ.items() if name not in ignored}
 
@@ -68,12 +68,12 @@ class Inheritance:
         for content, offsets in self._files:
             content.take(offsets)
         machinery: Any = importlib._bootstrap
-        load, variables = machinery._find_and_load, _early_variables()
+        load, variables = machinery._find_and_load, early_variables()
 
         def reveal_and_load(name: str, importer: object) -> Any:
             if self._hidden and name.partition(".")[0] in self._hidden:
                 # JAX and NumPy read many variables as they are imported, and that has happened already.
-                if _early_variables() != variables:
+                if early_variables() != variables:
                     _send_back()
                 sys.modules.update(self._hidden)
                 self._hidden.clear()

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,10 @@ class Jitted:
     place: own_code.Place | None
     """The user's line that led to its making."""
     may_donate: bool
+    plain: Any
+    """The function without jit."""
+    static_names: frozenset[str]
+    static_positions: frozenset[int]
 
 
 Listener = Callable[[Jitted, tuple[Any, ...], dict[str, Any]], Any]
@@ -48,6 +52,12 @@ def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def _as_set(given: Any) -> frozenset[Any]:
+    return frozenset(
+        [given] if isinstance(given, str | int) else given if isinstance(given, Collection) else ()
+    )
+
+
 def _intercepting(transform: Any) -> Callable[..., Any]:
     @functools.wraps(transform)
     def intercepted(*args: Any, **options: Any) -> Any:
@@ -60,8 +70,11 @@ def _intercepting(transform: Any) -> Callable[..., Any]:
         may_donate = any(
             options.get(name) not in (None, ()) for name in ("donate_argnums", "donate_argnames")
         )
-        name = _name_of(args[0] if args else options["fun"])
-        jitted = Jitted(made, name, own_code.innermost(caller), may_donate)
+        plain = args[0] if args else options["fun"]
+        names, positions = (_as_set(options.get(name)) for name in ("static_argnames", "static_argnums"))
+        jitted = Jitted(
+            made, _name_of(plain), own_code.innermost(caller), may_donate, plain, names, positions
+        )
         return functools.reduce(_heard, _listeners, jitted).function
 
     return intercepted

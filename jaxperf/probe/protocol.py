@@ -4,6 +4,8 @@ import os
 import stat
 from typing import Any, Literal, Required, TypedDict
 
+from jaxperf.probe.account.facts import Account
+
 PROGRAMS = "JAXPERF_PROGRAMS"
 """Names a folder for compiled programs, which only one side uses."""
 OPTIONS = "JAXPERF_OPTIONS"
@@ -65,7 +67,7 @@ def stamp_of(path: str | os.PathLike[str], listed: bool = False) -> str | None:
 
 
 class Question(TypedDict, total=False):
-    about: Required[Literal["phase", "profile", "texts", "lines", "recompilations", "temporaries", "program"]]
+    about: Required[Literal["phase", "profile", "texts", "lines", "account", "temporaries", "program"]]
     method: str
     """For lines: python, running or compiling. For a program: compiled, calls or tracing."""
     cold: bool
@@ -102,6 +104,8 @@ class Address(TypedDict, total=False):
     """Watch what the program uses, from this request to the end of the process."""
     is_untimed: bool
     """This process only shows which of the printed numbers are results."""
+    imports_jax_first: bool
+    """The script sets nothing that JAX reads as it is imported, so it can run in a fork."""
     question: Question
     """Set by `explain` and `reduce`, which take the code apart and do not time it whole."""
 
@@ -264,14 +268,6 @@ class LineCost(TypedDict):
     """For a compiled loop: its passes in one call of the benchmark."""
 
 
-class Recompilation(TypedDict):
-    at: LineCost
-    function: str
-    each_call: float
-    types: list[str]
-    """The last two sets of argument types that it was compiled for, or the only one."""
-
-
 class Temporaries(TypedDict):
     """The temporary memory of one jitted function."""
 
@@ -290,7 +286,8 @@ class Findings(TypedDict, total=False):
     """The profiler's trace, as JSON."""
     texts: CompilerTexts
     lines: list[LineCost]
-    recompilations: list[Recompilation]
+    accounts: list[Account]
+    """Of the first call, and if there can be more, of the later ones."""
     temporaries: list[Temporaries]
     program: Any
     """What `explain/reduction` reads."""

@@ -33,6 +33,7 @@ class Worker:
         """The answer to `finish`. It is held back until the program has had its chance to fail the row."""
         self._phases: dict[str, float | Exception] = {}
         self._jit_watch: Any = None
+        self._accountant: Any = None
         self._answer: Callable[[], Findings] = Findings
         self._hooks: Any = None
         self._is_to_freeze = False
@@ -79,6 +80,9 @@ class Worker:
     def _prepare(self, runner: Runner) -> Reply:
         if not (question := self.address.get("question")):
             runner.load()
+        elif question["about"] == "account":
+            subject = runner.subject()
+            self._answer = lambda: Findings(accounts=self._accountant.accounts(subject, runner.once))
         elif question["about"] != "phase":
             from jaxperf.probe.inspection.inspector import prepare
 
@@ -158,7 +162,11 @@ class Worker:
         self._await_row()
         if self.address.get("is_untimed"):
             printing.speed_up_clocks()
-        if (question := self.address.get("question")) and question["about"] != "phase":
+        if (question := self.address.get("question")) and question["about"] == "account":
+            from jaxperf.probe.account.watcher import Accountant
+
+            self._accountant = Accountant(self.timeline)
+        elif question and question["about"] != "phase":
             from jaxperf.probe.inspection.inspector import needs_jitted_calls
 
             if needs_jitted_calls(question):

@@ -1,5 +1,6 @@
 """One frozen, serialisable description of a side."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -185,7 +186,7 @@ class Spec:
     @property
     def needs_this_disk(self) -> bool:
         """Whether it is built from something local: a repository, a wheel, a project or an environment."""
-        has_commit = bool(self.revision) or any(
+        has_commit = bool(self.revision or self.rewritten) or any(
             library and library.commit for library in (self.library, self.anchor)
         )
         return (
@@ -194,7 +195,11 @@ class Spec:
 
     @property
     def shown_extras(self) -> tuple[str, ...]:
-        names = (f"-r {extra.file}" if extra.file else extra.text for extra in self.all_extras)
+        names = (
+            f"-r {extra.file}" if extra.file else extra.text
+            for extra in self.all_extras
+            if not (self.revision and re.fullmatch(r"[\w.-]+", extra.text) and not extra.file)
+        )
         return tuple(dict.fromkeys(map(public, names)))
 
 

@@ -64,17 +64,19 @@ class _WholeRunner(Runner):
         if waiting.wait_for_devices() > 0.002:
             seconds["rest"] += time.perf_counter() - ended
             peak = runtime.peak_memory()
-        facts = output.facts(variables)
+        facts, is_ahead = output.facts(variables), self._address.get("imports_jax_first")
         exiting = time.perf_counter()
         atexit._run_exitfuncs()
         values = {
             "remaining": seconds["rest"] + time.perf_counter() - exiting,
-            "import": seconds["import"],
+            "import": self._timeline.split(0, ended)["import"] if is_ahead else seconds["import"],
             "compilation": seconds["trace"] + seconds["lower"] + seconds["compile"],
         }
         return _Outcome(values | {"total": sum(values.values()), "peak_memory": peak}, facts)
 
     def load(self) -> None:
+        if self._address.get("imports_jax_first"):
+            import jax  # noqa: F401
         if self._address.get("is_untimed"):  # So the sides may run at once.
             self.sample(None)
 

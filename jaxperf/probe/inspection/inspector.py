@@ -120,8 +120,6 @@ def prepare(subject: Subject, question: Question, watch: subjects.JitWatch | Non
     match question["about"], question.get("method"):
         case "profile", _:
             return partial(_read_profile, subject, question["cold"])
-        case "recompilations", _:
-            return lambda: {"recompilations": lines.recompilations(subject)}
         case "lines", "python":
             subjects.call(subject, subject.arguments())
             return lambda: {"lines": lines.python_lines(subject, question["cold"])}

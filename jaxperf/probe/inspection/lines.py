@@ -1,25 +1,20 @@
 """The time that one call spends on each of the user's own lines."""
 
 import linecache
-import logging
-import re
 import signal
-import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from types import FrameType
-from typing import Any
 
 from jaxperf.probe import own_code, runtime
 from jaxperf.probe.case import Subject
 from jaxperf.probe.inspection import subjects
 from jaxperf.probe.own_code import Place
-from jaxperf.probe.protocol import LineCost, Recompilation
+from jaxperf.probe.protocol import LineCost
 
 _SAMPLE_SECONDS = 5e-4
 _TURN_SECONDS = 0.08
-_COMPILING = re.compile(r"Compiling (\S+) .*?shapes and types (.*?)\. Argument mapping", re.DOTALL)
 
 
 def _cost(path: Sequence[Place], seconds: float, trips: int = 0) -> LineCost:
@@ -82,41 +77,3 @@ class CompiledLines:
 
     def compiling(self) -> list[LineCost]:
         return [_cost(part.path, part.compile_seconds) for part in self._parts]
-
-
-class _CompileLog(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen: list[tuple[Place | None, str, str]] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if found := _COMPILING.match(record.getMessage()):
-            types = re.sub(r"ShapedArray|, weak_type=True", "", found[2])[:200]
-            self.seen.append((own_code.innermost(sys._getframe()), found[1], types))
-
-
-def recompilations(subject: Subject) -> list[Recompilation]:
-    """What later calls compile, with the argument types that JAX logs for it."""
-    import jax
-
-    log: Any = _CompileLog()
-    logging.getLogger("jax").addHandler(log)
-    jax.config.update("jax_log_compiles", True)
-    subjects.call(subject, subject.arguments())
-    warm, end, calls = len(log.seen), time.perf_counter() + 2, 0
-    while calls < 2 or (calls < 1000 and time.perf_counter() < end):
-        subjects.call(subject, subject.arguments())
-        calls += 1
-    found: list[Recompilation] = []
-    for (place, function), count in Counter(entry[:2] for entry in log.seen[warm:]).most_common(10):
-        types = list(dict.fromkeys(entry[2] for entry in log.seen if entry[:2] == (place, function)))
-        if place:
-            found.append(
-                {
-                    "at": _cost([place], 0.0),
-                    "function": function,
-                    "each_call": count / calls,
-                    "types": types[-2:],
-                }
-            )
-    return found

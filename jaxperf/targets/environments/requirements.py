@@ -130,9 +130,9 @@ class _Side:
         if self.spec.anchor and self.spec.anchor != library:
             try:
                 anchored = self.needs(self.spec.anchor)
-                choices.insert(
-                    0, replace(own, as_of=anchored.as_of, preferred=alone(anchored, anchored.as_of))
-                )
+                # A revision says itself what it needs, and takes only the anchor's date.
+                preferred = {} if self.spec.revision else alone(anchored, anchored.as_of)
+                choices.insert(0, replace(own, as_of=anchored.as_of, preferred=preferred))
             except UnreachableError:
                 raise
             except BuildError:

@@ -1,0 +1,65 @@
+"""Advice in words, and as a patch."""
+
+import os
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jaxperf.explain.advice import source
+from jaxperf.explain.advice.reading import Advice
+from jaxperf.explain.lines import shown_path
+from jaxperf.outputs import write_output
+from jaxperf.units import format_ratio, format_value
+
+PATCH = "advice.patch"
+
+
+def rewrite_of(advice: Advice) -> str:
+    """Only an edit that was measured is shown as one."""
+    return source.in_short(advice.splices) if advice.proof and advice.splices else advice.rewrite
+
+
+def text_of(advice: Advice) -> str:
+    if not (proof := advice.proof):
+        most = "nearly all of the time" if advice.share > 0.95 else f"{advice.share:.0%} of the time"
+        return f"{advice.text} Not measured: at most, that would win {most}."
+    times = f"{format_value(proof.base, 'seconds')} to {format_value(proof.head, 'seconds')}"
+    text = f"{advice.text} Measured: {format_ratio(advice.gain)} faster, from {times}, with the same results."
+    if (first := advice.first_call) and first.pairs:
+        text += (
+            f" Its first call goes from {format_value(first.base, 'seconds')} "
+            f"to {format_value(first.head, 'seconds')}."
+        )
+    return text
+
+
+def lines(found: Sequence[Advice], release: str) -> Iterator[str]:
+    for number, advice in enumerate(found, 1):
+        yield (
+            f"{number}. {shown_path(advice.place[0])}:{advice.place[1]}, "
+            f"{advice.share:.0%} of the time: {advice.source}"
+        )
+        yield textwrap.fill(text_of(advice), 110, initial_indent="   ", subsequent_indent="   ")
+        yield textwrap.indent(rewrite_of(advice), "     ")
+        if advice.study:
+            yield f"   The built-in study: jaxperf run {release} -b {shlex.quote(advice.study)}"
+
+
+def write_patch(found: Sequence[Advice], out: Path) -> str | None:
+    """Write the rewrites that won, and return the command that applies them. Of two that clash, the larger stays."""
+    splices: list[source.Splice] = []
+    for advice in (advice for advice in found if advice.proof):
+        splices += advice.splices if not source.overlap([*splices, *advice.splices]) else ()
+    if not splices:
+        return None
+    folders = [Path(one.file).parent for one in splices]
+    folder = (
+        Path.cwd()
+        if all(one.is_relative_to(Path.cwd()) for one in folders)
+        else Path(os.path.commonpath(folders))
+    )
+    write_output(out / PATCH, source.patch(splices, folder))
+    if folder == Path.cwd():
+        return shlex.join(["git", "apply", str(out / PATCH)])
+    return shlex.join(["git", "-C", str(folder), "apply", str((out / PATCH).resolve())])

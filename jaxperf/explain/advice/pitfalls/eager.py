@@ -1,0 +1,151 @@
+"""Many small operations run one by one, outside jit."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from jaxperf.explain.advice.pitfalls import rows
+from jaxperf.explain.advice.reading import Advice, Run, calls_in, overhead, place_of, seconds_in
+from jaxperf.explain.advice.source import Module, Splice, span
+from jaxperf.probe.account.facts import Entered, Spot
+
+# Of a later call, and of a whole program.
+_MANY_IN_A_CALL, _MANY_IN_ALL = 15, 200
+# jit unrolls a function's loops, and more operations than this would take long to compile.
+_MOST_UNROLLED = 1500
+_TRANSFORMS = {
+    f"jax.{name}" for name in ("grad", "value_and_grad", "vmap", "jacfwd", "jacrev", "jacobian", "hessian")
+}
+_STUDIES = "SumOfSquares|SplitThenNormal|Epoch"
+
+
+def _operations(spots: list[Spot]) -> int:
+    return sum(spot["operations"] for spot in spots)
+
+
+def _under(module: Module, function: ast.FunctionDef, spots: list[Spot]) -> list[Spot]:
+    lines = range(function.body[0].lineno, span(function).stop)
+    return [
+        spot for spot in spots if any(file == module.file and line in lines for file, line in spot["path"])
+    ]
+
+
+def _function_to_jit(run: Run, spot: Spot) -> tuple[Module, ast.FunctionDef, Entered] | None:
+    """Return the outermost function on the way to the spot that is called again and again, and that jit can take."""
+    entered = {tuple(one["at"]): one for one in run.account["functions"]}
+    for file, line in spot["path"]:
+        module = run.module(file)
+        if (function := module.function_at(line)) and (entry := entered.get((file, span(function).start))):
+            spots = _under(module, function, run.spots)
+            is_short = (
+                _operations(spots) + sum(one["calls"] for one in calls_in(spots))
+                <= _MOST_UNROLLED * entry["calls"]
+            )
+            can_be_traced = is_short and not any(one["fetches"] for one in spots)
+            if entry["calls"] > 2 and can_be_traced and run.purity.holds(module, function, is_kept=True):
+                return module, function, entry
+    return None
+
+
+def _decorated(module: Module, function: ast.FunctionDef, entry: Entered) -> list[Splice]:
+    if not isinstance(next(module.around(function)), ast.Module):
+        return []  # A method's self is no array, and an inner function would be compiled for each outer call.
+    jax, imports = module.name_for("jax")
+    if not entry["static"]:
+        return [*imports, module.before(function, f"@{jax}.jit")]
+    functools, more = module.name_for("functools")
+    return [
+        *imports,
+        *more,
+        module.before(function, f"@{functools}.partial({jax}.jit, static_argnames={entry['static']!r})"),
+    ]
+
+
+def _jitted_transform(run: Run, spot: Spot) -> tuple[str, list[Splice]]:
+    """Return the rewrite for a call of grad or vmap, whether it is made on this line or was given a name."""
+    file, line = place_of(spot)
+    module = run.module(file)
+    for call in run.calls_at((file, line)):
+        named = [
+            n.value
+            for n in module.tree.body
+            if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == ast.unparse(call.func)
+        ]
+        made = named[0] if len(named) == 1 else call.func
+        if isinstance(made, ast.Call) and module.dotted(made.func) in _TRANSFORMS:
+            jax, imports = module.name_for("jax")
+            text = f"{jax}.jit({module.text(made)})"
+            if not run.purity.holds(module, made, is_kept=True):
+                return "", []
+            if named:
+                return text, [*imports, module.replacing(made, text)]
+            name = module.free_name("jitted_" + ast.unparse(made.func).rpartition(".")[2])
+            outermost = [node for node in module.around(made) if isinstance(node, ast.stmt)][-1]
+            return text, [
+                *imports,
+                module.before(outermost, f"{name} = {text}"),
+                module.replacing(made, name),
+            ]
+    return "", []
+
+
+def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
+    heaviest = max(spots, key=lambda spot: overhead([spot]))
+    count, seconds, is_transformed = (
+        _operations(spots),
+        overhead(spots),
+        any(spot["is_transformed"] for spot in spots),
+    )
+    many = _MANY_IN_ALL if run.account["is_cold"] else _MANY_IN_A_CALL * run.account["calls"]
+    if count < many / (_MANY_IN_A_CALL if is_transformed and not run.account["is_cold"] else 1):
+        return None
+    seen = f"{run.per_call(count)} small operations run one by one, and each pays JAX's dispatch."
+    if isinstance(target, tuple):
+        module, function, entry = target
+        splices = _decorated(module, function, entry)
+        rewrite = f"@jax.jit\ndef {function.name}({ast.unparse(function.args)}): ..."
+        return Advice(
+            "eager", place_of(heaviest), seconds, f"{seen} jit `{function.name}`.", rewrite, _STUDIES, splices
+        )
+    rewrite, splices = _jitted_transform(run, heaviest) if heaviest["is_transformed"] else ("", [])
+    loop = run.loop_around(heaviest["path"])
+    if rewrite:
+        return Advice(
+            "eager",
+            place_of(heaviest),
+            seconds,
+            f"{seen} jit the transformed function.",
+            rewrite,
+            _STUDIES,
+            splices,
+        )
+    # A few operations between the calls of a jitted step, such as a split of the key, are as they should be.
+    others = [spot for spot in run.spots if loop and loop.holds(spot) and spot["called"]]
+    if seconds < seconds_in(others, ["execute"]) or count < 4 * sum(one["calls"] for one in calls_in(others)):
+        return None
+    if loop and loop.place[0] == place_of(heaviest)[0] and place_of(heaviest)[1] in span(loop.node):
+        body = ast.Module(getattr(loop.node, "body", None) or [ast.Expr(loop.node)], [])
+        if run.purity.holds(loop.module, body, is_kept=False):
+            return rows.advice_on(
+                run, loop, spots, seconds, f"In a Python loop, {seen} jit its body, or drop the loop."
+            )
+    text = f"{seen} Move the arithmetic into a function without side effects, and jit that."
+    return Advice("eager", place_of(heaviest), seconds, text, "@jax.jit\ndef compute(...): ...", _STUDIES)
+
+
+def find(run: Run) -> Iterator[Advice]:
+    groups: dict[object, list[Spot]] = defaultdict(list)
+    targets: dict[object, object] = {}
+    for spot in (spot for spot in run.unexplained() if spot["operations"]):
+        target = _function_to_jit(run, spot)
+        key = (
+            target[1]
+            if target
+            else run.loop_around(spot["path"]) or tuple(spot["path"][:-1] and place_of(spot, 0))
+        )
+        groups[key].append(spot)
+        targets[key] = target
+    for group, spots in groups.items():
+        if advice := _advice(run, spots, targets[group]):
+            run.explain(spots)
+            yield advice

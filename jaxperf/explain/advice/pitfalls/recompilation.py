@@ -1,0 +1,117 @@
+"""One line compiles again and again."""
+
+import ast
+from collections.abc import Iterator
+
+from jaxperf.explain.advice.purity import parameters
+from jaxperf.explain.advice.reading import Advice, Run, place_of, seconds_in
+from jaxperf.explain.advice.source import Splice, names_in
+from jaxperf.probe.account.facts import STAGING, Called, Compiled, Spot
+
+# A program may well compile a function for a few shapes, and an operation for each layer of a model.
+_LEAST_OF_A_FUNCTION, _LEAST_OF_AN_OPERATION = 4, 10
+_TAKE_A_FUNCTION = ("scan", "while", "cond", "fori_loop", "map")
+
+
+def trigger_of(spot: Spot, compiled: Compiled) -> str:
+    """Return in words why it compiles again."""
+    called = next((one for one in spot["called"] if one["trigger"] and one["name"] in compiled["name"]), None)
+    trigger, changed = (called["trigger"], called["changed"]) if called else ("", "")
+    if trigger == "static":
+        return f"its static argument `{changed}` has a new value each time"
+    if trigger == "closure" or (not trigger and len(compiled["types"]) == 1):
+        return "the function is made anew each time" + f", around another `{changed}`" * bool(changed)
+    which = (
+        f"its arguments change shape or type, as `{changed}` does"
+        if changed
+        else "its arguments change shape or type"
+    )
+    return f"{which}: {', then '.join(compiled['types'])}"
+
+
+def _hoisted(run: Run, called: Called) -> list[Splice]:
+    """Move a jit out of the loop or the function that makes it, where it needs nothing from there."""
+    if not (made_at := called["made_at"]):
+        return []
+    module = run.module(made_at[0])
+    made = next(
+        (call for call in run.calls_at((made_at[0], made_at[1])) if module.dotted(call.func) == "jax.jit"),
+        None,
+    )
+    if not made:
+        return []
+    outermost = [node for node in module.around(made) if isinstance(node, ast.stmt)][-1]
+    inner = names_in(outermost, ast.Store) | {
+        node.name for node in ast.walk(outermost) if isinstance(node, ast.FunctionDef)
+    }
+    inner |= {
+        node.arg
+        for node in ast.walk(outermost)
+        if isinstance(node, ast.arg) and made not in module.around(node)
+    }
+    if (names_in(made, ast.Load) - parameters(made)) & inner or not run.purity.holds(
+        module, made, is_kept=True
+    ):
+        return []
+    name = module.free_name("jitted" if called["name"] == "<lambda>" else f"jitted_{called['name']}")
+    return [module.before(outermost, f"{name} = {module.text(made)}"), module.replacing(made, name)]
+
+
+def _cure(run: Run, called: Called | None, compiled: Compiled) -> tuple[str, str, list[Splice]]:
+    name = "f" if compiled["name"] == "<lambda>" else compiled["name"]
+    trigger, changed = (called["trigger"], called["changed"] or "value") if called else ("", "x")
+    if called and trigger == "closure":
+        words = "Make the jit once, outside, and pass what changes as an argument."
+        return words, f"{name} = jax.jit(lambda ..., {changed}: ...)  # once", _hoisted(run, called)
+    if trigger == "static":
+        return (
+            "Make it an ordinary argument.",
+            f"jax.jit({name})  # without {changed} among the static ones",
+            [],
+        )
+    if trigger == "type":
+        return "Give it one dtype.", f"{name}(jnp.asarray({changed}, jnp.float32))", []
+    if not trigger and len(compiled["types"]) == 1:
+        return (
+            "jit the function around it, so that it is traced once.",
+            f"@jax.jit\ndef around_the_{name}(...): ...",
+            [],
+        )
+    return (
+        "Pad to a few fixed shapes, and mask the rest.",
+        f"{name}(jnp.pad({changed}, (0, size - len({changed}))), mask)",
+        [],
+    )
+
+
+def find(run: Run) -> Iterator[Advice]:
+    for spot in (spot for spot in run.unexplained() if spot["compiled"]):
+        called = max(
+            (one for one in spot["called"] if one["trigger"]),
+            key=lambda one: one["compilations"],
+            default=None,
+        )
+        own = [
+            one
+            for one in spot["compiled"]
+            if (called and called["name"] in one["name"]) or one["name"] in _TAKE_A_FUNCTION
+        ]
+        compiled = max(own or spot["compiled"], key=lambda one: one["count"])
+        count, is_cold = compiled["count"], run.account["is_cold"]
+        if is_cold and (
+            count < (_LEAST_OF_A_FUNCTION if own else _LEAST_OF_AN_OPERATION)
+            or (not run.loop_around(spot["path"]) and not own)
+        ):
+            continue
+        words, rewrite, splices = _cure(run, called, compiled)
+        run.explain([spot])
+        yield Advice(
+            "recompilation",
+            place_of(spot),
+            seconds_in([spot], STAGING) * (count - is_cold) / count,
+            f"It compiles {compiled['name']} {f'{count} times' if is_cold else 'again and again'}, "
+            f"because {trigger_of(spot, compiled)}. {words}",
+            rewrite,
+            "MatrixProduct",
+            splices,
+        )

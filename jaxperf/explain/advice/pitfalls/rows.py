@@ -1,0 +1,229 @@
+"""A Python loop goes through rows, elements or keys one by one."""
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+from jaxperf.explain.advice.reading import Advice, Loop, Run, calls_in, overhead, place_of, seconds_in
+from jaxperf.explain.advice.source import COMPREHENSIONS, Splice, names_in
+from jaxperf.probe.account.facts import STAGING, Spot
+
+_LEAST_ROWS = 12
+_LEAST_SEPARATE_CALLS = 50
+_STACKERS = ("jax.numpy.array", "jax.numpy.asarray", "jax.numpy.stack")
+
+
+def carried(loop: Loop) -> list[str]:
+    """Return the variables whose value goes from one pass into the next."""
+    written, found = names_in(getattr(loop.node, "target", []), ast.Store), set()
+    for statement in getattr(loop.node, "body", ()):
+        updated = names_in(statement.target, ast.Store) if isinstance(statement, ast.AugAssign) else set()
+        found |= ((names_in(statement, ast.Load) | updated) - written) & names_in(loop.node.body, ast.Store)
+        written |= names_in(statement, ast.Store)
+    return sorted(
+        found
+        - names_in(
+            [
+                node.target
+                for node in ast.walk(loop.node)
+                if hasattr(node, "iter") and hasattr(node, "target")
+            ],
+            ast.Store,
+        )
+    )
+
+
+def as_scan(loop: Loop) -> str:
+    state, header = ", ".join(carried(loop)), loop.node
+    packed = f"({state})" if "," in state else state
+    if isinstance(header, ast.While):
+        return f"{state} = jax.lax.while_loop(condition, body, {packed})"
+    items = ast.unparse(header.iter)
+    items = f"jnp.a{items}" if items.startswith("range(") else items
+    return (
+        f"def body(carry, {ast.unparse(header.target).replace(',', '_').replace(' ', '')}): "
+        f"...\n{state}, _ = jax.lax.scan(body, {packed}, {items})"
+    )
+
+
+def _mapped(run: Run, loop: Loop, element: ast.expr, header: Any) -> tuple[str, list[Splice]] | None:
+    """Return the expression that computes an element for all the loop's items at once, and the imports for it."""
+    module, items, target = loop.module, header.iter, header.target
+    if not run.purity.holds(module, element, is_kept=False):
+        return None
+    jax, imports = module.name_for("jax")
+    function, over = ast.unparse(getattr(items, "func", items)), module.text(items)
+    if function == "range":
+        over = f"{jax}.numpy.a{over}"
+    elif function == "zip" and isinstance(target, ast.Tuple):
+        over = ", ".join(map(module.text, items.args))
+    elif not isinstance(target, ast.Name):
+        return None
+    names = ", ".join(map(ast.unparse, getattr(target, "elts", [target])))
+    return f"{jax}.vmap(lambda {names}: {module.text(element)})({over})", imports
+
+
+def _stacking(loop: Loop, value: ast.AST) -> ast.Call | None:
+    call = next(loop.module.around(value))
+    is_plain = isinstance(call, ast.Call) and call.args == [value] and not call.keywords
+    return (
+        call
+        if is_plain and isinstance(call, ast.Call) and loop.module.dotted(call.func) in _STACKERS
+        else None
+    )
+
+
+def _collected(loop: Loop, name: str, assignment: ast.AST) -> list[Splice] | None:
+    """Return the edits for the uses of a list that becomes an array, or None if one of them needs a list."""
+    module = loop.module
+    nodes = ast.walk(module.scope_of(loop.node))
+    uses = [
+        node
+        for node in nodes
+        if getattr(node, "id", "") == name and not {loop.node, assignment} & set(module.around(node))
+    ]
+    calls = [_stacking(loop, use) for use in uses]
+    return [module.replacing(call, name) for call in calls if call] if calls and all(calls) else None
+
+
+def _as_vmap(run: Run, loop: Loop) -> tuple[str, list[Splice]]:
+    """Return the rewrite of a plain map. It has edits only if what uses the result can take an array."""
+    module, node = loop.module, loop.node
+    if isinstance(node, ast.ListComp) and len(node.generators) == 1 and not node.generators[0].ifs:
+        if mapped := _mapped(run, loop, node.elt, node.generators[0]):
+            parent, (text, imports) = next(module.around(node)), mapped
+            if stacking := _stacking(loop, node):
+                return text, [*imports, module.replacing(stacking, text)]
+            uses = (
+                _collected(loop, ast.unparse(parent.targets[0]), parent)
+                if isinstance(parent, ast.Assign)
+                else None
+            )
+            return text, [*imports, module.replacing(node, text), *uses] if uses else []
+    elif isinstance(node, ast.For) and len(node.body) == 1 and not node.orelse:
+        match node.body[0]:
+            case ast.AugAssign(ast.Name(name), ast.Add(), element) if name not in names_in(element, ast.Load):
+                if mapped := _mapped(run, loop, element, node):
+                    text = f"{name} += {mapped[0]}.sum(0)"
+                    return text, [*mapped[1], module.replacing(node, text)]
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [element])):
+                if mapped := _mapped(run, loop, element, node):
+                    text = f"{name} = {mapped[0]}"
+                    siblings = getattr(next(module.around(node)), "body", [])
+                    start = next((one for one in siblings if ast.unparse(one) == f"{name} = []"), None)
+                    uses = _collected(loop, name, start) if start else None
+                    return text, [
+                        *mapped[1],
+                        module.removing(start),
+                        module.replacing(node, text),
+                        *uses,
+                    ] if uses and start else []
+    return "", []
+
+
+def as_map(loop: Loop) -> str:
+    header = loop.node.generators[0] if isinstance(loop.node, COMPREHENSIONS) else loop.node
+    if isinstance(header, ast.While):
+        return "jax.vmap(body)(items)"
+    items = ast.unparse(header.iter)
+    return (
+        f"jax.vmap(lambda {ast.unparse(header.target).strip('()')}: "
+        f"...)({'jnp.a' * items.startswith('range(')}{items})"
+    )
+
+
+def advice_on(run: Run, loop: Loop, spots: list[Spot], seconds: float, seen: str) -> Advice:
+    """`seen` says what the loop does."""
+    rewrite, splices = _as_vmap(run, loop)
+    if not rewrite and any(spot["fetches"] for spot in spots):
+        text = "Python looks at each value, so work on a NumPy copy, or on whole arrays at once."
+        indexed = [
+            node.value
+            for node in ast.walk(loop.node)
+            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
+        ]
+        name = ast.unparse(indexed[0] if indexed else getattr(loop.node, "iter", ast.Name("values")))
+        return Advice(
+            "loop", loop.place, seconds, f"{seen} {text}", f"{name} = np.asarray({name})", "LocalMinima"
+        )
+    if not rewrite and carried(loop):
+        text = f"It carries `{', '.join(carried(loop))}` from pass to pass, so lax.scan can run it as one operation."
+        return Advice("loop", loop.place, seconds, f"{seen} {text}", as_scan(loop), "Updates")
+    text = "vmap takes them all at once; to only read them, use a NumPy copy."
+    return Advice(
+        "loop",
+        loop.place,
+        seconds,
+        f"{seen} {text}",
+        rewrite or as_map(loop),
+        "RowIteration|DrawPerKey",
+        splices,
+    )
+
+
+def _separate_calls(run: Run, spot: Spot) -> int:
+    """Return how often it calls a jitted function on other values, with no call depending on the one before."""
+    calls = (one["varied"] for one in calls_in([spot]) if not one["fed_back"] and one["compilations"] < 3)
+    return count if (count := max(calls, default=0) // run.account["calls"]) >= _LEAST_SEPARATE_CALLS else 0
+
+
+def _joining(run: Run, loop: Loop) -> list[Spot]:
+    """Return the spots that make one array of what the loop has collected. They go with the loop."""
+    module, collected = loop.module, names_in(loop.node, ast.Load)
+    collected |= {
+        name for one in module.at(loop.node.lineno, ast.Assign) for name in names_in(one.targets, ast.Store)
+    }
+    return [
+        spot
+        for spot in run.unexplained()
+        if spot["stacked"] >= _LEAST_ROWS and not loop.holds(spot) and place_of(spot)[0] == module.file
+        if place_of(spot)[1] > loop.node.lineno
+        or module.function_at(place_of(spot)[1]) is not module.function_at(loop.node.lineno)
+        if any(
+            names_in(call.args, ast.Load) & collected or ast.Call in map(type, call.args)
+            for call in run.calls_at(place_of(spot))
+        )
+    ]
+
+
+def find(run: Run) -> Iterator[Advice]:
+    for spot in sorted(run.spots, key=lambda spot: -spot["rows"]):
+        rows = spot["rows"] if spot["rows"] >= _LEAST_ROWS else _separate_calls(run, spot)
+        if not rows or not any(spot is other for other in run.unexplained()):
+            continue
+        place, loop = place_of(spot), run.loop_around(spot["path"])
+        if unpacked := run.module(place[0]).at(place[1], ast.Starred):
+            spots = [
+                other
+                for other in run.unexplained()
+                if other["path"][:-1] == spot["path"][:-1] and 0 <= place_of(other)[1] - place[1] <= 2
+            ]
+            text = f"It unpacks an array into {rows:,} rows, each an array of its own. Slice it."
+            run.explain(spots)
+            yield Advice(
+                "loop",
+                place,
+                seconds_in(spots, ["dispatch", "execute", *STAGING]),
+                text,
+                f"first, {ast.unparse(unpacked[0].value)} = array[0], array[1:]",
+                "Subkeys",
+            )
+        elif loop:
+            spots = run.unexplained(loop)
+            seconds = overhead(spots) + seconds_in(
+                (one for one in spots if one["compiled"] and (one["rows"] or one["stacked"])), STAGING
+            )
+            # A loop that picks the next batch or key for a step of real work is as it should be.
+            if seconds > seconds_in(spots, ["execute", "host"]) or not calls_in(spots):
+                joining = _joining(run, loop)
+                seconds += seconds_in(joining)
+                run.explain([*spots, *joining])
+                more = " or more" * (rows % 1000 == 0 and rows == spot["rows"])
+                yield advice_on(
+                    run,
+                    loop,
+                    spots,
+                    seconds,
+                    f"A Python loop takes {rows:,}{more} rows or elements "
+                    "one by one, and pays JAX's dispatch for each.",
+                )

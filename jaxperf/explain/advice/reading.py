@@ -1,0 +1,124 @@
+"""An account as the pitfalls read it, and the advice that they give."""
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+from jaxperf.explain.advice.purity import Purity
+from jaxperf.explain.advice.source import Module, Place, Splice, span
+from jaxperf.probe.account.facts import PARTS, STAGING, Account, Called, Part, Spot
+from jaxperf.records.model import Result
+
+
+@dataclass
+class Advice:
+    kind: str
+    place: Place
+    seconds: float
+    """The most that it could win, in all the calls of the account."""
+    text: str
+    rewrite: str
+    study: str | None = None
+    """The built-in benchmarks that show it."""
+    splices: Sequence[Splice] = ()
+    """The rewrite as an edit, where it is mechanical."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """The setting to try, where that is the cure."""
+    needs_proof: bool = False
+    """What was seen does not show that the cure helps."""
+    share: float = 0.0
+    source: str = ""
+    proof: Result | None = None
+    """The verdict on the cure, if it is faster and gives the same results."""
+    first_call: Result | None = None
+
+    @property
+    def gain(self) -> float | None:
+        return 1 / self.proof.ratio if self.proof and self.proof.ratio else None
+
+
+def seconds_in(spots: Iterable[Spot], parts: Sequence[Part] = PARTS) -> float:
+    return sum(spot["seconds"][part] for spot in spots for part in parts)
+
+
+def overhead(spots: Iterable[Spot]) -> float:
+    """Return the time that JAX's Python takes. Tracing counts where nothing is compiled, as under a bare grad."""
+    return sum(
+        seconds_in([spot], ["dispatch"] if spot["compiled"] else ["dispatch", *STAGING]) for spot in spots
+    )
+
+
+def place_of(spot: Spot, depth: int = -1) -> Place:
+    file, line = spot["path"][depth]
+    return file, line
+
+
+def calls_in(spots: Iterable[Spot]) -> list[Called]:
+    return [called for spot in spots for called in spot["called"]]
+
+
+@dataclass(frozen=True)
+class Loop:
+    module: Module
+    node: Any
+
+    @property
+    def place(self) -> Place:
+        return self.module.file, self.node.lineno
+
+    def holds(self, spot: Spot) -> bool:
+        return any(file == self.module.file and line in span(self.node) for file, line in spot["path"])
+
+
+class Run:
+    def __init__(self, account: Account, files: Iterable[str] = ()) -> None:
+        """`files` are the user's modules that the program imports."""
+        self.account, self.module = account, cache(Module)
+        self.spots = [spot for spot in account["spots"] if spot["path"]]
+        self.whole = seconds_in(account["spots"])
+        self._files = {*files, *(file for spot in self.spots for file, _ in spot["path"])}
+        self._explained: set[int] = set()
+
+    @cached_property
+    def purity(self) -> Purity:
+        return Purity(map(self.module, sorted(self._files)))
+
+    def loop_around(self, path: Sequence[Place]) -> Loop | None:
+        """Return the innermost loop on the way to a line."""
+        loops = (
+            Loop(self.module(file), node)
+            for file, line in path[::-1]
+            for node in self.module(file).loops_at(line)
+        )
+        return next(loops, None)
+
+    def unexplained(self, loop: Loop | None = None) -> list[Spot]:
+        return [
+            spot for spot in self.spots if id(spot) not in self._explained and (not loop or loop.holds(spot))
+        ]
+
+    def explain(self, spots: Iterable[Spot]) -> None:
+        """No later pitfall counts the dispatch of these spots again."""
+        self._explained.update(map(id, spots))
+
+    def calls_at(self, place: Place) -> Iterator[ast.Call]:
+        """Yield the calls in the code on a line, outermost first."""
+        return reversed(self.module(place[0]).at(place[1], ast.Call))
+
+    def call_of(self, spot: Spot, called: Called) -> ast.Call | None:
+        """Return the call of a jitted function, if its line leaves no doubt which that is."""
+        file, line = place_of(spot)
+        names = {called["name"]}
+        if made_at := called["made_at"]:
+            made = self.module(made_at[0]).at(made_at[1], ast.Assign)
+            names |= {ast.unparse(target).rpartition(".")[2] for node in made[:1] for target in node.targets}
+        calls = [
+            call for call in self.calls_at((file, line)) if ast.unparse(call.func).rpartition(".")[2] in names
+        ]
+        is_plain = len(calls) == 1 and not any(isinstance(one, ast.Starred) for one in calls[0].args)
+        return calls[0] if is_plain else None
+
+    def per_call(self, count: float) -> str:
+        return f"{count:,.0f}" if self.account["is_cold"] else f"{count / self.account['calls']:,.0f}"

@@ -1,0 +1,144 @@
+"""What a call would cost if it were otherwise. These run once the program has been watched."""
+
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+from jaxperf.probe import own_code
+from jaxperf.probe.account.facts import Argument
+from jaxperf.probe.own_code import Place
+
+_LARGE_CONSTANT_BYTES = 4_000_000
+_MOST_SECONDS_WITHOUT_JIT = 3.0
+
+
+def seconds_of(function: Callable[..., Any], *args: Any) -> float:
+    """Return the time of a warm call: the lower of the two middle ones of a few."""
+    import jax
+
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < 30 and sum(times[1:]) < 0.01):
+        started = time.perf_counter()
+        jax.block_until_ready(function(*args))
+        times.append(time.perf_counter() - started)
+    return sorted(times[1:])[(len(times) - 2) // 2]
+
+
+@cache
+def of_a_dispatch() -> float:
+    """Return the time of an operation that computes next to nothing."""
+    import jax
+
+    operation, operand = jax.jit(lambda x: x + 1), jax.device_put(0.0)
+
+    def fifty() -> None:
+        for _ in range(50):
+            operation(operand)
+
+    return seconds_of(fifty) / 50
+
+
+def of_sending(array: Any) -> float:
+    """Return what a call costs more with this NumPy array than with its copy on the device."""
+    import jax
+
+    first = jax.jit(lambda x: x.ravel()[0])
+    return max(0.0, seconds_of(first, array) - seconds_of(first, jax.device_put(array)))
+
+
+@cache
+def of_a_listed_number() -> float:
+    """Return what each Python number among its arguments adds to a call."""
+    import jax
+
+    return seconds_of(jax.jit(lambda numbers: numbers[0], keep_unused=True), [0.5] * 100) / 100
+
+
+def of_copying(tree: Any) -> float:
+    import jax
+
+    return seconds_of(jax.jit(partial(jax.tree_util.tree_map, jax.numpy.copy)), tree)
+
+
+class _TooLong(BaseException):
+    pass
+
+
+def without_jit(call: Callable[[], Any], jitted_seconds: float) -> float | None:
+    """Return the time of the plain function, unless it fails or is plainly no faster."""
+    import jax
+
+    def give_up(*_: object) -> None:
+        raise _TooLong
+
+    signal.signal(signal.SIGALRM, give_up)
+    with suppress(Exception, _TooLong):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, max(_MOST_SECONDS_WITHOUT_JIT, jitted_seconds))
+            jax.block_until_ready(call())
+            signal.setitimer(signal.ITIMER_REAL, 2 * jitted_seconds + 0.05)
+            return seconds_of(call)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    return None
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    from jax._src import core
+
+    yield from jaxpr.eqns
+    for inner in core.subjaxprs(jaxpr):
+        yield from _equations(inner)
+
+
+def most_repeated(call: Callable[[], Any]) -> tuple[list[Place], int] | None:
+    """Return the user's lines behind the operation that the call's program repeats most, and how often it does."""
+    import jax
+
+    counts = Counter[tuple[tuple[Place, ...], object]]()
+    with suppress(Exception):
+        for equation in _equations(jax.make_jaxpr(call)().jaxpr):
+            frames = getattr(equation.source_info.traceback, "frames", ())
+            path = tuple(
+                (f.file_name, f.line_num) for f in frames if f.line_num and own_code.is_own(f.file_name)
+            )
+            counts[path[::-1], equation.primitive] += bool(path)
+    return next(((list(path), count) for (path, _), count in counts.most_common(1) if count), None)
+
+
+def captured(function: Any) -> dict[str, Any]:
+    """Return the variables that a function reads from around it."""
+    import inspect
+
+    while isinstance(function, partial):
+        function = function.func
+    if not inspect.isfunction(function := getattr(function, "__func__", function)):
+        return {}
+    names, codes = set[str](), [function.__code__]
+    for code in codes:
+        names.update(code.co_names)
+        codes += filter(inspect.iscode, code.co_consts)
+    found = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    with suppress(ValueError):  # A cell may be empty.
+        found |= inspect.getclosurevars(function).nonlocals
+    return found
+
+
+def large_constants(function: Any) -> list[Argument]:
+    import jax
+
+    found = []
+    for name, value in captured(function).items():
+        with suppress(TypeError, ValueError):
+            size = sum(
+                n
+                for leaf in jax.tree_util.tree_leaves(value)
+                if isinstance(n := getattr(leaf, "nbytes", 0), int)
+            )
+            if size >= _LARGE_CONSTANT_BYTES:
+                found.append(Argument(name=name, position=None, size=size, seconds=0.0))
+    return found

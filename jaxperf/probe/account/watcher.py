@@ -1,0 +1,262 @@
+"""Samples the stack while a program runs, and listens to what it asks of JAX. The listening is off the clock."""
+
+import functools
+import linecache
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from jaxperf.probe import forked, jax_options, jitted, runtime
+from jaxperf.probe.account import costs, stacks
+from jaxperf.probe.account.calls import LEAST_LISTED, Calls, numbers_in
+from jaxperf.probe.account.facts import Account
+from jaxperf.probe.account.ledger import Ledger
+from jaxperf.probe.case import Subject
+from jaxperf.probe.timing import waiting
+from jaxperf.probe.timing.timeline import Timeline
+
+_SAMPLE_SECONDS = 5e-4
+_STEADY_SECONDS, _LEAST_CALLS = 0.7, 3
+_COMPILING = re.compile(r"Compiling (\S+) .*?shapes and types (.*?)\. Argument mapping", re.DOTALL)
+_FETCHES = (
+    "__float__",
+    "__int__",
+    "__bool__",
+    "__index__",
+    "__array__",
+    "__str__",
+    "__format__",
+    "item",
+    "tolist",
+)
+
+
+def _off_the_clock(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def unclocked(watcher: "Accountant", *arguments: Any) -> Any:
+        if not watcher.ledger or watcher.is_listening or threading.get_ident() != watcher.thread:
+            return None
+        watcher.is_listening, started = True, time.perf_counter()
+        try:
+            return method(watcher, watcher.ledger, *arguments)
+        finally:
+            watcher.last += time.perf_counter() - started
+            watcher.is_listening = False
+
+    return unclocked
+
+
+def _run_natively(function: Any, args: tuple[Any, ...], options: dict[str, Any], must_wait: bool) -> Any:
+    """A sample that finds this frame on top has waited for compiled code."""
+    result = function(*args, **options)
+    if must_wait:
+        sys.modules["jax"].block_until_ready(result)
+    return result
+
+
+class Accountant(logging.Handler):
+    def __init__(self, timeline: Timeline) -> None:
+        super().__init__()
+        self.ledger: Ledger | None = None
+        self.is_listening = False
+        self.thread, self.last = threading.get_ident(), 0.0
+        self._timeline, self._variables = timeline, forked.early_variables()
+        self._imports_jax_plainly = self._runs_ahead = False
+        self._within: str | None = None
+        """What the program is in the midst of: a jitted call, or a conversion."""
+        timeline.on_jax_import.append(self._listen)
+
+    # What JAX tells.
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if found := _COMPILING.match(record.getMessage()):
+            self._on_compilation(found[1], ", ".join(re.findall(r"\w+(?:<\w+>)?\[[\d,]*\]", found[2]))[:200])
+
+    @_off_the_clock
+    def _on_compilation(self, ledger: Ledger, name: str, types: str) -> None:
+        if (stack := stacks.read(sys._getframe())).stage != "import":
+            ledger.spots[stack.path].compiled[re.sub(r"^p?jit\((.*)\)$", r"\1", name)].append(types)
+
+    def _after_operation(self, function: Any, args: tuple[Any, ...], options: Any, result: Any) -> None:
+        if not self._within:
+            self._on_operation(args, result)
+
+    @_off_the_clock
+    def _on_operation(self, ledger: Ledger, args: tuple[Any, ...], result: Any) -> None:
+        ledger.take_operation(
+            stacks.read(sys._getframe()), args, len(result) if isinstance(result, list | tuple) else 1
+        )
+
+    @_off_the_clock
+    def _on_method(self, ledger: Ledger, name: str, array: Any, args: tuple[Any, ...]) -> None:
+        stack = stacks.read(sys._getframe())
+        if stack.in_jax and not stack.is_transformed and name != "device_get":
+            return
+        spot = ledger.spots[stack.path]
+        if name == "__getitem__":
+            spot.take_index(args[0])
+        elif name == "__iter__":
+            spot.iterated = max([spot.iterated, *array.shape[:1]])
+        else:
+            spot.fetches += 1
+
+    @_off_the_clock
+    def _on_conversion(self, ledger: Ledger, value: Any) -> bool:
+        if (stack := stacks.read(sys._getframe())).stage:
+            return False
+        spot = ledger.spots[stack.path]
+        spot.listed = max(spot.listed, numbers := numbers_in(value))
+        spot.stacked = max(spot.stacked, len(value) if isinstance(value, list | tuple) and not numbers else 0)
+        spot.take_arguments([value] * (numbers < LEAST_LISTED), stack.frames)
+        return numbers >= LEAST_LISTED
+
+    @_off_the_clock
+    def _before_call(self, ledger: Ledger, function: jitted.Jitted, args: Any, options: Any) -> Calls:
+        stack = stacks.read(sys._getframe())
+        spot = ledger.spots[stack.path]
+        if (key := (function.name, function.place)) not in spot.called:
+            spot.called[key] = Calls(function)
+        spot.take_arguments(spot.called[key].before(args, options), stack.frames)
+        return spot.called[key]
+
+    @_off_the_clock
+    def _after_call(self, ledger: Ledger, calls: Calls, *outcome: Any) -> None:
+        calls.after(*outcome)
+
+    def _call(self, function: jitted.Jitted, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if self._within or not (calls := self._before_call(function, args, options)):
+            return function.function(*args, **options)
+        self._within, compiled, started = "call", self._timeline.compilations(), time.perf_counter()
+        try:
+            result = _run_natively(function.function, args, options, self._runs_ahead)
+        finally:
+            self._within = None
+        self._after_call(
+            calls, function, result, time.perf_counter() - started, self._timeline.compilations() > compiled
+        )
+        return result
+
+    def _noting(self, name: str, real: Any) -> Callable[..., Any]:
+        def noted(array: Any, *args: Any, **options: Any) -> Any:
+            self._on_method(name, array, args)
+            return real(array, *args, **options)
+
+        return functools.wraps(real)(noted)
+
+    def _converting(self, real: Any) -> Callable[..., Any]:
+        def converted(*args: Any, **options: Any) -> Any:
+            if self._within or not args or not self._on_conversion(args[0]):
+                return real(*args, **options)
+            self._within = "converting"
+            try:
+                return real(*args, **options)
+            finally:
+                self._within = None
+
+        return functools.wraps(real)(converted)
+
+    def _listen(self) -> None:
+        import jax
+        from jax._src import api, array
+
+        self._imports_jax_plainly = forked.early_variables() == self._variables
+        # Work that is dispatched and left running would be charged to whichever line came next.
+        jax_options.wait_for_each_operation()
+        is_on_cpu = os.environ.get("JAX_PLATFORMS") == "cpu"
+        self._runs_ahead = not (is_on_cpu and "jax_cpu_enable_async_dispatch" in jax.config.values)
+        jitted.listen(self._call)
+        # JAX has this hook for its check of nans. Nothing else hears the calls that never reach Python.
+        if hasattr(api, "_post_hook_state"):
+            api._post_hook_state.set_global(self._after_operation)
+        else:
+            jax._src.lib.jax_jit.global_state().post_hook = self._after_operation
+        modules = [module for name, module in sys.modules.items() if name.startswith("jax._src.")]
+        keys = {vars(module).get(name) for module in modules for name in ("PRNGKeyArray", "PRNGKeyArrayImpl")}
+        for kind in (array.ArrayImpl, *filter(None, keys)):
+            for name in ("__getitem__", "__iter__", *_FETCHES * (kind is array.ArrayImpl)):
+                if real := getattr(kind, name, None):
+                    setattr(kind, name, self._noting(name, real))
+        jax.device_get = self._noting("device_get", jax.device_get)
+        joiners = ((jax.numpy, name) for name in ("array", "asarray", "stack", "concatenate", "vstack"))
+        for owner, name in (*joiners, (jax, "device_put")):
+            setattr(owner, name, self._converting(getattr(owner, name)))
+        for name in ("jax._src.interpreters.pxla", "jax._src.dispatch"):
+            (logger := logging.getLogger(name)).addHandler(self)
+            logger.setLevel(logging.DEBUG)
+            logger.propagate = False
+
+    # What the clock tells.
+
+    def _part(self, frame: FrameType, stack: stacks.Stack, seconds: float) -> str:
+        if stack.stage:
+            return stack.stage
+        if self._within == "converting":
+            return "converting"
+        # A signal waits for native code to return, so it lands in the next Python that runs.
+        if frame.f_code in _AFTER_NATIVE_CODE or (stack.in_jax and seconds > 3 * _SAMPLE_SECONDS):
+            return "native"
+        return "dispatch" if stack.in_jax or self._within else "host"
+
+    def _sample(self, _: int, frame: FrameType | None) -> None:
+        if self.is_listening or not (ledger := self.ledger) or not frame:
+            return
+        self.is_listening, seconds = True, time.perf_counter() - self.last
+        stack = stacks.read(frame)
+        is_ours = frame.f_code.co_filename == __file__ or frame.f_code.co_filename == jitted.__file__
+        part = self._part(frame, stack, seconds)
+        if part != "import" and (stack.frames or part != "host" or seconds > 3 * _SAMPLE_SECONDS):
+            ledger.spots[stack.path].seconds["dispatch" if is_ours and part == "host" else part] += seconds
+            if stack.innermost:
+                ledger.lines[stack.innermost] += seconds
+        self.last, self.is_listening = time.perf_counter(), False
+
+    def _watch(self, subject: Subject, ledger: Ledger, number: int) -> None:
+        arguments = subject.arguments()
+        signal.signal(signal.SIGALRM, self._sample)
+        self.ledger, self.last = ledger, time.perf_counter()
+        # Each call starts at another point of the interval, or the samples would fall on the same lines.
+        signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS * (0.01 + number * 0.618 % 1), _SAMPLE_SECONDS)
+        try:
+            waiting.block(subject.run(*arguments))
+        finally:
+            self.ledger = None
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _summed_up(self, ledger: Ledger, calls: int, is_cold: bool, importing: float, memory: int) -> Account:
+        whole = sum(sum(spot.seconds.values()) for spot in ledger.spots.values())
+        dispatch = costs.of_a_dispatch() if "jax" in sys.modules else 0.0
+        return Account(
+            calls=calls,
+            is_cold=is_cold,
+            importing=importing,
+            memory=memory,
+            spots=[spot.summed_up(path, whole, dispatch) for path, spot in ledger.spots.items()],
+            lines=[
+                (*place, linecache.getline(*place).strip(), seconds)
+                for place, seconds in ledger.lines.items()
+            ],
+            functions=ledger.functions(),
+            imports_jax_plainly=self._imports_jax_plainly,
+        )
+
+    def accounts(self, subject: Subject, is_once: bool) -> list[Account]:
+        """Watch the first call, and unless there is only one, later ones."""
+        self._watch(subject, first := Ledger(), 0)
+        facts = self._timeline.split(0, time.perf_counter())["import"], runtime.peak_memory()
+        if is_once:
+            return [self._summed_up(first, 1, True, *facts)]
+        self._watch(subject, Ledger(), 0)
+        later, calls, end = Ledger(), 0, time.perf_counter() + _STEADY_SECONDS
+        while calls < _LEAST_CALLS or time.perf_counter() < end:
+            self._watch(subject, later, calls := calls + 1)
+        return [self._summed_up(first, 1, True, *facts), self._summed_up(later, calls, False, *facts)]
+
+
+_AFTER_NATIVE_CODE = (_run_natively.__code__, Accountant._after_operation.__code__)
