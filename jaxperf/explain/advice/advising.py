@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from jaxperf.explain.advice import source
 from jaxperf.explain.advice.pitfalls import FINDERS, compilation
@@ -21,6 +22,7 @@ from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.spec import Spec
 
 LEAST_SHARE = 0.1
+_ALIKE = 0.85
 # In a program that runs once, nobody would notice less beside the import of JAX.
 _LEAST_SECONDS_OF_A_RUN = 0.04
 # A call that is repeated pays for its compilation once, so only a long one is worth a word.
@@ -30,6 +32,21 @@ _USUAL_PAIRS, _PAIRS_OF_A_PROOF = 6, 10
 _SECONDS_FOR_A_LESSER_CURE = 8.0
 # A setting is named only if the release has lost this much without it.
 _LEAST_GAIN_OF_A_SETTING = 1.5
+
+
+def _largest_first(found: Sequence[Advice]) -> list[Advice]:
+    """Shares that sampling cannot tell apart count as equal, so that a second run gives the same order."""
+    ties: list[list[Advice]] = []
+    for one in sorted(found, key=lambda one: -one.share):
+        if ties and one.share > _ALIKE * ties[-1][0].share:
+            ties[-1].append(one)
+        else:
+            ties.append([one])
+    for tied in ties:
+        share = fmean(one.share for one in tied)
+        for one in tied:
+            one.share = share
+    return [one for tied in ties for one in sorted(tied, key=lambda one: one.place)]
 
 
 @dataclass
@@ -77,7 +94,7 @@ class Advisor:
             return []
         least = _LEAST_SECONDS_OF_A_RUN * run.account["is_cold"]
         found = self._worth_showing(run, [one for find in FINDERS for one in find(run)], least)
-        found.sort(key=lambda one: -one.share)
+        found = _largest_first(found)
         first = self.runs[0]
         return found + self._worth_showing(first, compilation.find(first), _LEAST_SECONDS_OF_A_FIRST_CALL) * (
             first is not run
