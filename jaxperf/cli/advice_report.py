@@ -23,7 +23,8 @@ def rewrite_of(advice: Advice) -> str:
 def text_of(advice: Advice) -> str:
     if not (proof := advice.proof):
         most = "nearly all of the time" if advice.share > 0.95 else f"{advice.share:.0%} of the time"
-        return f"{advice.text} Not measured: at most, that would win {most}."
+        tried = "A first try at it showed no clear gain." if advice.was_tried else "Not measured:"
+        return f"{advice.text} {tried} {'At' if advice.was_tried else 'at'} most, that would win {most}."
     times = f"{format_value(proof.base, 'seconds')} to {format_value(proof.head, 'seconds')}"
     text = f"{advice.text} Measured: {format_ratio(advice.gain)} faster, from {times}, with the same results."
     if (first := advice.first_call) and first.pairs:

@@ -1,4 +1,4 @@
-"""A series as JSON and CSV. The keys and columns are promises; docs/publishing.md lists them."""
+"""A series as JSON and CSV. The keys and columns are promises; docs/dashboard.md lists them."""
 
 import csv
 import io

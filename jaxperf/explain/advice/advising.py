@@ -132,7 +132,8 @@ class Advisor:
             advice.proof, advice.first_call = result, first
             return True
         is_no_gain = result.outputs_differ is False and result.worsening_range[0] > -advice.share / 20
-        return not (advice.needs_proof or is_no_gain)
+        advice.was_tried = result.outputs_differ is False
+        return not (advice.needs_proof or (is_no_gain and not advice.is_a_start))
 
     def _regression(self) -> list[Advice]:
         """Return the setting that undoes a change of this release, if one makes the program much faster."""

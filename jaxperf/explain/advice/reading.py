@@ -28,6 +28,9 @@ class Advice:
     """The setting to try, where that is the cure."""
     needs_proof: bool = False
     """What was seen does not show that the cure helps."""
+    is_a_start: bool = False
+    """Its edit is only the first step of the cure, so the advice stands even if that wins nothing."""
+    was_tried: bool = False
     share: float = 0.0
     source: str = ""
     proof: Result | None = None

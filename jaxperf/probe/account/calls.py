@@ -139,10 +139,44 @@ class Calls:
                     found.append(self._argument(name, size, self.count * costs.of_copying(self._given[name])))
         return found
 
+    @cached_property
+    def _each(self) -> float:
+        return sorted(self._warm)[len(self._warm) // 2] if self._warm else 0.0
+
+    @cached_property
+    def _on_device(self) -> Any:
+        """The last call's arguments, with no NumPy array among them."""
+        jax, numpy = sys.modules["jax"], sys.modules["numpy"]
+        return jax.tree_util.tree_map(
+            lambda x: jax.device_put(x) if type(x) is numpy.ndarray else x, self._last
+        )
+
+    def seconds_sending(self) -> float | None:
+        """Return what its NumPy arguments cost in all its calls, if it can be called again to tell."""
+        with suppress(Exception):
+            if not self.function.may_donate:
+                function, (args, options) = self.function.function, self._on_device
+                is_quick = self._each < _LONG_CALL_SECONDS
+                usual = (
+                    costs.seconds_of(lambda: function(*self._last[0], **self._last[1]))
+                    if is_quick
+                    else self._each
+                )
+                return self.count * max(0.0, usual - costs.seconds_of(lambda: function(*args, **options)))
+        return None
+
+    def _without_jit(self) -> float | None:
+        with suppress(Exception):
+            args, options = self._on_device
+            jitted = costs.seconds_of(lambda: self.function.function(*args, **options))
+            plain = costs.without_jit(lambda: self.function.plain(*args, **options), jitted)
+            return plain if plain and plain < jitted / 2 else None
+        return None
+
     def summed_up(self, whole: float) -> Called:
         """`whole` is the time of all that was watched. Only a function that holds much of it gets a closer look."""
         function, (args, options) = self.function, self._last
-        each = sorted(self._warm)[len(self._warm) // 2] if self._warm else 0.0
+        each = self._each
         is_heavy = each >= _LONG_CALL_SECONDS and sum(self._warm) > whole / 2 and not function.may_donate
         is_long = self._longest_compilation >= _LONG_COMPILATION_SECONDS
         trigger, changed = self._triggers.most_common(1)[0][0] if self._triggers else (_NONE, "")
@@ -164,7 +198,5 @@ class Calls:
             constants=costs.large_constants(function.plain) if is_long else [],
             unrolled=costs.most_repeated(lambda: function.function(*args, **options)) if is_long else None,
             seconds_each=each,
-            seconds_without_jit=costs.without_jit(lambda: function.plain(*args, **options), each)
-            if is_heavy
-            else None,
+            seconds_without_jit=self._without_jit() if is_heavy else None,
         )

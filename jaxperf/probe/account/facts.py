@@ -48,6 +48,7 @@ class Called(TypedDict):
     """The lines behind the operation that its program repeats most, and how often it does."""
     seconds_each: float
     seconds_without_jit: float | None
+    """Set only where that is less than half."""
 
 
 class Spot(TypedDict):

@@ -87,6 +87,17 @@ class SpotLedger:
             for one in sorted(self.sent.values(), key=lambda one: -one.times)[:4]
             if one.times >= _LEAST_SENDS and sum(self.seconds.values()) > whole / 50
         ]
+        # The function itself shows best what its arguments cost, as it may have to convert them too.
+        sending = (
+            [one.seconds_sending() for one in self.called.values()]
+            if resent and self.host_arrays <= 2 * len(resent)
+            else []
+        )
+        if sending and None not in sending:
+            for one in resent:
+                one["seconds"] = (
+                    sum(filter(None, sending)) * one["size"] / sum(other["size"] for other in resent)
+                )
         calls = (
             self.operations
             + _SHARE_OF_A_LEAF * self.leaves

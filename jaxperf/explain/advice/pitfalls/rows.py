@@ -149,7 +149,7 @@ def advice_on(run: Run, loop: Loop, spots: list[Spot], seconds: float, seen: str
     if not rewrite and carried(loop):
         text = f"It carries `{', '.join(carried(loop))}` from pass to pass, so lax.scan can run it as one operation."
         return Advice("loop", loop.place, seconds, f"{seen} {text}", as_scan(loop), "Updates")
-    text = "vmap takes them all at once; to only read them, use a NumPy copy."
+    text = "vmap takes them all at once, best under jit. To only read them, use a NumPy copy."
     return Advice(
         "loop",
         loop.place,
@@ -158,6 +158,7 @@ def advice_on(run: Run, loop: Loop, spots: list[Spot], seconds: float, seen: str
         rewrite or as_map(loop),
         "RowIteration|DrawPerKey",
         splices,
+        is_a_start=True,
     )
 
 

@@ -1,0 +1,196 @@
+"""Advice on real programs, and the rewrites behind it."""
+
+import ast
+import subprocess
+import textwrap
+
+import pytest
+
+from jaxperf.explain.advice import source
+from jaxperf.explain.advice.purity import Purity
+from jaxperf.explain.advice.source import Module
+
+JAX = "0.4.38"
+IMPORTS = "import jax, jax.numpy as jnp, numpy as np\n"
+CURABLE = {
+    "eager": """
+        def run(x=jnp.ones(8)):  # Kept.
+            for _ in range(20):
+                x = x + 0.01 * jnp.sin(x)  # <-
+            return x
+    """,
+    "loop": """
+        rows = jnp.arange(60.0).reshape(30, 2)
+        def run():
+            out = []
+            for row in rows:  # <-
+                out.append(row @ row)
+            return jnp.array(out)
+    """,
+    "list": """
+        values = [0.5] * 20_000
+        def run():
+            return jnp.array(values)  # <-
+    """,
+    "transfer": """
+        table, pick = np.ones((700, 700)), jax.jit(lambda table, x: table[0, 0] + x)
+        def run():
+            x = 0.0
+            for _ in range(10):
+                x = pick(table, x)  # <-
+            return x
+    """,
+    "recompilation": """
+        def run():
+            return jax.jit(lambda x: x + 1)(jnp.ones(3))  # <-
+    """,
+    "donation": """
+        @jax.jit
+        def put(buffer, i):
+            return buffer.at[i].set(1.0)
+        def run():
+            buffer = jnp.zeros(1_000_000)
+            for i in range(20):
+                buffer = put(buffer, i)  # <-
+            return buffer
+    """,
+}
+ONLY_NAMED = {
+    "fetch": """
+        step = jax.jit(lambda x: 0.99 * x)
+        def run():
+            x = jnp.ones(4)
+            while float(x.max()) > 0.1:  # <-
+                x = step(x)
+            return x
+    """,
+    "compilation": """
+        @jax.jit
+        def run(x=jnp.ones(8)):
+            for i in range(600):  # <-
+                x = jnp.tanh(x[::-1] + x.sum())
+            return x
+    """,
+    "loader": """
+        import time
+        step = jax.jit(jnp.sum)
+        def run():
+            for _ in range(5):
+                batch = time.sleep(0.005) or np.ones(8)  # <-
+                total = step(batch)
+            return total
+    """,
+    "eager": """
+        generator = np.random.default_rng(0)
+        def run(x=jnp.ones(8)):
+            for _ in range(20):
+                x = jnp.cos(x) + generator.normal() * jnp.sin(x)  # <-
+            return x
+    """,
+}
+
+
+def advised(workspace, program, *words):
+    text = IMPORTS + textwrap.dedent(program)
+    workspace.write("p.py", text)
+    found = workspace.json("explain", JAX, "--suite", "p.py", *words)
+    assert (workspace.path / "p.py").read_text() == text
+    assert sum(found["parts"].values()) == pytest.approx(found["seconds"])
+    return found, next((number for number, line in enumerate(text.splitlines(), 1) if "# <-" in line), None)
+
+
+@pytest.mark.parametrize("kind", CURABLE)
+def test_a_mechanical_cure_is_measured_and_its_patch_is_faster_with_the_same_results(workspace, kind):
+    found, line = advised(workspace, CURABLE[kind])
+    first = found["advice"][0]
+    assert (first["kind"], first["line"], first["gain"] > 1.1) == (kind, line, True)
+    workspace.git("init")
+    workspace.git("apply", "jaxperf-explain/advice.patch")
+    workspace.write("mended.py", (workspace.path / "p.py").read_text())
+    workspace.write("p.py", IMPORTS + textwrap.dedent(CURABLE[kind]))
+    workspace.write("both.py", "import os\nrun = __import__(os.environ['WHICH']).run")
+    sides = ("--base-env", "WHICH=p", "--head-env", "WHICH=mended", "--watch", 0)
+    (result,) = workspace.results(JAX, JAX, "--suite", "both.py", "-b", "steady", *sides).values()
+    assert (result["verdict"], result["outputs_differ"]) == ("faster", False)
+
+
+@pytest.mark.parametrize("kind", ONLY_NAMED)
+def test_other_pitfalls_are_named_with_no_gain_and_no_patch(workspace, kind):
+    found, line = advised(workspace, ONLY_NAMED[kind])
+    first = found["advice"][0]
+    assert (first["kind"], first["line"], first["gain"], "Not measured" in first["text"]) == (
+        kind,
+        line,
+        None,
+        True,
+    )
+    assert not (workspace.path / "jaxperf-explain").exists()
+
+
+def test_a_script_is_accounted_for_whole_and_the_argument_that_changed_is_named(workspace):
+    program = """
+        f = jax.jit(lambda x, size: x[:size], static_argnums=1)
+        for n in range(12):
+            f(np.ones(20), n)  # <-
+    """
+    found, line = advised(workspace, program)
+    (advice,) = found["advice"]
+    assert (found["name"], found["phase"], advice["line"]) == ("p.total", "compile", line)
+    assert "static argument `size`" in advice["text"]
+
+
+def test_a_clean_program_is_told_so(workspace):
+    workspace.write("p.py", IMPORTS + "def run(): return np.sort(np.random.default_rng(0).random(50_000))")
+    said = workspace.run("explain", JAX, "--suite", "p.py").stdout
+    assert "It is clean" in said and "largest part is host" in said
+
+
+@pytest.mark.parametrize(
+    ("body", "is_pure"),
+    [
+        ("return jnp.sin(x).at[0].add(1) + helper(x) * np.pi + SIZE", True),
+        ("out = []; out.append(x); return jax.random.normal(x), out", True),
+        ("print(x)", False),
+        ("return x + np.random.rand()", False),
+        ("return x + rng.normal()", False),
+        ("return x + noisy(x)", False),
+        ("return jax.grad(noisy)(x)", False),
+        ("log.append(x)", False),
+        ("x['a'] = 1", False),
+        ("return x * time.time()", False),
+        ("return x + next(counter)", False),
+        ("return x * rate", False),
+    ],
+)
+def test_a_function_with_a_side_effect_or_a_changing_global_gets_no_jit(workspace, body, is_pure):
+    text = f"""{IMPORTS}import time
+SIZE, log = 3, []
+def helper(x): return x
+def noisy(x): print(x); return x
+def f(x): {body}
+for rate in (1, 2): f(1)
+"""
+    module = Module(str(workspace.write("p.py", text)))
+    (function,) = (node for node in module.tree.body if getattr(node, "name", "") == "f")
+    assert Purity([module]).holds(module, function, is_kept=True) == is_pure
+
+
+@pytest.mark.parametrize(("start", "ending", "last"), [("", "\n", "\n"), ("\ufeff", "\r\n", "")])
+def test_a_patch_keeps_comments_layout_and_line_endings(workspace, start, ending, last):
+    def saved(*lines):
+        return (start + ending.join(lines) + last).encode()
+
+    path = workspace.write("my code.py", saved("import jax.numpy as jnp", "é = jnp.array( values )  # Größe"))
+    module = Module(str(path))
+    (call,) = module.at(2, ast.Call)
+    numpy, imports = module.name_for("numpy")
+    patch = source.patch(
+        [*imports, module.replacing(call.args[0], f"{numpy}.asarray(values)")], workspace.path
+    )
+    subprocess.run(["git", "apply"], input=patch.encode(), cwd=workspace.path, check=True)
+    expected = (
+        "import numpy as np",
+        "import jax.numpy as jnp",
+        "é = jnp.array( np.asarray(values) )  # Größe",
+    )
+    assert path.read_bytes() == saved(*expected)
