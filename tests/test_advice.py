@@ -4,6 +4,7 @@ import ast
 import subprocess
 import textwrap
 
+import nbformat
 import pytest
 
 from jaxperf.explain.advice import source
@@ -137,6 +138,16 @@ def test_a_script_is_accounted_for_whole_and_the_argument_that_changed_is_named(
     (advice,) = found["advice"]
     assert (found["name"], found["phase"], advice["line"]) == ("p.total", "compile", line)
     assert "static argument `size`" in advice["text"]
+
+
+def test_a_notebook_gets_advice_too(workspace):
+    cells = [IMPORTS, "rows = jnp.ones((50, 2))\ndef f():\n    return [r @ r for r in rows]", "%timeit f()"]
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))),
+        workspace.path / "n.ipynb",
+    )
+    first = workspace.json("explain", JAX, "--suite", "n.ipynb")["advice"][0]
+    assert (first["kind"], first["source"], first["gain"]) == ("loop", "return [r @ r for r in rows]", None)
 
 
 def test_a_clean_program_is_told_so(workspace):

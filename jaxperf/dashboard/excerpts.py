@@ -50,13 +50,14 @@ class Drawing:
 
     curve: Curve
     x: dict[str, float]
+    is_thinned: bool
 
 
 def of_curve(series: Series, curve: Curve) -> Drawing:
     """Along commits each benchmark has points of its own, as only its own steps are looked into."""
     names = list(curve.points if series.commits or len(series.releases) > MOST_COLUMNS else series.releases)
-    names = thinned(names, _ends([curve]))
-    return Drawing(at(curve, names), chart.columns(names))
+    drawn = thinned(names, _ends([curve]))
+    return Drawing(at(curve, drawn), chart.columns(drawn), len(drawn) < len(names))
 
 
 class Sparklines:

@@ -84,6 +84,7 @@ class Advisor:
                 known.seconds += one.seconds
         for one in by_line.values():
             ran = (text for *place, text, _ in run.account["lines"] if tuple(place) == one.place)
+            one.splices = one.splices if all(run.module(cut.file).is_editable for cut in one.splices) else ()
             one.share = min(1.0, one.seconds / run.whole)
             one.source = run.module(one.place[0]).line(one.place[1]) or next(ran, "")
         return [one for one in by_line.values() if one.share >= LEAST_SHARE and one.seconds >= least]

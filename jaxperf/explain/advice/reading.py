@@ -78,7 +78,7 @@ class Loop:
 class Run:
     def __init__(self, account: Account, files: Iterable[str] = ()) -> None:
         """`files` are the user's modules that the program imports."""
-        self.account, self.module = account, cache(Module)
+        self.account, self.module = account, cache(lambda file: Module(file, account["cells"].get(file)))
         self.spots = [spot for spot in account["spots"] if spot["path"]]
         self.whole = seconds_in(account["spots"])
         self._files = {*files, *(file for spot in self.spots for file, _ in spot["path"])}

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While, *COMPREHENSIONS)
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 N = TypeVar("N", bound=ast.AST)
+_MAGIC = re.compile(r"(?m)^([ \t]*)(?:%time(?:it)?(?: +-\w+(?: *\d+)?)* +(.+)|[%!]%?[A-Za-z].*)")
 _MARK = b"\xef\xbb\xbf"
 
 
@@ -40,14 +42,15 @@ def names_in(nodes: ast.AST | Iterable[ast.AST], use: type[ast.expr_context]) ->
 
 
 class Module:
-    """A file of the user's. One that is no plain UTF-8 Python, such as a notebook, seems empty."""
+    """A file of the user's, or a cell. One that is no UTF-8 Python, apart from its magics, seems empty."""
 
-    def __init__(self, file: str) -> None:
-        self.file, self.content, self.tree = file, b"", ast.Module([], [])
+    def __init__(self, file: str, cell: str | None = None) -> None:
+        self.file, self.content, self.tree, self.is_editable = file, b"", ast.Module([], []), False
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
-            content = Path(file).read_bytes()
-            if file.endswith(".py"):
-                self.content, self.tree = content, syntax.parse(content.decode("utf-8-sig"))
+            text = Path(file).read_bytes().decode() if cell is None else cell
+            plain = _MAGIC.sub(lambda found: found[1] + (found[2] or "pass"), text)
+            self.content, self.tree = plain.encode(), syntax.parse(plain.removeprefix("\ufeff"))
+            self.is_editable = cell is None and plain == text
         self._lines = self.content.removeprefix(_MARK).splitlines(keepends=True)
         self._parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 

@@ -95,5 +95,7 @@ class Account(TypedDict):
     lines: list[tuple[str, int, str, float]]
     """The text and the seconds of each innermost line."""
     functions: list[Entered]
+    cells: dict[str, str]
+    """The code that ran under the name of a file which is no Python file, such as a cell of a notebook."""
     imports_jax_plainly: bool
     """It sets no variable that JAX reads as it is imported."""

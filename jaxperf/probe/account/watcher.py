@@ -232,6 +232,7 @@ class Accountant(logging.Handler):
     def _summed_up(self, ledger: Ledger, calls: int, is_cold: bool, importing: float, memory: int) -> Account:
         whole = sum(sum(spot.seconds.values()) for spot in ledger.spots.values())
         dispatch = costs.of_a_dispatch() if "jax" in sys.modules else 0.0
+        files = {file for path in ledger.spots for file, _ in path}
         return Account(
             calls=calls,
             is_cold=is_cold,
@@ -243,6 +244,7 @@ class Accountant(logging.Handler):
                 for place, seconds in ledger.lines.items()
             ],
             functions=ledger.functions(),
+            cells={file: "".join(linecache.getlines(file)) for file in files if not file.endswith(".py")},
             imports_jax_plainly=self._imports_jax_plainly,
         )
 
