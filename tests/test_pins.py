@@ -174,3 +174,13 @@ def test_the_base_is_where_the_work_left_the_default_branch(commit, workspace):
 def test_commits_link_to_the_remotes_host_without_its_credentials(commit, workspace, remote, address):
     workspace.git("remote", "add", "origin", remote)
     assert commit_url(Repository(workspace.path)) == address
+
+
+def test_a_preferred_python_that_is_not_here_gives_way_to_those_that_the_project_allows(commit, monkeypatch):
+    monkeypatch.setattr("jaxperf.targets.revisions.sides.installed_python", lambda version: version == "3.11")
+    commit({"pyproject.toml": PROJECT, "requirements.txt": "jax==0.4.33", ".python-version": "3.12\n"})
+    (spec,) = SpecReader(Options(suite="b.py")).specs("HEAD")
+    assert "3.11" in spec.revision.pythons
+    commit({".python-version": "3.11.9\n"})
+    (spec,) = SpecReader(Options(suite="b.py")).specs("HEAD")
+    assert spec.revision.pythons == ("3.11",)

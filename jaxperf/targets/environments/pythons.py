@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from jaxperf import processes
-from jaxperf.errors import BuildError
+from jaxperf.errors import BuildError, UnreachableError
 from jaxperf.progress import log
 from jaxperf.targets.versions.resolver import uv
 
@@ -52,7 +52,7 @@ def choose_python(versions: Sequence[str], needed_by: str) -> str:
     try:
         uv("python", "install", "--no-bin", versions[0], doing="downloading Python")
     except BuildError as error:
-        raise BuildError(
+        raise UnreachableError(
             f"{needed_by} needs Python {' or '.join(versions)}. None is on PATH or among pyenv's versions, and "
             f"uv could not download one. Install it, for example with `pyenv install {versions[0]}` or "
             f"`uv python install {versions[0]}`."

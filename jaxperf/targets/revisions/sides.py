@@ -91,7 +91,8 @@ class ProjectAt:
             bounds = SpecifierSet(self._declared.get("requires-python", ""))
         allowed = [python for python in PYTHONS if f"{python}.0" in bounds or f"{python}.99" in bounds]
         pinned = [python for python in allowed if self._text(".python-version").strip().startswith(python)]
-        return pinned or allowed or list(PYTHONS)
+        # That file is a developer's preference. Only the manifest says what the project needs.
+        return list(filter(installed_python, pinned)) or allowed or list(PYTHONS)
 
     def _jax(self, sources: Sequence[PinSource], python: str | None, day: str) -> tuple[Released, list[str]]:
         """Where the pins differ by Python, those of the newest one here count: older ones' stand still."""
