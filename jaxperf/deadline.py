@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
@@ -55,6 +55,19 @@ def limited_to(seconds: float | None, clock: Callable[[], float] = time.monotoni
             "The time limit ran out before anything was measured. Finished builds are kept, so run the command "
             "again, or raise --time-limit."
         )
+
+
+@contextmanager
+def at_most(seconds: float) -> Iterator[None]:
+    """Give up the block after so long. Raises OutOfTime only if the command's own time has run out too."""
+    outer = _limit.get() or Limit(math.inf, time.monotonic)
+    token = _limit.set(Limit(min(outer.end, outer.clock() + seconds), outer.clock))
+    try:
+        with suppress(OutOfTime):
+            yield
+    finally:
+        _limit.reset(token)
+    remaining()
 
 
 def remaining() -> float | None:

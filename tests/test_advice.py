@@ -140,6 +140,26 @@ def test_a_script_is_accounted_for_whole_and_the_argument_that_changed_is_named(
     assert "static argument `size`" in advice["text"]
 
 
+def test_operations_are_still_heard_after_jax_has_toggled_its_check_of_nans(workspace):
+    program = "with jax.debug_nans(False): pass\n" + textwrap.dedent(ONLY_NAMED["eager"])
+    workspace.write("p.py", IMPORTS + program)
+    assert [one["kind"] for one in workspace.json("explain", "0.10.2", "--suite", "p.py")["advice"]] == [
+        "eager"
+    ]
+
+
+def test_a_scripts_list_of_rows_is_the_same_result_as_their_stack(in_release):
+    in_release(
+        JAX,
+        """
+        import jax.numpy as jnp
+        from jaxperf.probe.timing.results import summarise_variables as summary
+        rows = jnp.arange(6.0).reshape(3, 2)
+        assert summary({"a": list(rows)}) == summary({"a": rows}) != summary({"a": list(rows + 1)})
+    """,
+    )
+
+
 def test_a_notebook_gets_advice_too(workspace):
     cells = [IMPORTS, "rows = jnp.ones((50, 2))\ndef f():\n    return [r @ r for r in rows]", "%timeit f()"]
     nbformat.write(

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF001  (the pages write ratios with a multiplication sign)
 
+import json
 import shlex
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from urllib.request import url2pathname
 import pytest
 from conftest import REPOSITORY
 from playwright.sync_api import Browser, Page, Route, expect, sync_playwright
+from search_queries import QUERIES
 from synthetic_history import (
     HOSTILE,
     MACHINE,
@@ -36,6 +38,7 @@ from jaxperf.records import diagnoses, store
 from jaxperf.records.model import AxisInfo, Result
 
 SERIES = "synthetic-cpu-default"
+ROWS = "indexing.RowIteration.time_call('eager')"
 CURABLE = """
 import os
 def track_cost():
@@ -98,7 +101,9 @@ def test_every_page_opens_from_disk_fits_a_phone_and_links_only_to_what_exists(
         assert page.evaluate("window.injected ?? document.querySelector('img[src=x]')") is None, path
         anchors[path] = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
         links.update(page.evaluate("[...document.links].map(link => link.href)"))
-    for link in map(urlparse, links):
+    for link in (
+        urlparse(link) for link in links if not link.startswith("https://github.com/jax-ml/jax/compare/")
+    ):
         target = Path(url2pathname(link.path))
         assert target.is_relative_to(site) and target.is_file(), link
         assert not link.fragment or link.fragment in anchors[target], link
@@ -110,8 +115,8 @@ def test_the_overview_lists_only_confirmed_steps(page: Page, site: Path) -> None
     # The scatter's 80x step has shrunk to 3x, so it ranks below steps that were smaller.
     assert names(page, "#unfixed")[:3] == ["studies.Loop('unrolled')", "dispatch.Add", "indexing.Scatter"]
     assert len(names(page, "#unfixed")) == 4
-    expect(page.locator("#unfixed li", has_text="Scatter")).to_contain_text("80× slower")
-    expect(page.locator("#unfixed li", has_text="Scatter")).to_contain_text("now 3.00×")
+    expect(page.locator("#unfixed li", has_text="Scatter")).to_contain_text("3.00× slower")
+    expect(page.locator("#unfixed li", has_text="Scatter")).to_contain_text("80× at first")
 
 
 def test_the_heat_map_reads_out_a_cell_and_leads_to_its_benchmark(page: Page, site: Path) -> None:
@@ -164,9 +169,9 @@ def test_failures_and_skips_show_their_reason(page: Page, site: Path) -> None:
 def test_the_command_for_a_step_survives_a_shell(page: Page, site: Path) -> None:
     name = SUITE[-1].info.name
     visit(page, site, benchmark_page(name))
-    words = shlex.split(page.locator(".command code").inner_text())
+    words = shlex.split(page.locator(".command code").first.inner_text())
     assert words == ["jaxperf", "compare", "0.4.16", "0.4.31", "-b", name, "--with", "flax>=0.7"]
-    page.get_by_role("button", name="Copy").click()
+    page.get_by_role("button", name="Copy").first.click()
     assert shlex.split(page.evaluate("getSelection().toString()")) == words
 
 
@@ -266,10 +271,113 @@ def shipped(tmp_path_factory: pytest.TempPathFactory) -> str:
 
 def test_search_finds_what_people_type(page: Page, shipped: str) -> None:
     page.goto(f"{shipped}/index.html")
-    for query in ("x[i]", "for loop", "iterate rows", "__getitem__", "0.4.9", "rowiteraton"):
+    for query in ("x[i]", "for loop", "iterate rows", "__getitem__", "0.4.9", "rowitreation"):
         page.get_by_role("searchbox").fill(query)
         assert "indexing.RowIteration('eager')" in names(page, "#results"), query
     expect(page.locator("#results h2")).to_contain_text("Near matches")
+
+
+def test_nine_in_ten_problems_find_their_benchmark_among_the_first_three(page: Page, shipped: str) -> None:
+    page.goto(f"{shipped}/index.html")
+    missed = {}
+    for query, wanted in QUERIES.items():
+        page.get_by_role("searchbox").fill(query)
+        if not any(name.startswith(wanted) for name in names(page, "#results")[:3]):
+            missed[query] = names(page, "#results")[:3]
+    print(missed)
+    assert len(missed) <= 3 and not missed.keys() & list(QUERIES)[:3], missed
+    page.get_by_role("searchbox").fill("indexing")
+    assert page.locator(".area a:visible").count() < 20
+    page.get_by_role("searchbox").fill("row iteration eager 0.4.9")
+    expect(page.locator("#results .outcome").first).to_contain_text("slower in 0.4.9†. Fixed in 0.4.16")
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_a_link_opens_on_its_release_where_one_cause_is_one_event(
+    page: Page, shipped: str, width: int
+) -> None:
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(f"{shipped}/index.html?release=0.4.33")
+    expect(page.locator("#newest h2")).to_have_text("What 0.4.33 changed")
+    event = page.locator("#newest .event", has_text="0.4.33: the new CPU runtime")
+    expect(event.locator("li").first).to_be_hidden()
+    event.locator("summary").click()
+    expect(event.locator("li").nth(9)).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.goto(f"{shipped}/releases.html?release=0.4.33")
+    expect(page.locator("section:target h2")).to_be_in_viewport()
+    page.goto(f"{shipped}/upgrade.html?release=0.4.33")
+    expect(page.locator("#summary")).to_contain_text("From 0.4.31 to 0.4.33")
+
+
+def test_unfixed_regressions_are_ranked_by_the_figure_that_they_show(page: Page, shipped: str) -> None:
+    page.goto(f"{shipped}/index.html?all=unfixed")
+    badges = page.locator("#unfixed > ol > li > .size .badge").all_text_contents()
+    sizes = [float(text.partition("×")[0]) for text in badges]
+    assert len(sizes) > 10 and sizes == sorted(sizes, reverse=True)
+
+
+def test_the_studies_can_be_set_to_a_release(page: Page, site: Path) -> None:
+    visit(page, site, "studies.html")
+    newest = page.locator(".variants").first.inner_text()
+    page.locator("#study-release").select_option("0.4.9")
+    page.reload()
+    expect(page.locator(".contest .shown").first).to_have_text("0.4.9†")
+    page.locator("#study-release").select_option("")
+    assert page.locator(".variants").first.inner_text() == newest
+
+
+def test_the_tip_has_the_interval_and_goes_away_and_a_tap_leaves_the_page_where_it_is(
+    browser, shipped
+) -> None:
+    with browser.new_context(has_touch=True, viewport={"width": 360, "height": 740}) as context:
+        page = context.new_page()
+        page.goto(f"{shipped}/{benchmark_page(ROWS)}")
+        chart, tip = page.get_by_role("slider"), page.locator("#tip")
+        chart.scroll_into_view_if_needed()
+        top, step = page.evaluate("scrollY"), page.locator("[data-step]").first.bounding_box()
+        for dismiss in (lambda: page.keyboard.press("Escape"), lambda: page.evaluate("scrollBy(0, 40)")):
+            page.touchscreen.tap(step["x"] + step["width"] / 2, step["y"] + 30)
+            expect(tip).to_be_visible()
+            expect(tip).to_contain_text("90% interval")
+            assert page.evaluate("scrollY") == top
+            dismiss()
+            expect(tip).to_be_hidden()
+
+
+def test_a_page_says_when_it_was_measured_and_has_a_report_and_a_source_that_stand_alone(
+    page: Page, shipped
+) -> None:
+    page.goto(f"{shipped}/{benchmark_page('indexing.Gather.time_call')}")
+    expect(page.locator("#dates")).to_contain_text("Measured")
+    expect(page.locator("#install")).to_contain_text("pip install")
+    page.locator("[id='step-0.12.1'] summary").click()
+    expect(page.locator("[id='step-0.12.1'] .report .command")).to_contain_text("compare 0.12.0.1 latest -b")
+    expect(page.locator("[id='step-0.12.1'] .paste")).to_contain_text("slower in jax 0.12.1 than in 0.12.0.1")
+    expect(page.locator("#source pre")).to_contain_text("import jax")
+
+
+def test_the_upgrade_view_offers_only_what_works_in_the_release_moved_to(page: Page, tmp_path: Path) -> None:
+    releases, name = ("0.4.31", "0.4.33", "0.5.0", "0.6.0"), "b.track_cost"
+    write_history(tmp_path / "results", [Invented(benchmark(name), [1, 50, 50, 50])], releases)
+    way = diagnoses.Workaround("A=1", "A", "a change", 1.0, 0.02, "1", works_up_to="0.5.0")
+    place = (load_history(tmp_path / "results")[0].key, name, "v1", *releases[:2], store.now(), MACHINE)
+    file = diagnoses.Reproduction("import jax\n", False, "0.6.0", 50.0)
+    diagnoses.save(diagnoses.Diagnosis(*place, workarounds=(way,), reproduction=file), tmp_path / "results")
+    write_site(load_history(tmp_path / "results"), tmp_path / "site")
+    for to, offered in (("0.5.0", 1), ("0.6.0", 0)):
+        visit(page, tmp_path / "site", f"upgrade.html?from=0.4.31&to={to}")
+        expect(page.locator("#slower .command", has_text=f"compare 0.4.31 {to}")).to_have_count(offered)
+    (step,) = json.loads((tmp_path / "site" / SERIES / "history.json").read_text())["benchmarks"][0]["steps"]
+    assert step["workarounds"][0]["last_release"] == "0.5.0"
+    assert (tmp_path / "site" / SERIES / step["reproducer"]).read_text() == "import jax\n"
+
+
+def test_asvs_pages_name_releases_and_link_to_ours(page: Page, site: Path) -> None:
+    index = json.loads((site / "index.json").read_text())
+    assert {name[: index["hash_length"]] for name in index["revision_to_hash"].values()} == set(RELEASES)
+    page.goto(f"{site.as_uri()}/{index['show_commit_url']}0.4.33")
+    expect(page.locator("section:target h2")).to_have_text("jax 0.4.33")
 
 
 def test_show_all_survives_back_and_a_picked_release_is_kept(page: Page, shipped: str) -> None:

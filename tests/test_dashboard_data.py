@@ -88,6 +88,7 @@ def test_json_has_its_documented_keys(series: Path) -> None:
         "commit": None,
         "detail": None,
         "workarounds": [],
+        "reproducer": None,
     }
 
 

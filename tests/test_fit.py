@@ -1,8 +1,10 @@
 """One fit for a curve, what became of a regression, and where further pairs go. All on invented numbers."""
 
+import math
 import random
 
 import pytest
+from conftest import REPOSITORY
 from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_history import Invented, benchmark, write_history
@@ -115,9 +117,37 @@ def test_run_explains_each_regression_once(tmp_path):
     for _ in range(2):
         executor = SimulatedExecutor(Machine(0), truth, Options(results=tmp_path))
         (curve,) = run(executor, "0.4.30..0.4.33", Plan(explain=1)).series().curves.values()
-    (found,) = diagnoses.load_all(tmp_path)
-    assert curve.steps[0].diagnosis == found
+        stored = diagnoses.load_all(tmp_path)
+        assert len(stored) == 2  # As it was found, and once it had been followed to the newest release.
+    assert curve.steps[0].diagnosis == (found := stored[-1])
     assert (found.phase, [way.value for way in found.workarounds]) == (
         "execute",
         ["--xla_cpu_use_thunk_runtime=false"],
     )
+
+
+@pytest.mark.parametrize("last", ["0.4.33", "0.4.35", "0.4.38"])
+def test_a_way_round_is_followed_to_the_last_release_in_which_it_works(tmp_path, last):
+    def truth(spec, row):
+        is_cured = "thunk" in spec.variables.get("XLA_FLAGS", "") and spec.label <= last
+        return 0.01 if spec.label < "0.4.33" or is_cured else 0.1
+
+    for newest in ("0.4.34", "0.4.38"):
+        executor = SimulatedExecutor(Machine(0), truth, Options(results=tmp_path))
+        (curve,) = run(executor, f"0.4.31..{newest}", Plan(explain=1)).series().curves.values()
+        assert [way.works_up_to for way in curve.steps[0].diagnosis.workarounds] == [min(last, newest)]
+
+
+def test_a_regression_that_faded_is_not_blamed_for_a_later_rise_and_one_that_never_fell_is_unfixed():
+    curves = load_history(REPOSITORY / "docs/history")[0].curves
+    for curve in curves.values():
+        for step in (step for step in curve.steps if step.slower and step.ratio):
+            later = [
+                curve.worsening(step.before, name)
+                for name in curve.measured[curve.measured.index(step.after) :]
+            ]
+            stayed = [sum(later[start : start + 5]) / 5 for start in range(1, len(later) - 4)]
+            if step.status == "unfixed":
+                assert abs(math.log(step.now)) <= max(0, min(stayed, default=math.inf)) + 1e-9
+            if stayed and min(later) >= later[0] > math.log(1.1) and step is curve.steps[-1]:
+                assert step.status != "unsettled"

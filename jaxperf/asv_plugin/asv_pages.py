@@ -14,6 +14,7 @@ from jaxperf.asv_plugin import publisher  # noqa: F401  (asv finds publishers by
 from jaxperf.asv_plugin.export import UNDATED, export_afresh
 from jaxperf.asv_plugin.repo import ReleaseRepo
 from jaxperf.asv_plugin.result_files import timestamp
+from jaxperf.dashboard.addresses import releases_address
 from jaxperf.errors import JaxperfError
 from jaxperf.history.series import Series, in_order
 from jaxperf.processes import ProcessGroup
@@ -56,7 +57,9 @@ def writing_asv_pages(history: Sequence[Series], out: Path, scratch: Path) -> It
     (scratch / "releases").write_bytes(_RELEASES.dump_json(list(targets.values())))
     with (scratch / "printed").open("w+", errors="replace") as printed:
         group = ProcessGroup(
-            [sys.executable, "-P", "-m", __name__, scratch], stdout=printed, stderr=subprocess.STDOUT
+            [sys.executable, "-P", "-m", __name__, scratch, releases_address(history)],
+            stdout=printed,
+            stderr=subprocess.STDOUT,
         )
         try:
             yield
@@ -72,9 +75,10 @@ def writing_asv_pages(history: Sequence[Series], out: Path, scratch: Path) -> It
         path.rename(out / ("asv.html" if path.name == "index.html" else path.name))
 
 
-def _publish(scratch: Path) -> None:
+def _publish(scratch: Path, releases_page: str) -> None:
     settings = {
         "project": "jax",
+        "show_commit_url": releases_page,
         "project_url": "index.html",
         "repo": _RELEASES.validate_json((scratch / "releases").read_bytes()),
         "dvcs": HistoryRepo.dvcs,
@@ -87,4 +91,4 @@ def _publish(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    _publish(Path(sys.argv[1]))
+    _publish(Path(sys.argv[1]), sys.argv[2])

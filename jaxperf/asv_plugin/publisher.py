@@ -7,6 +7,7 @@ from typing import Any
 from asv.publishing import OutputPublisher
 
 from jaxperf.asv_plugin.first_use import as_user_error
+from jaxperf.asv_plugin.repo import ReleaseRepo
 from jaxperf.asv_plugin.result_files import clean_text
 
 
@@ -25,6 +26,21 @@ class PlainText(OutputPublisher):
             entry.update({key: clean_text(entry[key]) for key in ("unit", "pretty_name") if entry.get(key)})
 
 
+class ReleaseNames(OutputPublisher):
+    """asv's pages print the start of a commit's hash. A release has none, so they get its version in that place."""
+
+    name = "jaxperf-release-names"
+    order = 100  # After asv's own, which look releases up by their hashes.
+
+    @classmethod
+    def publish(cls, conf: Any, repo: Any, benchmarks: Any, graphs: Any, revisions: Any) -> None:
+        if isinstance(repo, ReleaseRepo):
+            versions = {commit: tag.split()[0] for tag, commit in repo.get_tags().items()}
+            for commit in revisions.keys() & versions.keys():
+                revisions[versions[commit]] = revisions.pop(commit)
+            conf.hash_length = max(map(len, versions.values()), default=conf.hash_length)
+
+
 class Dashboard(OutputPublisher):
     """Puts our pages in front of asv's. It runs last, so that its manifest covers the others' files."""
 
@@ -35,6 +51,7 @@ class Dashboard(OutputPublisher):
         if not getattr(conf, "jaxperf_dashboard", True):
             return
         from jaxperf.asv_plugin.stock import read_history
+        from jaxperf.dashboard.addresses import releases_address
         from jaxperf.dashboard.folder import SITE_MANIFEST, write_manifest
         from jaxperf.dashboard.site import write_site
 
@@ -45,4 +62,5 @@ class Dashboard(OutputPublisher):
             # asv's page stays beside its data, and our front page forwards asv's `#` links to it.
             (out / "index.html").rename(out / "asv.html")
             write_site(history, out, conf.show_commit_url or "", has_asv=True)
+            conf.show_commit_url = releases_address(history)
         write_manifest(out, SITE_MANIFEST, to_come=("index.json", "info.json"))

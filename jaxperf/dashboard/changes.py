@@ -1,8 +1,9 @@
 """Confirmed steps across a series, and the changes of surroundings that may explain them."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from jaxperf.history.curve import Creep, Curve, Status, Step, bare_jumps
@@ -26,8 +27,39 @@ class Change:
         return max(self.step.now, 1 / self.step.now) if self.step.now else self.size
 
     @property
+    def as_left(self) -> Step:
+        return replace(self.step, ratio=self.step.now or self.step.ratio)
+
+    @property
     def fixes(self) -> list[Step]:
         return [step for step in self.curve.steps if step.fixed_in == self.step.after]
+
+
+@dataclass(frozen=True)
+class Event:
+    """Regressions that came in one release, and that one setting undoes. Any other change stands alone."""
+
+    changes: list[Change]
+    cause: str = ""
+
+
+def _causes(change: Change) -> list[tuple[str, str]]:
+    ways = change.step.diagnosis.workarounds if change.step.diagnosis else ()
+    return [(change.step.after, way.change) for way in ways if way.undoes]
+
+
+def events(changes: Sequence[Change]) -> list[Event]:
+    """Each stands where its first change stood. A change with several cures joins the largest event."""
+    sizes = Counter(cause for change in changes for cause in _causes(change))
+    found: dict[object, Event] = {}
+    for index, change in enumerate(changes):
+        cause = max(_causes(change), key=sizes.__getitem__, default=None)
+        found.setdefault(cause or index, Event([], cause[1] if cause else "")).changes.append(change)
+    return list(found.values())
+
+
+def first_events(changes: Sequence[Change], count: int) -> list[Change]:
+    return [change for event in events(changes)[:count] for change in event.changes]
 
 
 def changes_of(curves: Iterable[Curve]) -> list[Change]:

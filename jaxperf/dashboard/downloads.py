@@ -9,10 +9,11 @@ from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
-from jaxperf.dashboard.addresses import benchmark_page
+from jaxperf.dashboard.addresses import benchmark_page, reproducer
 from jaxperf.dashboard.wording import subject
 from jaxperf.history.curve import Curve, Step, what_changed
 from jaxperf.history.series import Series
+from jaxperf.records.diagnoses import Workaround
 from jaxperf.records.model import JAX_RELEASES
 
 SCHEMA = 1
@@ -29,7 +30,13 @@ def _interval(interval: tuple[float, float] | None) -> list[float | None] | None
     return [_number(end) for end in interval] if interval else None
 
 
-def _step(series: Series, step: Step) -> dict[str, Any]:
+def _workaround(curve: Curve, step: Step, way: Workaround) -> dict[str, Any]:
+    keys, last = asdict(way), step.last_helped_by(way)
+    del keys["works_up_to"]
+    return keys | {"last_release": None if last == curve.measured[-1] else last}
+
+
+def _step(series: Series, curve: Curve, step: Step) -> dict[str, Any]:
     found = step.diagnosis
     return {
         "before": step.before,
@@ -46,7 +53,8 @@ def _step(series: Series, step: Step) -> dict[str, Any]:
         "cause": found and found.cause,
         "commit": found and found.commit,
         "detail": found and found.detail,
-        "workarounds": list(map(asdict, found.workarounds)) if found else [],
+        "workarounds": [_workaround(curve, step, way) for way in found.workarounds] if found else [],
+        "reproducer": reproducer(curve.benchmark.name, step),
     }
 
 
@@ -76,7 +84,7 @@ def _benchmark(series: Series, curve: Curve) -> dict[str, Any]:
             }
             for point in curve.points.values()
         ],
-        "steps": [_step(series, step) for step in curve.steps],
+        "steps": [_step(series, curve, step) for step in curve.steps],
         "checks": [
             {
                 "before": check.before,
@@ -153,7 +161,7 @@ class _Table:
 
 
 def files(series: Series) -> dict[str, str]:
-    """Return history.json and the CSV files, by name. Only one benchmark at a time is held as a document."""
+    """Return the downloads by name. Only one benchmark at a time is held as a document."""
     points = _Table("benchmark release bridged status value low high unit joined note")
     steps = _Table("benchmark before after bridged verdict ratio low high fixed_in confirmed")
     regressions = _Table("benchmark before after ratio status now fixed_in phase cause commit")
@@ -169,4 +177,15 @@ def files(series: Series) -> dict[str, str]:
                 regressions.add(row)
     tables = {"points.csv": points, "steps.csv": steps, "regressions.csv": regressions}
     history = f'{json.dumps(_heading(series))[:-1]}, "benchmarks": [{", ".join(texts)}]}}'
-    return {"history.json": history, **{name: table.text.getvalue() for name, table in tables.items()}}
+    reproducers = {
+        address: step.diagnosis.reproduction.source
+        for name, latest in series.curves.items()
+        for curve in reversed([latest, *latest.earlier])
+        for step in curve.steps
+        if (address := reproducer(name, step)) and step.diagnosis and step.diagnosis.reproduction
+    }
+    return {
+        "history.json": history,
+        **reproducers,
+        **{name: table.text.getvalue() for name, table in tables.items()},
+    }

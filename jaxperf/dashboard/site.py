@@ -11,9 +11,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from jaxperf.dashboard import addresses, changes, chart, downloads, excerpts, heatmap, wording
+from jaxperf.dashboard.bug_report import bug_report
 from jaxperf.dashboard.search import search_index
 from jaxperf.dashboard.standings import standings_by_study
 from jaxperf.dashboard.upgrade import upgrade_data
+from jaxperf.explain.reduction.exported import exported
 from jaxperf.history.curve import JUMP, what_changed
 from jaxperf.history.series import Series
 from jaxperf.units import format_value
@@ -38,6 +40,8 @@ def _templates() -> Environment:
     templates.globals.update(
         JUMP=JUMP,
         addresses=addresses,
+        bug_report=bug_report,
+        exported=exported,
         changes=changes,
         chart=chart,
         excerpts=excerpts,
@@ -77,6 +81,7 @@ def _series_files(
         x=chart.columns(drawn.releases),
         sparkline=excerpts.Sparklines(series),
         surroundings=changes.surroundings(series),
+        dates=wording.dates_words(series.curves.values()),
         by_release=changes.by_release(series),
     )
     overview = partial(page, "overview.html", areas=heatmap.rows_by_area(drawn))

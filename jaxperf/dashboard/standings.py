@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from jaxperf.dashboard.chart import Scale, log_scale
+from jaxperf.dashboard.wording import point_words
 from jaxperf.history.curve import Curve
 from jaxperf.history.series import Series
 from jaxperf.history.studies import Contest, contests
@@ -16,6 +17,11 @@ class Variant:
     curve: Curve
     ratios: dict[str, float]
     """By release: its value over the leader's."""
+
+    @property
+    def readings(self) -> dict[str, tuple[str, float | None]]:
+        unit = self.curve.benchmark.unit
+        return {name: (point_words(point, unit), point.value) for name, point in self.curve.points.items()}
 
 
 @dataclass(frozen=True)

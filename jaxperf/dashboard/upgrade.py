@@ -50,7 +50,7 @@ def _backed_changes(
 
 
 def _benchmark(
-    curve: Curve, labels: dict[str, str], shown: list[str], column: dict[str, int], prefix: str
+    curve: Curve, labels: dict[str, str], shown: list[str], column: dict[str, int]
 ) -> dict[str, Any]:
     info = curve.benchmark
     points = [curve.points.get(release) for release in shown]
@@ -82,8 +82,10 @@ def _benchmark(
                 "cause": wording.cause_words(step.diagnosis),
                 "cures": [
                     {
-                        "words": wording.workaround_words(way, info.unit),
-                        "command": wording.step_command(curve, step.before, step.after, prefix, way),
+                        "line": way.line,
+                        "words": way.words.removeprefix(way.line),
+                        "last": column.get(step.last_helped_by(way), -1),
+                        "arguments": wording.quoted("-b", info.name, *wording.arguments_for(curve, way)),
                     }
                     for way in (step.diagnosis.workarounds if step.diagnosis else ())
                 ],
@@ -110,7 +112,5 @@ def upgrade_data(series: Series, shown: list[str]) -> dict[str, Any]:
         "labels": [labels[name] for name in shown],
         "prefix": series.axis.prefix,
         "arguments": shlex.join(series.arguments),
-        "benchmarks": [
-            _benchmark(curve, labels, shown, column, series.axis.prefix) for curve in series.curves.values()
-        ],
+        "benchmarks": [_benchmark(curve, labels, shown, column) for curve in series.curves.values()],
     }

@@ -2,16 +2,27 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from jaxperf.history.curve import Check, Curve, Point, Step
 from jaxperf.history.series import Series
 from jaxperf.records.diagnoses import Diagnosis, Workaround
-from jaxperf.records.model import BenchmarkInfo, Machine, TargetInfo
+from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, TargetInfo
 from jaxperf.units import format_ratio, format_value
 
 BRIDGED_MARK = "\N{DAGGER}"
 _JAX_COMMITS = "https://github.com/jax-ml/jax/commit/"
+_XLA_RANGE = "https://github.com/openxla/xla/compare/{}...{}"
+_JAX_RANGE = "https://github.com/jax-ml/jax/compare/jax-v{}...jax-v{}"
+_PHASES = {
+    "import": "loading JAX",
+    "trace": "running your Python to record its operations",
+    "lower": "translating the recorded operations for the compiler",
+    "compile": "XLA building machine code",
+    "dispatch": "the overhead of starting each call, before any arithmetic",
+    "execute": "running the compiled code",
+    "memory": "how much memory it takes",
+}
 _INERT = re.compile(r"[\w .,()'=+-]+")
 _HARNESS_METHOD = re.compile(r"\.(time_call|track_count)(?=\(|$)")
 
@@ -63,19 +74,26 @@ def _quoted(word: str) -> str:
     return f'"{word}"' if "'" in word and _INERT.fullmatch(word) else shlex.quote(word)
 
 
+def quoted(*words: str) -> str:
+    return " ".join(map(_quoted, words))
+
+
 def compare_command(
     before: str, after: str, name: str, arguments: Sequence[str], verb: str = "compare"
 ) -> str:
-    return " ".join(map(_quoted, ["jaxperf", verb, before, after, "-b", name, *arguments]))
+    return quoted("jaxperf", verb, before, after, "-b", name, *arguments)
+
+
+def arguments_for(curve: Curve, way: Workaround | None) -> list[str]:
+    return [*(["--head-env", f"{way.variable}={way.value}"] if way else []), *curve.arguments]
 
 
 def step_command(
     curve: Curve, before: str, after: str, prefix: str, way: Workaround | None = None, verb: str = "compare"
 ) -> str:
     """Measures two points again, the later one with a way round if one is given."""
-    setting = ["--head-env", f"{way.variable}={way.value}"] if way else []
     return compare_command(
-        prefix + before, prefix + after, curve.benchmark.name, [*setting, *curve.arguments], verb
+        prefix + before, prefix + after, curve.benchmark.name, arguments_for(curve, way), verb
     )
 
 
@@ -91,13 +109,49 @@ def cause_words(diagnosis: Diagnosis | None) -> str:
     cause = {"dependency": "a dependency", "jaxlib": "jaxlib or XLA"}.get(
         diagnosis.cause or "", diagnosis.cause
     )
-    phase = f"Phase: {diagnosis.phase}." if diagnosis.phase else ""
+    phase = f"Phase: {diagnosis.phase}, {_PHASES[diagnosis.phase]}." if diagnosis.phase else ""
     return " ".join(filter(None, (phase, cause and f"Cause: {cause}."))) or diagnosis.detail
 
 
 def workaround_words(way: Workaround, unit: str) -> str:
+    """Return what follows the setting itself."""
     gain = f": {ratio_words(way.gain, unit)} than without it" if way.gain else ""
-    return f"{way.words}{gain}."
+    return f"{way.words.removeprefix(way.line).strip()}{gain}."
+
+
+def reach_words(curve: Curve, step: Step, way: Workaround) -> str:
+    last = step.last_helped_by(way)
+    span = f"in {last}" if last == step.after else f"from {step.after} to {last}"
+    if last == curve.measured[-1]:
+        return f"It works {span}, the newest measured."
+    if last == step.after and not way.works_up_to:
+        return f"It works {span}, and was not tried later."
+    return f"It works {span}, and is not known to work later."
+
+
+def outcome_words(curve: Curve, step: Step, labels: Mapping[str, str]) -> str:
+    """Only a confirmed step can be named as the fix."""
+    if not step.fixed_in:
+        return "Unfixed" if step.status == "unfixed" else "Not settled: it may be gone"
+    is_a_step = any(other.after == step.fixed_in and not other.slower for other in curve.steps)
+    return f"{'Fixed in' if is_a_step else 'Back to its level by'} {labels[step.fixed_in]}"
+
+
+def ranges(series: Series, step: Step) -> dict[str, str]:
+    """Return links to the commits among which the cause lies, where no single one is known."""
+    found = step.diagnosis
+    if series.axis != JAX_RELEASES or (found and found.commit):
+        return {}
+    if found and found.xla_range:
+        return {"XLA's commits": _XLA_RANGE.format(*found.xla_range)}
+    return {"JAX's commits": _JAX_RANGE.format(step.before, step.after)}
+
+
+def dates_words(curves: Iterable[Curve]) -> str:
+    days = sorted(day[:10] for curve in curves for day in (curve.started, curve.updated) if day)
+    if not days:
+        return ""
+    return f"Measured on {days[0]}." if days[0] == days[-1] else f"Measured from {days[0]} to {days[-1]}."
 
 
 def subject(series: Series, name: str) -> str:

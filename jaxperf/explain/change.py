@@ -67,6 +67,11 @@ class Explanation:
     """What the time limit left undone."""
 
 
+def least_gain(worsening: float, threshold: float) -> float:
+    """Return the log ratio that a setting must reach to be a way round a slowdown of this size."""
+    return min(-_SHARE_TAKEN_BACK * worsening, -math.log(threshold))
+
+
 def _most_changed(results: Sequence[Result], cases: Sequence[Case]) -> Result:
     """The parts of a program's own work hold one another, so only the one that explains most of it competes."""
     slower = {result.name: result.difference for result in results if result.verdict == "slower"}
@@ -172,7 +177,7 @@ class _Explainer:
         found, (base, head) = self.found, self.specs
         log.info(f"Trying {setting.setting}")
         tuned = replace(head, variables=merged(head.variables, setting.variables))
-        needed = min(-_SHARE_TAKEN_BACK * found.result.worsening, -math.log(self.inquiry.stop.threshold))
+        needed = least_gain(found.result.worsening, self.inquiry.stop.threshold)
         if not self.inquiry.race(head, tuned, needed).may_beat(needed):
             return
         gain = self.inquiry.compare(head, tuned)

@@ -41,6 +41,7 @@ _GREATEST_RATIO_ASKED = 30.0
 _LEAST_EMPTY_PROGRAMS_LOST = 5
 _SHARE_OF_THE_TIME_LIMIT = 0.7
 _FILES_TO_CONFIRM = 4
+OF_A_FIRST_CALL = ("compile", "lower")
 _COMPILED_PHASES = ("execute", "compile", "lower")
 
 
@@ -74,7 +75,7 @@ class _Reducer:
 
     @property
     def _is_first_call(self) -> bool:
-        return self.phase in ("compile", "lower")
+        return self.phase in OF_A_FIRST_CALL
 
     @property
     def _size(self) -> float:
@@ -188,7 +189,8 @@ def _captured(
         yield Calls.read(capture("tracing" if is_traced else "calls"), is_traced)
 
 
-def _reduce(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: Path) -> None:
+def reduce_change(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], out: Path) -> None:
+    """Fill in `found`, whose slowdown has been measured."""
     executor, suite = inquiry.executor, inquiry.executor.suite
     found.phase = phases.phase_of(inquiry, specs, found.original)
     if found.phase not in ("trace", "lower", "compile", "dispatch", "execute"):
@@ -239,5 +241,5 @@ def reduce(executor: Executor, base: str, head: str, out: Path) -> Reduction:
             return found
         inquiry = Inquiry(executor, case, UntilVerdict.of(executor.options).after(change))
         with or_leave_open(found.open, "the confirmation of a file"):
-            _reduce(found, inquiry, (old, new), out)
+            reduce_change(found, inquiry, (old, new), out)
     return found

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
 from jaxperf.options import Options
-from jaxperf.records.diagnoses import Diagnosis
+from jaxperf.records.diagnoses import Diagnosis, Workaround
 from jaxperf.records.model import BenchmarkInfo, Result
 from jaxperf.stats.intervals import log_ratio
 
@@ -57,6 +57,9 @@ class Step:
     """This and the rest are only for a regression. `status.py` defines them."""
     now: float | None = None
     diagnosis: Diagnosis | None = None
+
+    def last_helped_by(self, way: Workaround) -> str:
+        return way.works_up_to or self.after
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from jaxperf.deadline import OutOfTime, or_leave_open
 from jaxperf.errors import BuildError
 from jaxperf.explain.change import Explanation, explain_change
 from jaxperf.history.curve import Step
+from jaxperf.history.following import FollowUp, lasting_through
 from jaxperf.history.sweep import Sweep
 from jaxperf.measure.stopping import PAIRS_FOR_ALL, UntilVerdict
 from jaxperf.progress import log
@@ -56,7 +57,17 @@ def _diagnosis(sweep: Sweep, case: Case, step: Step, found: Explanation) -> Diag
         culprit.commit if culprit else None,
         public(" ".join(details)),
         tuple(found.workarounds),
+        culprit.xla_range if culprit else None,
     )
+
+
+def _diagnose(sweep: Sweep, inquiry: Inquiry, step: Step) -> Diagnosis:
+    base, head = (sweep.axis.point(name, sweep.reference) for name in (step.before, step.after))
+    found = explain_change(inquiry, sweep.axis.reader, (base, head))
+    if found.open:
+        raise OutOfTime
+    diagnoses.save(diagnosis := _diagnosis(sweep, inquiry.case, step, found), sweep.results)
+    return diagnosis
 
 
 def diagnose_regressions(sweep: Sweep, least: float = 1.0) -> None:
@@ -68,25 +79,23 @@ def diagnose_regressions(sweep: Sweep, least: float = 1.0) -> None:
         for name in sweep.axis.names
         for case in sweep.cases
         for step in (curves[case.name].steps if case.name in curves else ())
-        if step.after == name and step.slower and not step.diagnosis
+        if step.after == name and step.slower
+        if not step.diagnosis or step.diagnosis.followed_to != lasting_through(curves[case.name], step)[-1]
         if not step.ratio or max(step.ratio, 1 / step.ratio) >= least
     ]
     stop = replace(UntilVerdict.of(sweep.executor.options), pause=PAIRS_FOR_ALL)
     for done, (case, step) in enumerate(waiting):
         log.info(f"Explaining {done + 1} of {len(waiting)}: {case.name} in {step.after}")
-        base, head = (sweep.axis.point(name, sweep.reference) for name in (step.before, step.after))
         inquiry = Inquiry(
             sweep.executor, case, stop if curves[case.name].is_of_means else replace(stop, watch=0)
         )
         with or_leave_open(sweep.open, f"the explanation of {len(waiting) - done} of the regressions"):
             try:
-                found = explain_change(inquiry, sweep.axis.reader, (base, head))
+                found = step.diagnosis or _diagnose(sweep, inquiry, step)
+                followed = FollowUp(sweep, inquiry, curves[case.name], step).of(found)
+                diagnoses.save(replace(followed, created=store.now()), sweep.results)
             except BuildError as error:
                 log.warning(f"Cannot explain it. {error}")
                 sweep.problems.append(str(error))
-                continue
-            if found.open:
-                raise OutOfTime
-            diagnoses.save(_diagnosis(sweep, case, step, found), sweep.results)
         if sweep.open:
             return

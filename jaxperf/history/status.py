@@ -2,7 +2,8 @@
 
 A regression is `fixed` once a later point is shown to be back at the level before it, and `unfixed` if a part of it
 is shown to be left at the latest point. With evidence for neither it is `unsettled`. `now` is the part that is left:
-the latest point over the one before the regression, less later regressions, and at most the regression itself.
+the latest point over the one before the regression, less later regressions. It is at most the regression itself, and
+at most the lowest that the curve has stayed at since, as a later rise is not this regression's.
 """
 
 import math
@@ -24,21 +25,31 @@ def _allowed(curve: Curve, step: Step) -> float:
     return math.log(allowed_after_fix(step.ratio and max(step.ratio, 1 / step.ratio)))
 
 
-def possible_fixes(curve: Curve, step: Step) -> Iterator[str]:
-    """The later points that may be back: improvements, and where the curve comes down to stay."""
-    later, allowed = curve.measured[curve.measured.index(step.after) + 1 :], _allowed(curve, step)
+def _left_at_later_points(curve: Curve, step: Step) -> dict[str, float]:
+    later = curve.measured[curve.measured.index(step.after) + 1 :]
     if len(later) > _MOST_LOOKED_AT:
         improved = {other.after for other in curve.steps if not other.slower}
         near = {*later[:: len(later) // _MOST_LOOKED_AT + 1], later[-1], *improved}
         later = list(filter(near.__contains__, later))
-    left = [curve.worsening(step.before, name) for name in later]
-    from_there_on = list(accumulate(reversed(left)))[::-1]
+    return {name: curve.worsening(step.before, name) for name in later}
+
+
+def _staying(left: dict[str, float]) -> list[float]:
+    """Return, for each point, the mean of it and the next few."""
+    values = list(left.values())
+    windows = (values[start : start + _WINDOW] for start in range(len(values)))
+    return [sum(window) / len(window) for window in windows]
+
+
+def possible_fixes(curve: Curve, step: Step) -> Iterator[str]:
+    """The later points that may be back: improvements, and where the curve comes down to stay for a while."""
+    left, allowed = _left_at_later_points(curve, step), _allowed(curve, step)
     improvements = {other.after for other in curve.steps if not other.slower}
     return (
         name
-        for index, name in enumerate(later)
-        if (name in improvements and left[index] - curve.reach(step.before, name) <= allowed)
-        or (left[index] <= allowed and from_there_on[index] <= allowed * (len(left) - index))
+        for name, staying in zip(left, _staying(left), strict=True)
+        if (name in improvements and left[name] - curve.reach(step.before, name) <= allowed)
+        or max(left[name], staying) <= allowed
     )
 
 
@@ -65,7 +76,10 @@ def with_statuses(curve: Curve) -> list[Step]:
         fixed_in = next((name for name in possible_fixes(curve, step) if _is_back(curve, step, name)), None)
         total = curve.worsening(step.before, latest)
         left = total - later_regressions if math.isfinite(total) else total
-        is_left = step.after == latest or left - curve.reach(step.before, latest) > math.log(NOTICEABLE)
+        later = _left_at_later_points(curve, step)
+        left = min([left, *_staying(later)[: 1 - _WINDOW]])
+        never_fell = len(later) >= _WINDOW and min(left, *later.values()) > math.log(NOTICEABLE)
+        is_left = not later or never_fell or left - curve.reach(step.before, latest) > math.log(NOTICEABLE)
         status: Status = "fixed" if fixed_in else "unfixed" if is_left else "unsettled"
         left = 0.0 if fixed_in else max(0.0, min(left, size))
         later_regressions += left if math.isfinite(left) else 0.0

@@ -82,6 +82,7 @@ class Executor:
     def __init__(
         self, options: Options, suite: Suite | None = None, shell: Mapping[str, str] = os.environ
     ) -> None:
+        self._users_suite: Suite | None = None
         self.suite = suite or open_suite(
             options.suite, options.script_args, options.form, options.timeout, options.loop
         )
@@ -112,8 +113,13 @@ class Executor:
         """These are likely to be run next. An executor with hosts to spare starts on them."""
 
     def use(self, suite: Suite) -> None:
-        """Later trials are of this suite, which the command has made itself."""
+        """Later trials are of this suite, which the command has made itself. -b does not choose among its rows."""
+        self._users_suite = self._users_suite or self.suite
         self.suite = suite
+
+    @property
+    def _patterns(self) -> Sequence[str]:
+        return self.options.patterns if self._users_suite in (None, self.suite) else ()
 
     def clock(self) -> float:
         return time.monotonic()
@@ -197,7 +203,7 @@ class Executor:
                     self._revisits,
                     varying(specs, self.suite) if for_history else set(),
                 )
-                everything, listing = surveyor.listings(self.options.patterns)
+                everything, listing = surveyor.listings(self._patterns)
                 unseen: list[bool] = []
                 if rehearse and not self.suite.is_builtin:
                     with deadline.or_leave_open(unseen, True):  # The trial that follows names what is open.

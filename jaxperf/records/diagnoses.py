@@ -25,6 +25,8 @@ class Workaround:
     """What `--env` must give the variable."""
     undoes: bool = True
     """It turns `change` off. Otherwise it chooses it."""
+    works_up_to: str | None = None
+    """The last point in which it was measured to work. None if it was tried only where the regression came."""
 
     @property
     def words(self) -> str:
@@ -33,6 +35,16 @@ class Workaround:
     @property
     def line(self) -> str:
         return f"XLA_FLAGS={self.setting}" if self.variable == "XLA_FLAGS" else self.setting
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """A file of plain JAX, which was found slower on `release` than before the regression."""
+
+    source: str
+    is_first_call: bool
+    release: str
+    ratio: float | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,10 @@ class Diagnosis:
     detail: str = ""
     """More on the cause, and why there is no phase where there is none."""
     workarounds: tuple[Workaround, ...] = ()
+    xla_range: tuple[str, str] | None = None
+    reproduction: Reproduction | None = None
+    followed_to: str | None = None
+    """The last point with the regression, when its ways round and its reproducer were last tried."""
 
 
 _FILE = TypeAdapter(Diagnosis)

@@ -34,7 +34,10 @@ for (const chart of all(".columns")) {
   for (const name of ["pointerdown", "pointermove"]) {
     chart.addEventListener(name, (event) => read(columnAt(chart, event.clientX, columns.length)));
   }
-  chart.addEventListener("click", open);
+  // A finger cannot hover, so its tap only reads.
+  let pointer;
+  chart.addEventListener("pointerdown", (event) => (pointer = event.pointerType));
+  chart.addEventListener("click", () => pointer === "mouse" && open());
   chart.addEventListener("focus", () => requestAnimationFrame(() => read(current())));
   chart.addEventListener("blur", () => showTip(""));
   chart.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && showTip(""));
@@ -79,4 +82,5 @@ for (const map of all(".heat")) {
   });
 }
 
-addEventListener("scroll", () => document.activeElement.matches(".columns") || showTip(""));
+addEventListener("scroll", () => showTip(""));
+addEventListener("keydown", ({ key }) => key === "Escape" && showTip(""));

@@ -1,14 +1,9 @@
-// Ranks the benchmarks of search-index.js against what people type.
+// Ranks the benchmarks by the weights that dashboard/search.py gave their words.
 "use strict";
 
-const WEIGHTS = { label: 8, description: 5, keywords: 4, steps: 3, source: 1 };
-const stem = (word) => (word.length > 3 ? word.replace(/(ions?|ing|ed|es|e|s)$/, "") : word);
-
-function terms(text) {
-  const plain = text.replace(/\w\[\w+\]/g, (code) => `${code[0]} subscript `).toLowerCase();
-  const apart = text.replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase();
-  return [plain, apart].map((words) => (words.match(/\d+(\.\d+)+|[\p{L}\p{N}]+/gu) ?? []).map(stem));
-}
+const LONGEST_ENDING = 5;
+// Results far below the best share only a common word with the query.
+const LEAST_SHARE_OF_THE_BEST = 0.4;
 
 function isOneEditAway(a, b) {
   let at = 0;
@@ -17,28 +12,36 @@ function isOneEditAway(a, b) {
   return swapped || [[1, 1], [0, 1], [1, 0]].some(([i, j]) => a.slice(at + i) === b.slice(at + j));
 }
 
-function likeness(wanted, term, near) {
-  if (term === wanted) return 1;
-  if (/^\d+\.\d/.test(wanted)) return term.startsWith(`${wanted}.`) ? 0.6 : 0; // 0.4.1 is not 0.4.10.
-  if (term.includes(wanted)) return term.startsWith(wanted) ? 0.6 : wanted.length > 2 ? 0.3 : 0;
-  const isNear = near && wanted.length > 3 && (isOneEditAway(wanted, term) || (term.length > 4 && wanted.startsWith(term)));
-  return isNear ? 0.5 : 0;
+// The stem of a word; failing that, the stems that it begins, as while typing; failing that, those of a slip.
+function termsFor(word, near) {
+  const { terms } = searchIndex;
+  if (/^\d+\.\d/.test(word)) return terms.filter(([stem]) => stem === word || stem.startsWith(`${word}.`));
+  const isStem = (stem) =>
+    stem === word ||
+    (stem.length > 2 && word.length - stem.length <= LONGEST_ENDING && word.replace(/y$/, "i").startsWith(stem));
+  const stems = terms.filter(([stem]) => isStem(stem)).sort(([a], [b]) => b.length - a.length);
+  if (stems.length) return stems.slice(0, 1);
+  const begun = terms.filter(([stem]) => stem.startsWith(word));
+  if (begun.length || !near || word.length < 4) return begun;
+  return terms.filter(([stem]) => stem.length > 3 && [word, word.slice(0, stem.length)].some((one) => isOneEditAway(one, stem)));
 }
 
-function scores(entry, words, near) {
-  entry.terms ??= Object.entries(WEIGHTS).map(([field, weight]) => [weight, [...new Set(terms(entry[field]).flat())]]);
-  const best = (word, known) => known.reduce((most, term) => Math.max(most, likeness(word, term, near)), 0);
-  return words.map((word) => entry.terms.reduce((sum, [weight, known]) => sum + weight * best(word, known), 0));
-}
-
-// Those that match every word, or failing that, those that nearly match any.
 function rank(query) {
-  const words = terms(query.replace(/\w+\[\w*\]|_*getitem_*/gi, " subscript "))[0];
-  for (const near of [false, true]) {
-    const found = searchIndex
-      .map((entry) => ({ entry, parts: scores(entry, words, near) }))
-      .filter(({ parts }) => parts.filter(Boolean).length >= Math.max(1, near ? words.length / 2 : words.length))
-      .map(({ entry, parts }) => ({ entry, score: parts.reduce((sum, part) => sum + part) }));
-    if (found.length || near) return { near, entries: found.sort((a, b) => b.score - a.score).map(({ entry }) => entry) };
+  const text = query.toLowerCase().replace(/\w+\[\w*\]|_*getitem_*/g, " subscript ");
+  const typed = [...new Set(text.match(/\d+(\.\d+)+|[\p{L}\p{N}]+/gu))];
+  const telling = typed.filter((word) => !searchIndex.ignored.includes(word));
+  const words = telling.length ? telling : typed;
+  const near = words.some((word) => !termsFor(word, false).length);
+  const found = searchIndex.entries.map((entry) => ({ entry, score: 0, words: 0 }));
+  for (const terms of words.map((word) => termsFor(word, near))) {
+    found.forEach((one, place) => {
+      const weight = Math.max(0, ...terms.map(([, weights]) => weights[place] ?? 0));
+      one.score += weight;
+      one.words += weight > 0;
+    });
   }
+  for (const one of found) one.score *= one.words;
+  found.sort((a, b) => b.score - a.score);
+  const kept = found.filter(({ score }) => score > LEAST_SHARE_OF_THE_BEST * found[0].score);
+  return { near, words, entries: kept.map(({ entry }) => entry) };
 }

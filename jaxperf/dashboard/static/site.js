@@ -18,6 +18,22 @@ function followShortHash() {
   if (found) location.replace(`#${found.id}`);
 }
 
+// A link may name a release. Each page that can shows that one first.
+function openOnRelease() {
+  const parts = all("template[data-changes]");
+  const release = among([...parts.map((part) => part.dataset.changes), ...all("[id]").map(({ id }) => id)], chosen("release"));
+  const part = parts.find((one) => one.dataset.changes === release);
+  if (part) document.getElementById("newest").replaceChildren(part.content);
+  const place = [chosen("release"), release, `step-${chosen("release")}`].find((id) => id && document.getElementById(id));
+  if (place && !part && !location.hash) location.replace(`#${place}`);
+}
+
+// A flag is never broken at its hyphens.
+function showCommand(code, text) {
+  const words = text.split(" ").map((textContent) => Object.assign(document.createElement("span"), { textContent }));
+  code.replaceChildren(...words.flatMap((word) => [" ", word]).slice(1));
+}
+
 function remember(name, value) {
   const address = new URL(location.href);
   if (value) address.searchParams.set(name, value);
@@ -33,16 +49,18 @@ function forwardToAsv() {
   }
 }
 
-function showResults(entries, near) {
+function showResults(entries, near, words) {
   const section = document.getElementById("results");
   const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   section.hidden = entries.length === 0;
   section.querySelector("h2").textContent = near ? "Nothing matches exactly. Near matches" : "Best matches";
   section.querySelector("ol").replaceChildren(
-    ...entries.slice(0, 8).map(({ label, page, description }) => {
+    ...entries.slice(0, 8).map(({ label, page, description, regressions }) => {
+      const [, regression] = regressions.find(([release]) => words.includes(release)) ?? regressions[0] ?? [];
       const item = make("li", { className: "what" });
       item.append(make("a", { textContent: label, href: section.dataset.home + page }));
       item.append(make("small", { textContent: description }));
+      item.append(make("small", { className: "outcome", textContent: regression ?? "No confirmed regression" }));
       return item;
     }),
   );
@@ -50,13 +68,14 @@ function showResults(entries, near) {
 
 function applySearch() {
   const searching = searchBox.value.trim() !== "";
-  const { entries, near } = searching ? rank(searchBox.value) : { entries: [] };
+  const { entries, near, words } = searching ? rank(searchBox.value) : { entries: [] };
   const found = new Set(entries.map((entry) => entry.name));
   document.body.classList.toggle("searching", searching);
-  showResults(entries, near);
+  showResults(entries, near, words);
   for (const item of all("[data-search]")) {
     item.hidden = searching && !JSON.parse(item.dataset.search).some((name) => found.has(name));
   }
+  for (const event of all(".event details")) event.open = searching;
   const unmatched = (within) => searching && !within.querySelector("[data-search]:not([hidden])");
   for (const group of all("[data-group]")) group.classList.toggle("unmatched", unmatched(group));
   document.getElementById("no-match").hidden = !searching || found.size > 0;
@@ -74,7 +93,7 @@ function showScale(name) {
 }
 
 async function copy(button) {
-  const code = button.previousElementSibling;
+  const code = button.parentElement.querySelector("code");
   getSelection().selectAllChildren(code);
   try {
     await navigator.clipboard.writeText(code.textContent);
@@ -85,6 +104,8 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
+if (chosen("release")) openOnRelease();
+for (const code of all(".command code")) showCommand(code, code.textContent);
 for (const follow of [followShortHash, forwardToAsv]) {
   follow();
   addEventListener("hashchange", follow);

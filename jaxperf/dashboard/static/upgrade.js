@@ -37,6 +37,9 @@ function sizeWords(benchmark, { group, change, paired }) {
   return `${paired ? "" : "≈ "}${digits}× ${benchmark.words[Number(rose)]}`;
 }
 
+const comparing = (from, to, rest) =>
+  `jaxperf compare ${data.prefix}${data.releases[from]} ${data.prefix}${data.releases[to]} ${rest}`.trim();
+
 function row(benchmark, verdict, from, to) {
   const item = document.getElementById("row").content.firstElementChild.cloneNode(true);
   const fill = (selector, text) => Object.assign(item.querySelector(selector), { textContent: text });
@@ -52,10 +55,11 @@ function row(benchmark, verdict, from, to) {
       const [textContent, href] = [`${step.label}: ${step.cause}`, `${benchmark.page}#${step.anchor}`];
       item.append(Object.assign(document.createElement("a"), { className: "cause", textContent, href }));
     }
-    for (const cure of step.cures) {
+    for (const cure of step.cures.filter(({ last }) => last >= to)) {
       const way = document.getElementById("cure").content.cloneNode(true);
-      way.querySelector("p").textContent = `Way round in ${step.label}: ${cure.words}`;
-      way.querySelector("code").textContent = cure.command;
+      const setting = Object.assign(document.createElement("code"), { textContent: cure.line });
+      way.querySelector("p").append(`Way round in ${data.labels[to]}: `, setting, `${cure.words}.`);
+      showCommand(way.querySelector(".command code"), comparing(from, to, cure.arguments));
       item.append(way);
     }
   }
@@ -82,8 +86,7 @@ function render() {
       ? "Choose two different ones."
       : `From ${data.labels[from]} to ${data.labels[to]}: ${counts.slower} slower, ${counts.faster} faster, ` +
         `${counts.unconfirmed} unconfirmed, ${counts.same} with no clear difference.`;
-  document.querySelector("#check code").textContent =
-    `jaxperf compare ${data.prefix}${data.releases[from]} ${data.prefix}${data.releases[to]} ${data.arguments}`.trim();
+  showCommand(document.querySelector("#check code"), comparing(from, to, data.arguments));
   applySearch();
 }
 
@@ -93,7 +96,8 @@ function whyAbsent(name) {
 }
 
 const unknown = [];
-for (const [end, fallback] of [["from", data.releases.at(-2) ?? data.releases[0]], ["to", data.releases.at(-1)]]) {
+const target = among(data.releases, chosen("release")) ?? data.releases.at(-1);
+for (const [end, fallback] of [["from", data.releases[data.releases.indexOf(target) - 1] ?? target], ["to", target]]) {
   const [wanted, known] = [chosen(end), among(data.releases, chosen(end))];
   if (wanted && !known) unknown.push(whyAbsent(wanted));
   pickers[end].value = known ?? fallback;

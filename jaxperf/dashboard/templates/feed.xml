@@ -16,7 +16,7 @@
     <link href="{{ addresses.benchmark_page(info.name) }}#step-{{ step.after }}"/>
     <category term="{{ step.status }}"/>
     <updated>{{ step.confirmed }}</updated>
-    <summary>Against {{ labels[step.before] }}.{% if series.releases[step.before].bridged or series.releases[step.after].bridged %} {{ wording.BRIDGED_MARK }} Bridged: measured on a later jaxlib.{% endif %}{% if step.fixed_in %} Fixed in {{ labels[step.fixed_in] }}.{% else %} {{ step.status|capitalize }}.{% endif %}{% if step.diagnosis %} {{ wording.cause_words(step.diagnosis) }}{% endif %} To reproduce: {{ wording.step_command(change.curve, step.before, step.after, axis.prefix) }}</summary>
+    <summary>Against {{ labels[step.before] }}.{% if series.releases[step.before].bridged or series.releases[step.after].bridged %} {{ wording.BRIDGED_MARK }} Bridged: measured on a later jaxlib.{% endif %} {{ wording.outcome_words(change.curve, step, labels) }}.{% if step.diagnosis %} {{ wording.cause_words(step.diagnosis) }}{% endif %} To reproduce: {{ wording.step_command(change.curve, step.before, step.after, axis.prefix) }}</summary>
   </entry>
   {% endfor %}
 </feed>

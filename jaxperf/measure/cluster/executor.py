@@ -52,7 +52,7 @@ class ClusterExecutor(Executor):
             self._threads.shutdown(wait=False, cancel_futures=True)
 
     def use(self, suite: Suite) -> None:
-        self.suite = suite
+        super().use(suite)
         self._archive = SuiteArchive.of(
             suite, self._footprint, self.views.folders if self.views else [str(Path.cwd())]
         )

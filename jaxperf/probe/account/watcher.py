@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from itertools import groupby
 from types import FrameType
 from typing import Any
 
@@ -22,7 +23,7 @@ from jaxperf.probe.case import Subject
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.timeline import Timeline
 
-_SAMPLE_SECONDS = 5e-4
+_SAMPLE_SECONDS, _SAMPLE_SECONDS_OF_AN_IMPORT = 5e-4, 1e-2
 _STEADY_SECONDS, _LEAST_CALLS = 0.7, 3
 _COMPILING = re.compile(r"Compiling (\S+) .*?shapes and types (.*?)\. Argument mapping", re.DOTALL)
 _FETCHES = (
@@ -77,7 +78,9 @@ class Accountant(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if found := _COMPILING.match(record.getMessage()):
-            self._on_compilation(found[1], ", ".join(re.findall(r"\w+(?:<\w+>)?\[[\d,]*\]", found[2]))[:200])
+            runs = groupby(re.findall(r"\w+(?:<\w+>)?\[[\d,]*\]", found[2]))
+            types = (f"{count} x {kind}" if (count := len(list(run))) > 1 else kind for kind, run in runs)
+            self._on_compilation(found[1], ", ".join(types)[:200])
 
     @_off_the_clock
     def _on_compilation(self, ledger: Ledger, name: str, types: str) -> None:
@@ -175,6 +178,9 @@ class Accountant(logging.Handler):
         # JAX has this hook for its check of nans. Nothing else hears the calls that never reach Python.
         if hasattr(api, "_post_hook_state"):
             api._post_hook_state.set_global(self._after_operation)
+            # Functions such as softmax switch that check off for a while, which would clear the hook for good.
+            for check in (jax._src.config.debug_nans, jax._src.config.debug_infs):
+                check._add_hooks(lambda _: None, lambda _: None)
         else:
             jax._src.lib.jax_jit.global_state().post_hook = self._after_operation
         modules = [module for name, module in sys.modules.items() if name.startswith("jax._src.")]
@@ -211,7 +217,10 @@ class Accountant(logging.Handler):
         stack = stacks.read(frame)
         is_ours = frame.f_code.co_filename == __file__ or frame.f_code.co_filename == jitted.__file__
         part = self._part(frame, stack, seconds)
-        if part != "import" and (stack.frames or part != "host" or seconds > 3 * _SAMPLE_SECONDS):
+        if part == "import":
+            # An import's stack is so deep that reading it at the usual rate would triple its time.
+            signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS_OF_AN_IMPORT, _SAMPLE_SECONDS)
+        elif stack.frames or part != "host" or seconds > 3 * _SAMPLE_SECONDS:
             ledger.spots[stack.path].seconds["dispatch" if is_ours and part == "host" else part] += seconds
             if stack.innermost:
                 ledger.lines[stack.innermost] += seconds

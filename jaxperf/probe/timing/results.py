@@ -1,7 +1,7 @@
 """Looks at what a benchmark computed: whether it is finite, and enough to compare it between the sides."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -74,12 +74,30 @@ def summarise(result: Any) -> Summary:
     return {"all": (f"{len(arrays)} array{'s' * (len(arrays) > 1)}", []), **arrays} if arrays else {}
 
 
+def _stacked(value: Any, array: type) -> Any:
+    """A list of like arrays is the same result as their stack, which a rewrite with vmap leaves in its place."""
+    if not (isinstance(value, list) and value and all(isinstance(one, array) for one in value)):
+        return None
+    np = sys.modules["numpy"]
+    if (
+        len({(one.shape, one.dtype) for one in value}) > 1
+        or len(value) * value[0].size > _PIECE * _VALUES_PER_LEAF
+    ):
+        return None
+    rows = [row for one in value for row in _arrays(one)]
+    return np.stack(rows) if len(rows) == len(value) else None
+
+
+def _arrays_of_jax(value: Any, array: type) -> Iterable[Any]:
+    return _arrays(value, array) if (stack := _stacked(value, array)) is None else [stack]
+
+
 def summarise_variables(variables: Mapping[str, Any]) -> Summary:
     """Summarise the JAX arrays that a script has left. Its plain numbers may as well be settings or times."""
     jax = sys.modules.get("jax")
     found = (
         (f"{name} {index}", _summary(array))
         for name, value in variables.items()
-        for index, array in enumerate(_arrays(value, jax.Array) if jax else ())
+        for index, array in enumerate(_arrays_of_jax(value, jax.Array) if jax else ())
     )
     return dict(islice(found, _MAX_LEAVES))

@@ -61,15 +61,22 @@ def _decorated(module: Module, function: ast.FunctionDef, entry: Entered) -> lis
     ]
 
 
+def _assigned(module: Module) -> Iterator[tuple[ast.expr, ast.expr]]:
+    for node in module.tree.body:
+        match node:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+                yield from zip(targets, values, strict=True)
+            case ast.Assign([target], value):
+                yield target, value
+
+
 def _jitted_transform(run: Run, spot: Spot) -> tuple[str, list[Splice]]:
     """Return the rewrite for a call of grad or vmap, whether it is made on this line or was given a name."""
     file, line = place_of(spot)
     module = run.module(file)
     for call in run.calls_at((file, line)):
         named = [
-            n.value
-            for n in module.tree.body
-            if isinstance(n, ast.Assign) and ast.unparse(n.targets[0]) == ast.unparse(call.func)
+            value for target, value in _assigned(module) if ast.unparse(target) == ast.unparse(call.func)
         ]
         made = named[0] if len(named) == 1 else call.func
         if isinstance(made, ast.Call) and module.dotted(made.func) in _TRANSFORMS:
