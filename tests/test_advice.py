@@ -160,6 +160,24 @@ def test_a_scripts_list_of_rows_is_the_same_result_as_their_stack(in_release):
     )
 
 
+def test_sampling_does_not_crash_a_matrix_product(in_release):
+    samples = in_release(
+        JAX,
+        """
+        import jax, numpy as np
+        from jaxperf.probe.alarm import alarm
+        x, samples = np.ones((256, 256), "float32"), []
+        step = jax.jit(jax.grad(lambda w: jax.numpy.tanh(x @ w).sum()))
+        with alarm(lambda *_: samples.append(1)) as start:
+            start(1e-4, 1e-4)
+            for _ in range(400):
+                step(x).block_until_ready()
+        print(len(samples))
+    """,
+    )
+    assert int(samples) > 100
+
+
 def test_a_notebook_gets_advice_too(workspace):
     cells = [IMPORTS, "rows = jnp.ones((50, 2))\ndef f():\n    return [r @ r for r in rows]", "%timeit f()"]
     nbformat.write(

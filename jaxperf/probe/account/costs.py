@@ -1,6 +1,5 @@
 """What a call would cost if it were otherwise. These run once the program has been watched."""
 
-import signal
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 from jaxperf.probe import own_code
 from jaxperf.probe.account.facts import Argument
+from jaxperf.probe.alarm import alarm
 from jaxperf.probe.own_code import Place
 
 _LARGE_CONSTANT_BYTES = 4_000_000
@@ -75,15 +75,11 @@ def without_jit(call: Callable[[], Any], jitted_seconds: float) -> float | None:
     def give_up(*_: object) -> None:
         raise _TooLong
 
-    signal.signal(signal.SIGALRM, give_up)
-    with suppress(Exception, _TooLong):
-        try:
-            signal.setitimer(signal.ITIMER_REAL, max(_MOST_SECONDS_WITHOUT_JIT, jitted_seconds))
-            jax.block_until_ready(call())
-            signal.setitimer(signal.ITIMER_REAL, 2 * jitted_seconds + 0.05)
-            return seconds_of(call)
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+    with suppress(Exception, _TooLong), alarm(give_up) as start:
+        start(max(_MOST_SECONDS_WITHOUT_JIT, jitted_seconds), 0)
+        jax.block_until_ready(call())
+        start(2 * jitted_seconds + 0.05, 0)
+        return seconds_of(call)
     return None
 
 

@@ -5,7 +5,6 @@ import linecache
 import logging
 import os
 import re
-import signal
 import sys
 import threading
 import time
@@ -19,6 +18,7 @@ from jaxperf.probe.account import costs, stacks
 from jaxperf.probe.account.calls import LEAST_LISTED, Calls, numbers_in
 from jaxperf.probe.account.facts import Account
 from jaxperf.probe.account.ledger import Ledger
+from jaxperf.probe.alarm import Start, alarm
 from jaxperf.probe.case import Subject
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.timeline import Timeline
@@ -70,6 +70,7 @@ class Accountant(logging.Handler):
         self.thread, self.last = threading.get_ident(), 0.0
         self._timeline, self._variables = timeline, forked.early_variables()
         self._imports_jax_plainly = self._runs_ahead = False
+        self._start_alarm: Start
         self._within: str | None = None
         """What the program is in the midst of: a jitted call, or a conversion."""
         timeline.on_jax_import.append(self._listen)
@@ -219,7 +220,7 @@ class Accountant(logging.Handler):
         part = self._part(frame, stack, seconds)
         if part == "import":
             # An import's stack is so deep that reading it at the usual rate would triple its time.
-            signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS_OF_AN_IMPORT, _SAMPLE_SECONDS)
+            self._start_alarm(_SAMPLE_SECONDS_OF_AN_IMPORT, _SAMPLE_SECONDS)
         elif stack.frames or part != "host" or seconds > 3 * _SAMPLE_SECONDS:
             ledger.spots[stack.path].seconds["dispatch" if is_ours and part == "host" else part] += seconds
             if stack.innermost:
@@ -228,15 +229,14 @@ class Accountant(logging.Handler):
 
     def _watch(self, subject: Subject, ledger: Ledger, number: int) -> None:
         arguments = subject.arguments()
-        signal.signal(signal.SIGALRM, self._sample)
-        self.ledger, self.last = ledger, time.perf_counter()
-        # Each call starts at another point of the interval, or the samples would fall on the same lines.
-        signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS * (0.01 + number * 0.618 % 1), _SAMPLE_SECONDS)
-        try:
-            waiting.block(subject.run(*arguments))
-        finally:
-            self.ledger = None
-            signal.setitimer(signal.ITIMER_REAL, 0)
+        with alarm(self._sample) as self._start_alarm:
+            self.ledger, self.last = ledger, time.perf_counter()
+            # Each call starts at another point of the interval, or the samples would fall on the same lines.
+            self._start_alarm(_SAMPLE_SECONDS * (0.01 + number * 0.618 % 1), _SAMPLE_SECONDS)
+            try:
+                waiting.block(subject.run(*arguments))
+            finally:
+                self.ledger = None
 
     def _summed_up(self, ledger: Ledger, calls: int, is_cold: bool, importing: float, memory: int) -> Account:
         whole = sum(sum(spot.seconds.values()) for spot in ledger.spots.values())

@@ -1,13 +1,13 @@
 """The time that one call spends on each of the user's own lines."""
 
 import linecache
-import signal
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from types import FrameType
 
 from jaxperf.probe import own_code, runtime
+from jaxperf.probe.alarm import alarm
 from jaxperf.probe.case import Subject
 from jaxperf.probe.inspection import subjects
 from jaxperf.probe.own_code import Place
@@ -38,18 +38,16 @@ def python_lines(subject: Subject, first_call: bool) -> list[LineCost]:
             seconds[own_code.innermost(frame)] += elapsed
             last = time.perf_counter()
 
-    signal.signal(signal.SIGALRM, sample)
     end, calls = time.perf_counter() + _TURN_SECONDS, 0
     while not calls or time.perf_counter() < end:
         if first_call:
             runtime.clear_caches()
-        arguments, last = subject.arguments(), time.perf_counter()
-        # Each call starts at another point of the interval, or the samples would fall on the same lines.
-        signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS * (0.01 + calls * 0.618 % 1), _SAMPLE_SECONDS)
-        try:
+        arguments = subject.arguments()
+        with alarm(sample) as start:
+            last = time.perf_counter()
+            # Each call starts at another point of the interval, or the samples would fall on the same lines.
+            start(_SAMPLE_SECONDS * (0.01 + calls * 0.618 % 1), _SAMPLE_SECONDS)
             subjects.call(subject, arguments)
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
         calls += 1
     return [_cost([place], total / calls) for place, total in seconds.items() if place]
 
