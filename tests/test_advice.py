@@ -34,7 +34,7 @@ CURABLE = {
             return jnp.array(values)  # <-
     """,
     "transfer": """
-        table, pick = np.ones((700, 700)), jax.jit(lambda table, x: table[0, 0] + x)
+        table, pick = np.ones((1200, 1200)), jax.jit(lambda table, x: table[0, 0] + x)
         def run():
             x = 0.0
             for _ in range(10):
@@ -91,6 +91,10 @@ ONLY_NAMED = {
 }
 
 
+def kinds(programs, *in_ci):
+    return [kind if kind in in_ci else pytest.param(kind, marks=pytest.mark.thorough) for kind in programs]
+
+
 def advised(workspace, program, *words):
     text = IMPORTS + textwrap.dedent(program)
     workspace.write("p.py", text)
@@ -100,7 +104,7 @@ def advised(workspace, program, *words):
     return found, next((number for number, line in enumerate(text.splitlines(), 1) if "# <-" in line), None)
 
 
-@pytest.mark.parametrize("kind", CURABLE)
+@pytest.mark.parametrize("kind", kinds(CURABLE, "eager", "donation"))
 def test_a_mechanical_cure_is_measured_and_its_patch_is_faster_with_the_same_results(workspace, kind):
     found, line = advised(workspace, CURABLE[kind])
     first = found["advice"][0]
@@ -115,7 +119,7 @@ def test_a_mechanical_cure_is_measured_and_its_patch_is_faster_with_the_same_res
     assert (result["verdict"], result["outputs_differ"]) == ("faster", False)
 
 
-@pytest.mark.parametrize("kind", ONLY_NAMED)
+@pytest.mark.parametrize("kind", kinds(ONLY_NAMED, "fetch", "loader", "eager"))
 def test_other_pitfalls_are_named_with_no_gain_and_no_patch(workspace, kind):
     found, line = advised(workspace, ONLY_NAMED[kind])
     first = found["advice"][0]

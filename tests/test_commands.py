@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
@@ -19,7 +20,8 @@ from jaxperf.options import Options
 from jaxperf.records import store
 from jaxperf.records.model import Machine as Hardware
 from jaxperf.search.bisect import bisect
-from jaxperf.targets.spec import Extra, Library, Released, Spec
+from jaxperf.targets.revisions.tree import Tree
+from jaxperf.targets.spec import Extra, Library, Released, Revision, Spec
 from scripts.simulation import Machine, SimulatedExecutor
 
 
@@ -155,6 +157,8 @@ def test_every_field_of_a_spec_but_its_label_is_in_its_key():
         "python": "3.12",
         "device": "gpu",
         "size": "full",
+        "revision": Revision(Tree(Path("/project"))),
+        "rewritten": {"a.py": "pass"},
     }
     assert changes.keys() == spec.to_document().keys() - {"label", "public"}
     changed = [replace(spec, **{name: value}) for name, value in changes.items()]
@@ -178,6 +182,7 @@ SLOWER = {
     "lost": False,
     "outputs_differ": None,
     "accepted": None,
+    "new": False,
 }
 
 
@@ -224,7 +229,7 @@ def test_the_whole_json_and_record_of_a_comparison():
             | {"version": stored["benchmarks"][0]["version"]}
         ],
         "rounds": {"simulated": [full] * 2 + [short] * 3},
-        "results": [SLOWER | {"tolerated": None}],
+        "results": [{key: SLOWER[key] for key in SLOWER.keys() - {"new"}} | {"tolerated": None}],
         "among": 1,
         "size": "default",
         "threshold": 1.1,
@@ -301,6 +306,7 @@ def test_the_whole_json_of_an_explanation(tmp_path):
         "name": "simulated",
         "command": "jaxperf compare 0.4.31 0.4.33 -b simulated",
         "phase": "execute",
+        "advice": [],
         "tried": [
             flag,
             'jax.config.update("jax_cpu_enable_async_dispatch", False)',

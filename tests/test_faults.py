@@ -117,6 +117,7 @@ def test_a_killed_build_is_never_used_and_two_runs_then_share_the_next(workspace
     assert len(store.load_all(workspace.path / ".asv", "comparison")) == 2
 
 
+@pytest.mark.thorough
 def test_a_killed_sweep_goes_on_from_its_last_record(workspace):
     suite = """
         import os, time
@@ -138,6 +139,7 @@ def test_a_killed_sweep_goes_on_from_its_last_record(workspace):
     assert [len(record.benchmarks) for record in store.load_all(workspace.path, "sweep")] == [20, 20]
 
 
+@pytest.mark.thorough
 def test_an_interrupted_confirmation_keeps_its_verdicts_and_the_next_run_settles_the_rest(workspace):
     suite = """
         import os, time, importlib.metadata

@@ -76,7 +76,7 @@ def case_of(file, row=None, *imported):
     suite, footprint = open_suite(file), Footprint()
     footprint.add(("code", str(path), None) for path in imported)
     case = list_cases(suite, lambda entry: [{"rows": [row]}]).cases[0]
-    return Inputs(footprint, suite.entries[0], suite.root, {}, ()).keyed(
+    return Inputs(footprint, suite.entries[0], suite.root, {}, (), set()).keyed(
         case, row or suite.entries[0].rows[0], True
     )
 

@@ -71,6 +71,7 @@ def test_pytest_benchmarks_with_fixtures_classes_and_skips(workspace):
     assert listed == "test_a.py::test_call[steady]\n"
 
 
+@pytest.mark.thorough
 def test_the_real_plugin_serves_its_attributes_options_and_hooks_under_strict_pytest(workspace):
     workspace.write("pytest.ini", "[pytest]\nstrict = true\nfilterwarnings = error")
     conftest = """

@@ -140,6 +140,7 @@ def test_explain_works_on_a_scripts_function(workspace):
     assert "--xla_cpu_multi_thread_eigen=false" in found["tried"]
 
 
+@pytest.mark.thorough
 def test_a_change_in_memory_is_explained_by_temporary_bytes_and_their_line(workspace):
     source = (
         PATCH

@@ -106,6 +106,7 @@ def test_many_commits_get_a_spread_and_their_step_is_placed_and_other_lines_stay
     assert main["unmeasured"] and main["releases"][-1]["subject"] == "Amended"
 
 
+@pytest.mark.thorough
 def test_releases_and_commits_are_tracked_together_and_a_readme_breaks_no_curve_of_a_package(workspace):
     workspace.git("init", "-b", "main")
     files = {

@@ -36,7 +36,7 @@ function rank(query) {
   for (const terms of words.map((word) => termsFor(word, near))) {
     found.forEach((one, place) => {
       const weight = Math.max(0, ...terms.map(([, weights]) => weights[place] ?? 0));
-      one.score += weight;
+      one.score += Math.sqrt(weight); // So that one strong word does not outweigh two fair ones.
       one.words += weight > 0;
     });
   }

@@ -45,7 +45,7 @@ def _signature(value: Any) -> dict[str, object]:
     }
 
 
-class Calls:
+class CallLedger:
     def __init__(self, function: Jitted) -> None:
         self.function = function
         self.count = self.fed_back = self.varied = self.compilations = 0

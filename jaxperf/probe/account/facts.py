@@ -7,7 +7,7 @@ STAGING: tuple[Part, ...] = ("trace", "lower", "compile")
 PARTS: tuple[Part, ...] = (*STAGING, "dispatch", "execute", "host")
 
 
-class Compiled(TypedDict):
+class Compilations(TypedDict):
     """The compilations of one function at one spot."""
 
     name: str
@@ -71,7 +71,7 @@ class Spot(TypedDict):
     host_arrays: int
     """How many new NumPy arrays it handed to JAX."""
     resent: list[Argument]
-    compiled: list[Compiled]
+    compiled: list[Compilations]
     called: list[Called]
 
 

@@ -9,8 +9,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from jaxperf.probe.account import costs
-from jaxperf.probe.account.calls import Calls
-from jaxperf.probe.account.facts import PARTS, Argument, Compiled, Entered, Spot
+from jaxperf.probe.account.calls import CallLedger
+from jaxperf.probe.account.facts import PARTS, Argument, Compilations, Entered, Spot
 from jaxperf.probe.account.stacks import Path, Stack
 from jaxperf.probe.own_code import Place
 
@@ -54,7 +54,7 @@ class SpotLedger:
     host_arrays: int = 0
     sent: dict[int, _Sent] = field(default_factory=dict)
     compiled: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    called: dict[object, Calls] = field(default_factory=dict)
+    called: dict[object, CallLedger] = field(default_factory=dict)
 
     def take_index(self, index: object) -> None:
         parts = index if isinstance(index, tuple) else (index,)
@@ -124,7 +124,7 @@ class SpotLedger:
             host_arrays=self.host_arrays,
             resent=resent,
             compiled=[
-                Compiled(name=name, count=len(types), types=list(dict.fromkeys(types))[-2:])
+                Compilations(name=name, count=len(types), types=list(dict.fromkeys(types))[-2:])
                 for name, types in self.compiled.items()
             ],
             called=called,

@@ -15,7 +15,7 @@ from typing import Any
 
 from jaxperf.probe import forked, jax_options, jitted, runtime
 from jaxperf.probe.account import costs, stacks
-from jaxperf.probe.account.calls import LEAST_LISTED, Calls, numbers_in
+from jaxperf.probe.account.calls import LEAST_LISTED, CallLedger, numbers_in
 from jaxperf.probe.account.facts import Account
 from jaxperf.probe.account.ledger import Ledger
 from jaxperf.probe.alarm import Start, alarm
@@ -122,16 +122,16 @@ class Accountant(logging.Handler):
         return numbers >= LEAST_LISTED
 
     @_off_the_clock
-    def _before_call(self, ledger: Ledger, function: jitted.Jitted, args: Any, options: Any) -> Calls:
+    def _before_call(self, ledger: Ledger, function: jitted.Jitted, args: Any, options: Any) -> CallLedger:
         stack = stacks.read(sys._getframe())
         spot = ledger.spots[stack.path]
         if (key := (function.name, function.place)) not in spot.called:
-            spot.called[key] = Calls(function)
+            spot.called[key] = CallLedger(function)
         spot.take_arguments(spot.called[key].before(args, options), stack.frames)
         return spot.called[key]
 
     @_off_the_clock
-    def _after_call(self, ledger: Ledger, calls: Calls, *outcome: Any) -> None:
+    def _after_call(self, ledger: Ledger, calls: CallLedger, *outcome: Any) -> None:
         calls.after(*outcome)
 
     def _call(self, function: jitted.Jitted, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from jaxperf.explain.advice.purity import parameters
 from jaxperf.explain.advice.reading import Advice, Run, place_of, seconds_in
 from jaxperf.explain.advice.source import Splice, names_in
-from jaxperf.probe.account.facts import STAGING, Called, Compiled, Spot
+from jaxperf.probe.account.facts import STAGING, Called, Compilations, Spot
 
 # A program may well compile a function for a few shapes, and an operation for each layer of a model.
 _LEAST_OF_A_FUNCTION, _LEAST_OF_AN_OPERATION = 4, 10
 _TAKE_A_FUNCTION = ("scan", "while", "cond", "fori_loop", "map")
 
 
-def trigger_of(spot: Spot, compiled: Compiled) -> str:
+def trigger_of(spot: Spot, compiled: Compilations) -> str:
     """Return in words why it compiles again."""
     called = next((one for one in spot["called"] if one["trigger"] and one["name"] in compiled["name"]), None)
     trigger, changed = (called["trigger"], called["changed"]) if called else ("", "")
@@ -57,7 +57,7 @@ def _hoisted(run: Run, called: Called) -> list[Splice]:
     return [module.before(outermost, f"{name} = {module.text(made)}"), module.replacing(made, name)]
 
 
-def _cure(run: Run, called: Called | None, compiled: Compiled) -> tuple[str, str, list[Splice]]:
+def _cure(run: Run, called: Called | None, compiled: Compilations) -> tuple[str, str, list[Splice]]:
     name = "f" if compiled["name"] == "<lambda>" else compiled["name"]
     trigger, changed = (called["trigger"], called["changed"] or "value") if called else ("", "x")
     if called and trigger == "closure":
