@@ -20,6 +20,9 @@ _WARMING_UP = 2
 _ERRORS_TO_ZERO, _ERRORS_TO_THE_THRESHOLD = 10, 4
 # The standard error of a median, in median deviations over the root of their number.
 _ERROR_OF_A_MEDIAN = 1.86
+# The processes of a point differ by about this much however many turns they take. Fewer turns than these often
+# agree by luck.
+_ERROR_OF_A_POINT, _LEAST_TURNS_OF_A_POINT = 0.04, 8
 # A leak must not take the machine down before it is reported.
 _MOST_GROWTH_BYTES = 500_000_000
 # A watch has at least so many turns, so that drift cancels and a trend shows.
@@ -63,7 +66,7 @@ class ShortRun:
 
     def _is_sharp(self, base: Progress, head: Progress) -> bool:
         """Whether more turns would be wasted: the verdict does not need them, or a new pair would tell more."""
-        ratios = [log_ratio(a["value"], b["value"]) for a, b in zip(base.turns, head.turns, strict=False)]
+        ratios = _log_ratios(base, head)
         size = abs(median(ratios) if self.expected is None else self.expected)
         needed = (
             size / _ERRORS_TO_ZERO if size > self.limit else (self.limit - size) / _ERRORS_TO_THE_THRESHOLD
@@ -76,10 +79,27 @@ class ShortRun:
         patience = 1 if self.is_warm else _WARMING_UP
         if sum(side.seconds for side in sides) >= patience * _MOST_SECONDS * len(sides):
             return True
-        turns = len(sides[0].turns)
-        if turns % 2 or (turns < patience * _LEAST_TURNS and abs(self.expected or 0) < _PLAIN_CHANGE):
+        return len(sides[0].turns) % 2 == 0 and self._are_sharp(sides, patience)
+
+    def _are_sharp(self, sides: Sequence[Progress], patience: int) -> bool:
+        if len(sides[0].turns) < patience * _LEAST_TURNS and abs(self.expected or 0) < _PLAIN_CHANGE:
             return False
         return all(self._is_sharp(sides[0], other) for other in sides[1:])
+
+
+@dataclass(frozen=True)
+class PointRun(ShortRun):
+    """The turns of a curve's points. One that lies far from the reference must be as sharp as any other."""
+
+    def _are_sharp(self, sides: Sequence[Progress], patience: int) -> bool:
+        if len(sides[0].turns) < patience * _LEAST_TURNS_OF_A_POINT:
+            return False
+        errors = [error_of_a_pair(_log_ratios(sides[0], other)) for other in sides[1:]]
+        return not median(errors or [0]) > _ERROR_OF_A_POINT
+
+
+def _log_ratios(base: Progress, head: Progress) -> list[float]:
+    return [log_ratio(a["value"], b["value"]) for a, b in zip(base.turns, head.turns, strict=False)]
 
 
 def error_of_a_pair(log_ratios: Sequence[float]) -> float:

@@ -9,7 +9,7 @@ from statistics import median, variance
 from jaxperf.judge.agreement import Agreement, agreement, printed_agreement
 from jaxperf.judge.judgement import Judgement, judge
 from jaxperf.judge.rule import MOST_PAIRS, Rule
-from jaxperf.measure.efforts import Effort, ShortRun, Untimed, Watch, error_of_a_pair
+from jaxperf.measure.efforts import Effort, PointRun, ShortRun, Untimed, Watch, error_of_a_pair
 from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.records.model import Result
@@ -129,7 +129,9 @@ class FixedTally(Tally):
         if self.case.growth_over:
             return self._watch_of_growth()
         stalls = (any(one.excess > self._limit / 2 for one in outcome.readings) for outcome in self.outcomes)
-        return self._first_watch() if self._watch != 0 and all(stalls) else self._short_run()
+        if self._watch != 0 and all(stalls):
+            return self._first_watch()
+        return PointRun(self._limit, _USUAL_SPREAD, is_warm=self.case.harnessed)
 
     def rounds_left(self) -> int:
         return max(0, self._rounds - len(self.outcomes))
