@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_sources(parser)
     add = parser.add_argument
     add("--shard", metavar="I/N", default="1/1", help="only the Ith of N parts of the benchmarks, from 1")
-    add("--rounds", metavar="N", type=int, default=Plan.rounds, help="fresh processes for each point (3)")
+    add("--rounds", metavar="N", type=int, help="fresh processes for each point (2 to 6, by its noise)")
     add("--reference", metavar="VERSION", help="measured beside every block (the history's, or the newest)")
     add("--again", action="store_true", help="also measure what the history already has")
     add("--explain", action="store_true", help="also store the phase, cause and cure of each regression")
@@ -70,7 +70,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         raise JaxperfError(
             f"--shard {args.shard} is not I/N with I from 1 to N. Write 2/4 for the second of four."
         )
-    if args.rounds < 1:
+    if args.rounds is not None and args.rounds < 1:
         raise JaxperfError("--rounds must be at least 1.")
     explain = args.explain_from or (1.0 if args.explain else None)
     return Plan(

@@ -31,11 +31,13 @@ from jaxperf.units import format_duration
 _BLOCK = 7
 _ENVIRONMENT_BYTES = 700_000_000
 _CASES_PER_RECORD = 30
+_LEAST_ROUNDS, _SPARE_ROUNDS = 2, 4
 
 
 @dataclass(frozen=True)
 class Plan:
-    rounds: int = 3
+    rounds: int | None = None
+    """None leaves their number to each benchmark's noise."""
     shard: tuple[int, int] = (1, 1)
     reference: str | None = None
     again: bool = False
@@ -230,7 +232,8 @@ class Sweep:
         work = self._work(missing)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
         options = self.executor.options
-        stop = FixedRounds(self.plan.rounds, watch=options.watch, threshold=options.threshold)
+        rounds, spare = (self.plan.rounds, 0) if self.plan.rounds else (_LEAST_ROUNDS, _SPARE_ROUNDS)
+        stop = FixedRounds(rounds, options.threshold, options.watch, spare)
         if self.executor.width > 1:
             self.executor.anticipate(
                 [self.trial([self.reference, *block], cases, stop) for block, cases in work]

@@ -14,6 +14,7 @@ from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.records.model import Result
 from jaxperf.stats.intervals import log_ratio, trimmed_estimate
+from jaxperf.stats.levels import error_of_a_level
 from jaxperf.stats.watch import LEAST_GROWTH_BYTES
 from jaxperf.suites.case import Case
 
@@ -29,6 +30,9 @@ _STALLS_TO_SEE = 6
 _USUAL_SPREAD = 0.015
 # Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
 PAIRS_FOR_ALL = 16
+# A ratio of two points then lies within 1.15x of the truth nine times in ten, even by way of a reference.
+_ERROR_OF_A_LEVEL = 0.045
+_SECONDS_OF_A_POINT = 2.0
 # A printed toss of a coin comes out one way on base and the other on head in all of these one time in 30,000.
 _PAIRS_FOR_A_PRINTED_DIFFERENCE = 8
 
@@ -41,6 +45,8 @@ class FixedRounds:
     threshold: float = Options.threshold
     watch: float | None = 0
     """As for a verdict. The first round is a watch, and later ones are while the mean parts from the typical call."""
+    spare: int = 0
+    """Up to so many more rounds go to a benchmark whose processes disagree."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +127,7 @@ class Tally:
 class FixedTally(Tally):
     def __init__(self, case: Case, stop: FixedRounds, rows: int) -> None:
         super().__init__(case, stop, rows)
-        self._rounds = stop.rounds
+        self._rounds, self._spare = stop.rounds, stop.spare
 
     def next_effort(self) -> Effort | None:
         if not self.rounds_left():
@@ -134,7 +140,18 @@ class FixedTally(Tally):
         return PointRun(self._limit, _USUAL_SPREAD, is_warm=self.case.harnessed)
 
     def rounds_left(self) -> int:
-        return max(0, self._rounds - len(self.outcomes))
+        done = len(self.outcomes)
+        if done < self._rounds:
+            return self._rounds - done
+        return int(done < self._rounds + self._spare and self._deserves_a_spare_round())
+
+    def _deserves_a_spare_round(self) -> bool:
+        by_side = zip(*(outcome.readings for outcome in self.outcomes), strict=True)
+        sides = [side for side in by_side if all(min(one.samples, default=0) > 0 for one in side)]
+        if sum(outcome.seconds for outcome in self.outcomes[1:]) >= _SECONDS_OF_A_POINT * len(sides):
+            return False
+        rounds = [[reading.samples for reading in row] for row in zip(*sides, strict=True)]
+        return error_of_a_level(rounds) > _ERROR_OF_A_LEVEL
 
 
 class PairedTally(Tally):

@@ -60,6 +60,15 @@ class Levels:
         return _Z_90 * math.sqrt(max(0.0, variance))
 
 
+def error_of_a_level(rounds: Sequence[Sequence[Sequence[float]]]) -> float:
+    """Return the standard error of a point's log level, from each round's samples of the same points."""
+    if len(rounds) < 2 or len(rounds[0]) < 2:
+        return 0.0
+    turns = [np.log([samples[: min(map(len, row))] for samples in row]) for row in rounds]
+    centred = np.array([np.median(logs - logs.mean(0), 1) for logs in turns])
+    return math.sqrt(centred.var(0, ddof=1).sum() / (len(rounds[0]) - 1) / len(rounds))
+
+
 def fit_levels(rounds: Sequence[Round]) -> Levels:
     """Weighted least squares, refitted with Huber's weights so that one odd process cannot pull a point far."""
     place = {name: index for index, name in enumerate(dict.fromkeys(n for r in rounds for n in r.logs))}
