@@ -50,8 +50,8 @@ CURABLE = {
         def put(buffer, i):
             return buffer.at[i].set(1.0)
         def run():
-            buffer = jnp.zeros(1_000_000)
-            for i in range(20):
+            buffer = jnp.zeros(8_000_000)
+            for i in range(10):
                 buffer = put(buffer, i)  # <-
             return buffer
     """,
@@ -130,6 +130,14 @@ def test_other_pitfalls_are_named_with_no_gain_and_no_patch(workspace, kind):
         True,
     )
     assert not (workspace.path / "jaxperf-explain").exists()
+
+
+@pytest.mark.thorough
+def test_a_regression_and_a_search_for_settings_both_name_the_pitfall(workspace):
+    workspace.write("p.py", IMPORTS + textwrap.dedent(CURABLE["loop"]))
+    chosen = ("--suite", "p.py", "-b", "steady")
+    for words in (("explain", "0.4.8", "0.4.9"), ("tune", JAX)):
+        assert workspace.json(*words, *chosen)["advice"][0]["kind"] == "loop"
 
 
 def test_a_script_is_accounted_for_whole_and_the_argument_that_changed_is_named(workspace):

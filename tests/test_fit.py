@@ -97,6 +97,25 @@ def test_a_noisy_run_ends_with_the_true_steps_and_compares_with_the_release_befo
     assert not bare_jumps(curve)
 
 
+def first_sweep(folder, spread, plan, factor=1):
+    def truth(spec, row):
+        return 0.001 * (1 if spec.label == VERSIONS[7] else factor)
+
+    executor = SimulatedExecutor(Machine(0, spread, odd_processes=0), truth, Options(results=folder, watch=0))
+    run(executor, f"{VERSIONS[0]}..{VERSIONS[7]}", plan)
+    return store.load_all(folder, "sweep")[0].rounds["simulated"]
+
+
+@pytest.mark.parametrize(("spread", "asked", "rounds"), [(0.01, None, 2), (0.3, None, 6), (0.3, 3, 3)])
+def test_points_get_more_rounds_where_processes_disagree(tmp_path, spread, asked, rounds):
+    assert len(first_sweep(tmp_path, spread, Plan(rounds=asked, confirm_budget=0))) == rounds
+
+
+def test_points_far_from_the_reference_get_no_fewer_turns(tmp_path):
+    rounds = first_sweep(tmp_path, 0.01, Plan(confirm_budget=0), factor=5)
+    assert min(len(reading.samples) for row in rounds for reading in row) >= 8
+
+
 @pytest.mark.parametrize(("budget", "rows_by_trial"), [(0, [1]), (900, [2])])
 def test_smaller_jumps_share_the_workers_of_large_ones_only_within_the_budget(
     tmp_path, budget, rows_by_trial

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from rich.console import Console
+
 from jaxperf.cli import arguments, compare, documents, markdown, terminal
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
@@ -61,10 +63,13 @@ def _causes(found: Gate, quoted: Callable[[str], str]) -> list[list[str]]:
     ]
 
 
+def _console(args: argparse.Namespace) -> Console:
+    return answer_console(stderr="-" in (args.json, args.markdown))
+
+
 def _report(args: argparse.Namespace, found: Gate) -> None:
-    console, comparison = answer_console(stderr="-" in (args.json, args.markdown)), found.comparison
+    console, comparison = _console(args), found.comparison
     if comparison.results:
-        compare.print_comparison(console, comparison)
         for words in _causes(found, str):
             terminal.say(console, "\n" + "\n  ".join(words))
         summary = markdown.comparison_report(
@@ -114,7 +119,8 @@ def run(args: argparse.Namespace) -> int:
         return list_rows(args, executor, partial(_sides, args))
     with executor.command("gate", args.base, args.head, revisits=True):
         reader = SpecReader(executor.options)
-        found = gate(executor, reader, _sides(args, reader))
+        sides = _sides(args, reader)
+        found = gate(executor, reader, sides, lambda found: compare.print_comparison(_console(args), found))
     _report(args, found)
     results = found.comparison.results
     return compare.exit_code(results, args.strict, bool(found.comparison.open)) if results else 0

@@ -1,7 +1,7 @@
 """`gate`: whether a revision is slower than its base, and whether its code or a package did it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
@@ -198,8 +198,13 @@ def _differ_only_in_revision(base: Spec, head: Spec) -> bool:
     )
 
 
-def gate(executor: Executor, reader: SpecReader, specs: tuple[Spec, Spec]) -> Gate:
-    """Within a command. It measures nothing only if rehearsals of both sides show that nothing they use differs."""
+def gate(
+    executor: Executor, reader: SpecReader, specs: tuple[Spec, Spec], announce: Callable[[Comparison], None]
+) -> Gate:
+    """Within a command. It measures nothing only if rehearsals of both sides show that nothing they use differs.
+
+    `announce` gets the verdicts before their causes are sought, which can take much longer.
+    """
     survey = executor.survey(specs)
     differences = _differences(executor, specs, survey) if _differ_only_in_revision(*specs) else None
     # A rehearsal that failed has not shown all that its benchmark uses.
@@ -211,6 +216,7 @@ def gate(executor: Executor, reader: SpecReader, specs: tuple[Spec, Spec]) -> Ga
             differences,
         )
     comparison, cases = compare_specs(executor, reader, specs, survey.listing)
+    announce(comparison)
     found, stop = Gate(comparison, differences), UntilVerdict.of(executor.options)
     for case, change in _to_explain(comparison.results, cases) if differences else ():
         assert differences
