@@ -23,6 +23,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path("docs/history"))
     parser.add_argument("--draws", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--budget", type=float, default=15, help="seconds for each fresh comparison")
     args = parser.parse_args()
     curves = [curve for series in load_history(args.results) for curve in series.curves.values()]
     jumps = sum(len(curve.measured) - 1 - len(curve.steps) for curve in curves)
@@ -35,9 +36,8 @@ def main() -> None:
     close = {"published": 0, "unpooled": 0}
     for curve, before, after in random.Random(args.seed).sample(pool, args.draws):
         name = curve.benchmark.name
-        fresh = next(
-            r for r in compare(before, after, Options(bench=name, watch=0)).results if r.name == name
-        )
+        options = Options(bench=name, watch=0, budget=args.budget)
+        fresh = next(one for one in compare(before, after, options).results if one.name == name)
         shown = []
         for kind, drawn in zip(close, (curve, curve.unpooled()), strict=True):
             stored = drawn.worsening(before, after)
