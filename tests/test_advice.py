@@ -160,6 +160,22 @@ def test_operations_are_still_heard_after_jax_has_toggled_its_check_of_nans(work
     ]
 
 
+def test_compiled_code_that_returns_a_librarys_class_is_execution_and_is_taken_apart(workspace):
+    program = """
+        class State:
+            def __init__(self, x): self.x = x
+        jax.tree_util.register_pytree_node(State, lambda state: ([state.x], None), lambda _, x: State(*x))
+        state = State(jnp.cos(jnp.arange(5e4)))
+        @jax.jit
+        def step(state):
+            return State(jnp.sort(state.x))  # <-
+        def run():
+            return step(state).x
+    """
+    found, line = advised(workspace, program)
+    assert (found["phase"], found["lines"][0]["line"]) == ("execute", line)
+
+
 def test_a_scripts_list_of_rows_is_the_same_result_as_their_stack(in_release):
     in_release(
         JAX,

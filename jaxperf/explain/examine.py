@@ -96,7 +96,10 @@ def _lines(found: Examination, advisor: Advisor, survey: Survey) -> Lines:
     """Only compiled code needs more than the account: that is taken apart, in the narrowest row that holds it."""
     executor, run = advisor.executor, advisor.runs[-1]
     sampled = sampled_lines(run.account["lines"], run.whole, found.seconds)
-    if found.phase != "execute" or any(one.kind != "regression" for one in found.advice):
+    # A script compiles once, so its compiled code matters even where compiling took longer.
+    later = {part: seconds for part, seconds in found.parts.items() if part not in STAGING}
+    executes = later["execute"] >= max(found.seconds * phases.SHARE_OF_THE_REASON, *later.values())
+    if not executes or any(one.kind != "regression" for one in found.advice):
         return sampled
     case, seconds, once = slowest_time(executor, advisor.spec, survey)
     timed = Result(case.name, "same", "seconds", basis="single" if once else "typical")

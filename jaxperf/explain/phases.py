@@ -19,7 +19,7 @@ UNDER_JIT = ("jit trace", "jit run")
 # A phase below these is mostly measuring error: a millisecond of a first call, or a fiftieth of a later one.
 _LEAST_SECONDS, _LEAST_SHARE = 1e-3, 0.02
 # A small phase can be the only one with a clear verdict, and still not be the reason.
-_SHARE_OF_THE_REASON = 0.25
+SHARE_OF_THE_REASON = 0.25
 _UNITS = {"memory": "bytes", "recompilations": "count"}
 
 
@@ -63,7 +63,7 @@ def moved_most(case: Case, change: Result, phases: Sequence[Result]) -> str | No
     ]
     most = max(moved, key=lambda phase: abs(phase.difference), default=None)
     if not most or (
-        change.unit == "seconds" and abs(most.difference) <= _SHARE_OF_THE_REASON * abs(change.difference)
+        change.unit == "seconds" and abs(most.difference) <= SHARE_OF_THE_REASON * abs(change.difference)
     ):
         return None
     return most.name.removesuffix(" again")

@@ -207,9 +207,10 @@ class Accountant(logging.Handler):
         if self._within == "converting":
             return "converting"
         # A signal waits for native code to return, so it lands in the next Python that runs.
-        if frame.f_code in _AFTER_NATIVE_CODE or (stack.in_jax and seconds > 3 * _SAMPLE_SECONDS):
+        is_in_jax = stack.in_jax or self._within
+        if _follows_native_code(frame) or (is_in_jax and seconds > 3 * _SAMPLE_SECONDS):
             return "native"
-        return "dispatch" if stack.in_jax or self._within else "host"
+        return "dispatch" if is_in_jax else "host"
 
     def _sample(self, _: int, frame: FrameType | None) -> None:
         if self.is_listening or not (ledger := self.ledger) or not frame:
@@ -270,4 +271,9 @@ class Accountant(logging.Handler):
         return [self._summed_up(first, 1, True, *facts), self._summed_up(later, calls, False, *facts)]
 
 
-_AFTER_NATIVE_CODE = (_run_natively.__code__, Accountant._after_operation.__code__)
+def _follows_native_code(frame: FrameType) -> bool:
+    """The first Python after compiled code may be that of a library's class, which rebuilds the result."""
+    code, caller = frame.f_code, frame.f_back
+    if code in (_run_natively.__code__, Accountant._after_operation.__code__):
+        return True
+    return bool(caller and caller.f_code is _run_natively.__code__ and frame.f_lineno == code.co_firstlineno)
