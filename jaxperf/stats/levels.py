@@ -17,6 +17,8 @@ from jaxperf.stats.intervals import LONE_PAIR_SPREAD
 _PRIOR_ROUNDS = 2
 _HUBER = 1.345
 _REFITS = 8
+# Pages show three digits, so a refit that moves no level by this much is the last.
+_SETTLED = 1e-3
 _Z_90 = 1.645
 
 
@@ -82,13 +84,17 @@ def fit_levels(rounds: Sequence[Round]) -> Levels:
     kinds = np.array([one.kind for one in rounds])
     prior = LONE_PAIR_SPREAD / math.sqrt(2)
     weights = present / prior**2
-    for _ in range(_REFITS):
+    logs = np.zeros(len(place))
+    for refit in range(_REFITS):
+        former = logs
         shares = weights / weights.sum(1, keepdims=True)
         covariance = np.linalg.inv(np.diag(weights.sum(0)) - weights.T @ shares + gauge / prior**2)
         logs = covariance @ (weights * (values - (shares * values).sum(1, keepdims=True))).sum(0)
         residuals = (values - logs - (shares * (values - logs)).sum(1, keepdims=True)) * present
         if np.abs(residuals).max() < 1e-9:
             return Levels(place, logs, covariance, component, is_noisy=False)
+        if refit > 1 and np.abs(logs - former).max() < _SETTLED:
+            break
         projected = shares @ covariance
         own = np.diag(covariance) - 2 * projected + (projected * shares).sum(1, keepdims=True)
         freedom = np.clip(1 - shares - weights * own, 0, 1) * present
