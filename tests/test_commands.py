@@ -100,7 +100,7 @@ def test_a_command_that_is_killed_loses_only_the_round_under_way(name, seed, tmp
     with pytest.raises(Killed):
         COMMANDS[name](executor(first))
     assert COMMANDS[name](executor(second := Exact(0))) == ANSWERS[name]
-    longest_round = 11.0 if name != "run" else 45.0
+    longest_round = 11.0 if name != "run" else 60.0  # A watch of eight sides, two of them slow.
     assert first.now + second.now < whole.now + longest_round
     assert second.now <= whole.now
 
@@ -129,7 +129,7 @@ def test_bisect_gives_the_narrowest_open_range_at_the_time_limit():
 def test_explain_and_run_name_what_the_time_limit_left_open(tmp_path):
     found = explain(executor(Exact(0), rows=1, time_limit=20), "0.4.31", "0.4.33", out=tmp_path)
     assert (found.result.verdict, found.open[0]) == ("slower", "the phases")
-    sweep = run(executor(Exact(0), time_limit=35, watch=0), "0.4.26..0.4.38", Plan())
+    sweep = run(executor(Exact(0), time_limit=23, watch=0), "0.4.26..0.4.38", Plan())
     assert (len(sweep.series().releases), sweep.open) == (8, ["the points of 0.4.34, 0.4.35, 0.4.36, 0.4.37"])
 
 

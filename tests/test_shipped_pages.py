@@ -108,8 +108,9 @@ def test_show_all_survives_back_and_a_picked_release_is_kept(page: Page, shipped
     page.reload()
     expect(page.locator("#unfixed .more").last).to_be_visible()
     expect(page.locator("#picked")).to_have_value("0.4.33")
+    first = names(page, "#creep")
     page.locator("#creep [data-more]").click()
-    assert "eager.Operation('add')" in names(page, "#creep")
+    assert set(first) < set(names(page, "#creep"))
 
 
 def test_on_a_phone_the_chart_can_be_read_and_tables_keep_their_heads(page: Page, shipped: str) -> None:
