@@ -134,10 +134,10 @@ def test_other_pitfalls_are_named_with_no_gain_and_no_patch(workspace, kind):
 
 @pytest.mark.thorough
 def test_a_regression_and_a_search_for_settings_both_name_the_pitfall(workspace):
-    workspace.write("p.py", IMPORTS + textwrap.dedent(CURABLE["loop"]))
+    workspace.write("p.py", IMPORTS + textwrap.dedent(CURABLE["eager"]))
     chosen = ("--suite", "p.py", "-b", "steady")
-    for words in (("explain", "0.4.8", "0.4.9"), ("tune", JAX)):
-        assert workspace.json(*words, *chosen)["advice"][0]["kind"] == "loop"
+    for words in (("tune", JAX), ("explain", "0.4.31", "0.4.33")):
+        assert workspace.json(*words, *chosen)["advice"][0]["kind"] == "eager", words
 
 
 def test_a_script_is_accounted_for_whole_and_the_argument_that_changed_is_named(workspace):
