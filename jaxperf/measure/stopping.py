@@ -30,7 +30,7 @@ _STALLS_TO_SEE = 6
 _USUAL_SPREAD = 0.015
 # Up to here every open benchmark gets its next pair. Beyond, only one whose verdict is in reach.
 PAIRS_FOR_ALL = 16
-# A ratio of two points then lies within 1.15x of the truth nine times in ten, even by way of a reference.
+# By way of a reference, the noise of rounds then gives a ratio of two points a 90% interval of about 1.15x.
 _ERROR_OF_A_LEVEL = 0.045
 _SECONDS_OF_A_POINT = 2.0
 # A printed toss of a coin comes out one way on base and the other on head in all of these one time in 30,000.
