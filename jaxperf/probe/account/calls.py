@@ -1,6 +1,7 @@
 """Follows the calls of one jitted function at one spot: what it is given, and why it compiles."""
 
 import inspect
+import resource
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -51,6 +52,8 @@ class CallLedger:
         self.count = self.fed_back = self.varied = self.compilations = 0
         self._warm: list[float] = []
         self._longest_compilation = 0.0
+        self._usage = resource.getrusage(resource.RUSAGE_SELF)
+        self._fresh_bytes, self._kernel_seconds = 0, 0.0
         self._given: dict[str, Any] = {}
         self._last: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
         self._results: list[Any] = []
@@ -85,6 +88,7 @@ class CallLedger:
         self.varied += any(value is not self._given.get(name, value) for name, value in given.items())
         self.count, self.fed_back = self.count + 1, self.fed_back + is_fed
         self._given, self._last = given, (args, options)
+        self._usage = resource.getrusage(resource.RUSAGE_SELF)
         return leaves
 
     def _trigger(self, function: Jitted) -> tuple[str, str] | None:
@@ -118,6 +122,10 @@ class CallLedger:
             self._longest_compilation = max(self._longest_compilation, seconds)
         else:
             self._warm.append(seconds)
+            usage = resource.getrusage(resource.RUSAGE_SELF)
+            if pages := usage.ru_minflt - self._usage.ru_minflt:
+                self._fresh_bytes += pages * resource.getpagesize()
+                self._kernel_seconds += usage.ru_stime - self._usage.ru_stime
         self.function, self._results = function, _leaves(result)
 
     @property
@@ -130,13 +138,18 @@ class CallLedger:
         position = next((index for index, one in enumerate(positions) if one == name), None)
         return Argument(name=name, position=position, size=size, seconds=seconds)
 
+    def _seconds_mapping(self, size: int) -> float:
+        """A copy into fresh pages costs many times one into used ones. Only the calls themselves show which they get."""
+        return self._kernel_seconds * min(1.0, size * len(self._warm) / max(self._fresh_bytes, 1))
+
     def _copied(self) -> list[Argument]:
         found = []
         for name, times in self._replaced.items() if not self.function.may_donate else ():
             size = sum(getattr(leaf, "nbytes", 0) for leaf in _leaves(self._given.get(name)))
             if size >= _LARGE_STATE_BYTES and 2 * times >= self.count:
                 with suppress(Exception):  # Another function may have donated it since.
-                    found.append(self._argument(name, size, self.count * costs.of_copying(self._given[name])))
+                    copying = self.count * costs.of_copying(self._given[name])
+                    found.append(self._argument(name, size, copying + self._seconds_mapping(size)))
         return found
 
     @cached_property
