@@ -170,3 +170,14 @@ def test_a_regression_that_faded_is_not_blamed_for_a_later_rise_and_one_that_nev
                 assert abs(math.log(step.now)) <= max(0, min(stayed, default=math.inf)) + 1e-9
             if stayed and min(later) >= later[0] > math.log(1.1) and step is curve.steps[-1]:
                 assert step.status != "unsettled"
+
+
+def test_every_block_of_a_long_sweep_is_measured_beside_every_other_and_only_once(tmp_path):
+    for _ in range(2):
+        executor = SimulatedExecutor(Machine(0), lambda spec, row: 0.001, Options(results=tmp_path, watch=0))
+        run(executor, f"{VERSIONS[0]}..{VERSIONS[21]}", Plan(rounds=2, confirm_budget=0))
+    blocks = [
+        {VERSIONS.index(target.release) // 7 for target in record.targets[1:]}
+        for record in store.load_all(tmp_path, "sweep")
+    ]
+    assert blocks == [{0}, {1}, {2}, {0, 1, 2}, {0, 1, 2}]

@@ -11,6 +11,7 @@ from typing import Any
 from jaxperf.deadline import or_leave_open
 from jaxperf.errors import BuildError, JaxperfError, UnreachableError
 from jaxperf.files import digest
+from jaxperf.history import blocks
 from jaxperf.history.curve import Curve
 from jaxperf.history.series import History, Series
 from jaxperf.measure.executor import Executor
@@ -30,7 +31,6 @@ from jaxperf.units import format_duration
 
 _BLOCK = 7
 _ENVIRONMENT_BYTES = 700_000_000
-_CASES_PER_RECORD = 30
 _LEAST_ROUNDS, _SPARE_ROUNDS = 2, 4
 
 
@@ -50,11 +50,6 @@ class Plan:
         """By name, so that a new benchmark moves no other, and a study's variants stay on one machine."""
         index, count = self.shard
         return int(digest(case.info.function), 16) % count == index - 1
-
-
-def _chunks(items: Sequence[Case], most: int) -> list[tuple[Case, ...]]:
-    count = -(-len(items) // most)
-    return [tuple(items[len(items) * i // count : len(items) * (i + 1) // count]) for i in range(count)]
 
 
 def _with_projects(case: Case, spec: Spec) -> Case:
@@ -213,23 +208,9 @@ class Sweep:
                     missing[name].add(case.name)
         return missing
 
-    def _work(self, missing: Mapping[str, set[str]]) -> list[tuple[list[str], tuple[Case, ...]]]:
-        """Blocks of points, each with some of the cases that its points lack."""
-        size = max(1, min(_BLOCK, cache.size_cap() // _ENVIRONMENT_BYTES - 1))
-        others = [name for name in self.axis.names if name in missing and name != self.reference]
-        blocks = [others[start : start + size] for start in range(0, len(others), size)] or [[]]
-        work = []
-        for block in blocks:
-            needed = [*block, self.reference] if block is blocks[0] else block
-            names = {name for point in needed for name in missing.get(point, ())}
-            work += [
-                (block, chunk)
-                for chunk in _chunks([c for c in self.cases if c.name in names], _CASES_PER_RECORD)
-            ]
-        return work
-
     def _measure(self, missing: Mapping[str, set[str]]) -> None:
-        work = self._work(missing)
+        size = max(1, min(_BLOCK, cache.size_cap() // _ENVIRONMENT_BYTES - 1))
+        work = blocks.trials_for(missing, self.axis.names, self.reference, self.cases, size)
         sizes = [(len(block) + 1) * len(cases) for block, cases in work]
         options = self.executor.options
         rounds, spare = (self.plan.rounds, 0) if self.plan.rounds else (_LEAST_ROUNDS, _SPARE_ROUNDS)

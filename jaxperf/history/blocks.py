@@ -1,0 +1,41 @@
+"""Which points a sweep measures together."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from jaxperf.suites.case import Case
+
+T = TypeVar("T")
+Block = tuple[str, ...]
+
+_CASES_PER_RECORD = 30
+# Three points of a full block then tie it to the others, for under half of what the block cost.
+_STRIDE = 3
+
+
+def _chunks(items: Sequence[T], most: int) -> list[tuple[T, ...]]:
+    count = -(-len(items) // most)
+    return [tuple(items[len(items) * i // count : len(items) * (i + 1) // count]) for i in range(count)]
+
+
+def _across(blocks: Sequence[Block], size: int) -> list[Block]:
+    """The points of a block share its error against the reference. Blocks of distant points take that out."""
+    if len(blocks) < 2 or size < 2:
+        return []
+    return _chunks([block[i] for i in range(0, size, _STRIDE) for block in blocks if i < len(block)], size)
+
+
+def trials_for(
+    missing: Mapping[str, set[str]], order: Sequence[str], reference: str, cases: Sequence[Case], size: int
+) -> list[tuple[Block, tuple[Case, ...]]]:
+    """Return blocks of up to `size` points, each with some of the cases that its points lack."""
+    others = tuple(name for name in order if name in missing and name != reference)
+    neighbours = [others[start : start + size] for start in range(0, len(others) or 1, size)]
+    trials = []
+    for index, block in enumerate([*neighbours, *_across(neighbours, size)]):
+        names = {
+            name for point in (block if index else (*block, reference)) for name in missing.get(point, ())
+        }
+        lacking = [case for case in cases if case.name in names]
+        trials += [(block, chunk) for chunk in _chunks(lacking, _CASES_PER_RECORD)]
+    return trials
