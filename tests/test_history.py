@@ -12,6 +12,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.history.series import build_history, load_history
 from jaxperf.records import store
 from jaxperf.records.model import FORMAT, BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
+from jaxperf.targets.environments.machine import model_in
 
 SUITE = f"""{PATCH}
 def track_steps():
@@ -79,6 +80,20 @@ def test_a_series_names_its_first_hardware_and_lists_the_rest():
     ]
     (series,) = build_history([first, *later])
     assert (series.machine, [other.cpu for other in series.other_hardware]) == (first.machine, ["other"])
+
+
+def test_two_models_of_one_name_are_other_hardware_and_a_record_without_a_model_is_not():
+    first = record({"0.5.0": 1})
+    later = [
+        replace(
+            record({"0.5.0": 1}),
+            machine=replace(first.machine, model=model_in(f"cpu family\t: {n}\nmodel\t\t: 2")),
+        )
+        for n in (26, 25, 26)
+    ]
+    (series,) = build_history([first, *later])
+    kinds = (series.machine, *series.other_hardware)
+    assert [kind.model for kind in kinds] == ["family 26 model 2", "family 25 model 2"]
 
 
 def test_the_overview_counts_large_jumps_until_they_are_checked():

@@ -42,7 +42,9 @@ def header(base: TargetInfo, head: TargetInfo) -> list[tuple[str, str]]:
 
 
 def machine_line(machine: Machine) -> str:
-    return f"{machine.cpu}, {machine.cores} cores, {machine.ram / 1e9:.0f} GB, {machine.os} {machine.arch}"
+    return (
+        f"{machine.processor}, {machine.cores} cores, {machine.ram / 1e9:.0f} GB, {machine.os} {machine.arch}"
+    )
 
 
 def row(result: Result) -> tuple[str, ...]:

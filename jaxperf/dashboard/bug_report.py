@@ -22,7 +22,7 @@ def bug_report(series: Series, curve: Curve, step: Step) -> str:
         lines.append(f"| {name} | {target.jaxlib} | {target.python} | {value} |")
     lines += [
         "",
-        f"On {machine.cpu or machine.arch}, {machine.cores} cores, {machine.os}. {wording.dates_words([curve])}",
+        f"On {machine.processor}, {machine.cores} cores, {machine.os}. {wording.dates_words([curve])}",
     ]
     lines += [f"{text}: {address}" for text, address in wording.ranges(series, step).items()]
     if found:

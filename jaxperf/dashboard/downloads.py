@@ -94,7 +94,7 @@ def _benchmark(series: Series, curve: Curve) -> dict[str, Any]:
                 "interval": _interval(check.result.interval),
                 "pairs": check.result.pairs,
                 "measured": check.created,
-                "cpu": check.cpu,
+                "cpu": check.machine.cpu,
             }
             for check in curve.comparisons
         ],

@@ -66,7 +66,11 @@ def doubt_words(point: Point | None) -> str:
 
 
 def hardware_words(check: Check | None, usual: Machine) -> str:
-    return f", on other hardware ({check.cpu})" if check and check.cpu != usual.cpu else ""
+    return (
+        f", on other hardware ({check.machine.processor})"
+        if check and not check.machine.is_like(usual)
+        else ""
+    )
 
 
 def _quoted(word: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from jaxperf.options import Options
 from jaxperf.records.diagnoses import Diagnosis, Workaround
-from jaxperf.records.model import BenchmarkInfo, Result
+from jaxperf.records.model import BenchmarkInfo, Machine, Result
 from jaxperf.stats.intervals import log_ratio
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Check:
     after: str
     result: Result
     created: str
-    cpu: str = ""
+    machine: Machine
 
 
 @dataclass

@@ -110,7 +110,7 @@ def _check(one: Observations) -> Iterator[Check]:
     if one.result:
         record = one.record
         ends = (record.targets[0].release or "", record.targets[-1].release or "")
-        yield Check(*ends, one.result, record.created, record.machine.cpu)
+        yield Check(*ends, one.result, record.created, record.machine)
 
 
 def fitted_curve(benchmark: BenchmarkInfo, evidence: Sequence[Observations], order: Iterable[str]) -> Curve:

@@ -107,10 +107,16 @@ def _names(grouped: Mapping[SeriesKey, Sequence[Record]]) -> dict[SeriesKey, str
     return found
 
 
-def _other_hardware(first: Machine, records: Sequence[Record]) -> tuple[Machine, ...]:
-    # Not by memory, which differs by a few pages between runners of one kind.
-    kinds = {replace(record.machine, ram=0): record.machine for record in records}
-    return tuple(machine for kind, machine in kinds.items() if kind != replace(first, ram=0))
+def _kinds_of_hardware(machines: Iterable[Machine]) -> list[Machine]:
+    """Return one of each kind, in the order of their first records. It names its model if any of them does."""
+    kinds: list[Machine] = []
+    for machine in dict.fromkeys(machines):
+        place = next((index for index, kind in enumerate(kinds) if kind.is_like(machine)), None)
+        if place is None:
+            kinds.append(machine)
+        elif not kinds[place].model:
+            kinds[place] = replace(kinds[place], model=machine.model)
+    return kinds
 
 
 def _versions(evidence: Sequence[Observations]) -> Iterator[tuple[BenchmarkInfo, list[Observations]]]:
@@ -212,10 +218,10 @@ class History:
         }
         sweeps = [record for record in records if record.kind == "sweep"]
         # Curves are drawn at the level that the first machine measured.
-        last, machine = sweeps[-1], sweeps[0].machine
-        others = _other_hardware(machine, records)
+        machine, *others = _kinds_of_hardware(record.machine for record in (sweeps[0], *records))
+        last = sweeps[-1]
         return Series(
-            key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, others
+            key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, tuple(others)
         )
 
     def _along_branches(self, key: SeriesKey, name: str) -> Iterator[Series]:

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from statistics import median
 from typing import Literal
@@ -27,6 +27,17 @@ class Machine:
     cpu: str
     cores: int
     ram: int
+    model: str = ""
+    """The CPU's family and model. Cloud hosts give one name to several generations."""
+
+    @property
+    def processor(self) -> str:
+        return f"{self.cpu or self.arch} {self.model}".strip()
+
+    def is_like(self, other: "Machine") -> bool:
+        """Memory differs by a few pages between runners of one kind, and earlier formats name no model."""
+        is_one_model = len({self.model, other.model} - {""}) < 2
+        return is_one_model and replace(other, name=self.name, ram=self.ram, model=self.model) == self
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ class CallLedger:
         return Argument(name=name, position=position, size=size, seconds=seconds)
 
     def _seconds_mapping(self, size: int) -> float:
-        """A copy into fresh pages costs many times one into used ones. Only the calls themselves show which they get."""
+        """A copy costs many times more into fresh pages than into used ones. Only real calls show which they get."""
         return self._kernel_seconds * min(1.0, size * len(self._warm) / max(self._fresh_bytes, 1))
 
     def _copied(self) -> list[Argument]:

@@ -24,19 +24,26 @@ def processor_in(cpuinfo: str) -> str:
     return " ".join(names if len(names) > 1 else [platform.machine(), *numbers])
 
 
-def _processor() -> str:
+def model_in(cpuinfo: str) -> str:
+    found = re.search(r"^cpu family\s*:\s*(\d+)\nmodel\s*:\s*(\d+)", cpuinfo, re.MULTILINE)
+    return f"family {found[1]} model {found[2]}" if found else ""
+
+
+def _processor(cpuinfo: str) -> str:
     if platform.system() == "Darwin":
         return processes.run(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]).stdout.strip()
-    listing = Path("/proc/cpuinfo")
-    return processor_in(listing.read_text() if listing.exists() else "")
+    return processor_in(cpuinfo)
 
 
 def this_machine(name: str | None = None) -> Machine:
+    listing = Path("/proc/cpuinfo")
+    cpuinfo = listing.read_text() if listing.exists() else ""
     return Machine(
         name=name or os.environ.get("JAXPERF_MACHINE") or platform.node() or "unnamed",
         os=platform.system(),
         arch=platform.machine(),
-        cpu=_processor(),
+        cpu=_processor(cpuinfo),
         cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
         ram=psutil.virtual_memory().total,
+        model=model_in(cpuinfo),
     )
