@@ -9,6 +9,7 @@ import sys
 import textwrap
 import time
 import zipfile
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -31,6 +32,12 @@ for name in list(filter(is_setting, os.environ)):
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Files that run real commands go first, so that no core waits for one of them at the end."""
+    commands = Counter(item.path for item in items if "workspace" in item.fixturenames)
+    items.sort(key=lambda item: (-commands[item.path], item.path))
 
 
 @pytest.fixture(scope="session")

@@ -109,6 +109,7 @@ def test_a_mechanical_cure_is_measured_and_its_patch_is_faster_with_the_same_res
     found, line = advised(workspace, CURABLE[kind])
     first = found["advice"][0]
     assert (first["kind"], first["line"], first["gain"] > 1.1) == (kind, line, True)
+    assert first["share"] > 0.3
     workspace.git("init")
     workspace.git("apply", "jaxperf-explain/advice.patch")
     workspace.write("mended.py", (workspace.path / "p.py").read_text())

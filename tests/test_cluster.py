@@ -102,6 +102,7 @@ def test_a_host_gets_the_variables_and_files_that_the_program_reads_and_none_of_
     }
 
 
+@pytest.mark.thorough
 def test_records_name_the_hosts_that_measured_them(cluster, workspace, suite):
     workspace.run("compare", "0.4.8", "0.4.9", *suite, "--cluster", cluster[0], "--results", "kept", code=1)
     records = store.load_all(workspace.path / "kept", "comparison")

@@ -190,6 +190,7 @@ def test_a_full_disk_is_named(workspace):
     assert "The disk is full" in workspace.run("versions", "--json", "/dev/full", code=2).stderr
 
 
+@pytest.mark.thorough
 def test_a_disk_that_fills_up_costs_no_verdict_and_leaves_the_site_whole(workspace):
     workspace.write("b.py", "def track_a(): return 1")
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]

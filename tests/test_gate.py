@@ -85,11 +85,19 @@ def application(workspace, library):
     return Repository(workspace, is_package=False)
 
 
+def in_ci_as(kind):
+    other = pytest.param(
+        {"application": "package", "package": "application"}[kind], marks=pytest.mark.thorough
+    )
+    return pytest.mark.parametrize("repository", [kind, other], indirect=True)
+
+
 def blamed(found):
     (cause,) = found["causes"]
     return [round(result["ratio"]) for result in found["results"]], cause["fault"], cause["packages"]
 
 
+@in_ci_as("package")
 def test_slower_code_fails_whether_or_not_it_is_committed(repository):
     repository.workspace.write(repository.model, MODEL.format(2))
     found = repository.gate(code=1)
@@ -99,6 +107,7 @@ def test_slower_code_fails_whether_or_not_it_is_committed(repository):
     assert blamed(repository.gate("main", "work", code=1)) == ([2], "code", [])
 
 
+@in_ci_as("package")
 def test_a_slower_jax_fails(repository):
     repository.pin(jax="0.4.33")
     repository.commit()
@@ -106,12 +115,14 @@ def test_a_slower_jax_fails(repository):
     assert (ratios, fault, "jax" in packages) == ([3], "packages", True)
 
 
+@in_ci_as("application")
 def test_a_slower_library_fails_and_is_told_from_the_code_that_changed_with_it(repository):
     repository.pin(library=2)
     repository.commit({repository.model: MODEL.format("2 - 1")})
     assert blamed(repository.gate(code=1)) == ([5], "packages", ["jaxperfgate"])
 
 
+@in_ci_as("application")
 def test_a_benchmark_that_needs_heads_code_is_new_and_one_that_head_breaks_fails(repository):
     new = "from app.more import VALUE\ndef track_more(): return VALUE"
     repository.commit({"benchmarks/c.py": new, repository.model.replace("model", "more"): "VALUE = 1"})
@@ -198,6 +209,7 @@ def test_a_script_comes_from_each_side_and_the_summary_names_the_line_though_lin
     assert "the code did it" in summary.read_text() and "`app/net.py:6`" in summary.read_text()
 
 
+@pytest.mark.thorough
 def test_bisect_follows_each_commits_own_pins_past_one_that_cannot_be_read(application):
     application.commit({"requirements.txt": "jax = = 1"})
     application.pin(library=3)

@@ -182,6 +182,7 @@ def test_the_frozen_history_gives_its_steps():
     assert (step.before, step.after, round(step.ratio)) == ("0.4.31", "0.4.33", 58)
 
 
+@pytest.mark.thorough
 def test_shards_of_a_real_sweep_merge_into_one_history(workspace):
     workspace.write("b.py", SUITE)
     for shard in (1, 2):

@@ -90,6 +90,7 @@ def test_a_benchmark_that_needs_other_names_is_not_exported():
     assert exported(BenchmarkInfo("b.Mine.time_call", "seconds", "v1", source=source), "default") is None
 
 
+@pytest.mark.thorough
 def test_run_gives_an_unfixed_regression_a_reproducer_that_is_slower_by_itself(workspace):
     chosen = ("-b", "eager.PythonCalls.track_count('add')", "--results", "results")
     workspace.run("run", "0.4.31,0.4.33", *chosen, "--rounds", 1, "--explain", "--budget", 5)

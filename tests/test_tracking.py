@@ -79,6 +79,7 @@ def test_every_earlier_point_stays_through_edits_and_only_a_real_edit_breaks_the
     assert page.count(b"Earlier curve") == 2 and b"https://example.invalid/team/app/commit/" in page
 
 
+@pytest.mark.thorough
 def test_many_commits_get_a_spread_and_their_step_is_placed_and_other_lines_stay_apart(project):
     special = {
         20: {"model.py": "COST = 4"},
