@@ -9,7 +9,10 @@ import pytest
 from conftest import PATCH
 
 from jaxperf.explain import compiled_code
+from jaxperf.explain.phases import moved_most
 from jaxperf.explain.settings import flips_between
+from jaxperf.records.model import BenchmarkInfo, Result
+from jaxperf.suites.case import Case
 from jaxperf.targets.environments.build import site_packages
 
 BY_PATCH = PATCH + "def track_cost():\n    return {costs}[PATCH]"
@@ -171,3 +174,9 @@ def test_generated_names_make_no_difference():
 def test_only_defaults_that_flipped_in_between_and_can_still_be_undone_are_tried():
     assert [flip.since for flip in flips_between("0.7.2", "0.8.0")] == ["0.8.0"]
     assert [flip.since for flip in flips_between("0.7.2", "0.10.0")] == ["0.9.1"]
+
+
+@pytest.mark.parametrize(("harnessed", "phase"), [(True, "memory"), (False, None)])
+def test_only_the_harnesss_bytes_are_known_to_be_memory_where_the_peak_stays(harnessed, phase):
+    case = Case(BenchmarkInfo("b", "bytes", "1"), harnessed=harnessed)
+    assert moved_most(case, Result("b", "slower", "bytes"), [Result("memory", "same", "bytes")]) == phase

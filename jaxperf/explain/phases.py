@@ -56,6 +56,9 @@ def candidates(case: Case, change: Result) -> Sequence[str]:
 
 def moved_most(case: Case, change: Result, phases: Sequence[Result]) -> str | None:
     """Of the phases that changed the way the benchmark did, the one that gained or lost most."""
+    # The harness counts bytes of memory, also too few to move the peak of a whole process.
+    if change.changed and case.harnessed and case.info.unit == "bytes":
+        return "memory"
     moved = [
         p
         for p in phases
