@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic_history import Invented, benchmark, write_history
 
+from jaxperf.history.blocks import left_from
 from jaxperf.history.curve import bare_jumps
 from jaxperf.history.run import run
 from jaxperf.history.series import load_history
@@ -181,3 +182,11 @@ def test_every_block_of_a_long_sweep_is_measured_beside_every_other_and_only_onc
         for record in store.load_all(tmp_path, "sweep")
     ]
     assert blocks == [{0}, {1}, {2}, {0, 1, 2}, {0, 1, 2}]
+
+
+def test_points_that_are_measured_are_not_named_as_open():
+    blocks = [("a", "b"), ("c", "d"), ("a", "c")]
+    assert [left_from(index, blocks) for index in (1, 2)] == [
+        "the points of c, d",
+        "the rounds of distant points",
+    ]

@@ -39,3 +39,10 @@ def trials_for(
         lacking = [case for case in cases if case.name in names]
         trials += [(block, chunk) for chunk in _chunks(lacking, _CASES_PER_RECORD)]
     return trials
+
+
+def left_from(index: int, blocks: Sequence[Block]) -> str:
+    """Say what a sweep lacks if it ends before this block."""
+    first = {name: block for block in reversed(blocks) for name in block}
+    unmeasured = dict.fromkeys(name for block in blocks[index:] for name in block if first[name] == block)
+    return f"the points of {', '.join(unmeasured)}" if unmeasured else "the rounds of distant points"

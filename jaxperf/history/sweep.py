@@ -220,9 +220,9 @@ class Sweep:
                 [self.trial([self.reference, *block], cases, stop) for block, cases in work]
             )
         started, checked = self.executor.clock(), set()
+        points = [block or (self.reference,) for block, _ in work]
         for index, (block, cases) in enumerate(work):
-            points = dict.fromkeys(name for block, _ in work[index:] for name in block or [self.reference])
-            with or_leave_open(self.open, f"the points of {', '.join(points)}"):
+            with or_leave_open(self.open, blocks.left_from(index, points)):
                 working = [name for name in block if name in checked or self._starts(name, self.reference)]
                 checked.update(working)
                 if working or any(case.name in missing.get(self.reference, ()) for case in cases):
