@@ -17,7 +17,7 @@ from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.measure.workers import Lineage
 from jaxperf.options import Options
-from jaxperf.probe.protocol import Reply, Request, Row, Turn
+from jaxperf.probe.protocol import TURN_SECONDS, Reply, Request, Row, Turn
 from jaxperf.records.model import BenchmarkInfo, Result, TargetInfo
 from jaxperf.search.bisection import Search
 from jaxperf.search.inquiry import Inquiry
@@ -41,6 +41,8 @@ class Program:
     leak: int = 0
     slow_speed: float = 1.0
     """Half of all processes run this many times slower."""
+    cold: float = 1.0
+    """The calls of a turn that is too short to get warm run this many times slower."""
 
     def cost(self, made: int, calls: int) -> tuple[float, float]:
         """The ordinary time and the stalls of the calls that follow the first `made`."""
@@ -132,7 +134,8 @@ class SimulatedLink:
         if ordinary > timeout:
             machine.now, self.alive = machine.now + timeout, False
             return {"failed": "it ran past the time limit", "limit": timeout, "seconds": timeout}
-        seconds, queued = machine.run(ordinary * self.speed)
+        is_cold = calls and ordinary < TURN_SECONDS / 4
+        seconds, queued = machine.run(ordinary * self.speed * (program.cold if is_cold else 1))
         machine.now, self.made = machine.now + stalls, self.made + (calls or 1)
         # The median of several calls leaves a stall out.
         turn: Turn = {"value": seconds / calls if calls and calls > 2 else (seconds + stalls) / (calls or 1)}

@@ -2,6 +2,7 @@
 
 import math
 import random
+from statistics import median
 
 import pytest
 from conftest import REPOSITORY
@@ -18,7 +19,7 @@ from jaxperf.options import Options
 from jaxperf.records import diagnoses, store
 from jaxperf.stats.levels import Round, fit_levels
 from jaxperf.targets.versions.catalogue import catalogue
-from scripts.simulation import Machine, SimulatedExecutor
+from scripts.simulation import Machine, Program, SimulatedExecutor
 
 VERSIONS = [release.version for release in catalogue().releases]
 
@@ -115,6 +116,19 @@ def test_points_get_more_rounds_where_processes_disagree(tmp_path, spread, asked
 def test_points_far_from_the_reference_get_no_fewer_turns(tmp_path):
     rounds = first_sweep(tmp_path, 0.01, Plan(confirm_budget=0), factor=5)
     assert min(len(reading.samples) for row in rounds for reading in row) >= 8
+
+
+@pytest.mark.parametrize("points", [2, 5])
+def test_a_point_far_faster_than_the_reference_gets_warm_in_a_watch(tmp_path, points):
+    def truth(spec, row):
+        return Program(0.005 if spec.label == VERSIONS[points - 1] else 0.00005, cold=2)
+
+    executor = SimulatedExecutor(Machine(0, 0.01, odd_processes=0), truth, Options(results=tmp_path))
+    run(executor, f"{VERSIONS[0]}..{VERSIONS[points - 1]}", Plan(rounds=2, confirm_budget=0))
+    reference, *others = store.load_all(tmp_path, "sweep")[0].rounds["simulated"][0]
+    assert reference.watch
+    for other in others:
+        assert 70 < median(reference.samples) / median(other.samples) < 140
 
 
 @pytest.mark.parametrize(("budget", "rows_by_trial"), [(0, [1]), (900, [2])])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from jaxperf.probe.protocol import Turn
+from jaxperf.probe.protocol import TURN_SECONDS, Turn
 from jaxperf.stats.intervals import log_ratio
 
 # Two turns of each order. The median of fewer would not leave out one that a burst has hit.
@@ -135,8 +135,27 @@ class Watch:
             return len(sides[0].turns) >= _LEAST_TURNS
         if fastest >= self.most_seconds or slowest >= _PLAINLY_SLOWER * self.most_seconds:
             return True
+        return self._has_seen_enough(sides, slowest)
+
+    def _has_seen_enough(self, sides: Sequence[Progress], slowest: float) -> bool:
         is_plain = len(sides) == 2 and sides[1].typical > _PLAINLY_SLOWER * sides[0].typical
         return slowest >= self.least_seconds / (1 + is_plain) and (sides[0].calls >= self.calls or is_plain)
+
+
+@dataclass(frozen=True)
+class PointWatch(Watch):
+    """It is one of the few rounds of a curve's points, so a point far faster than the rest must get warm in it."""
+
+    def next_calls(self, sides: Sequence[Progress]) -> int | None:
+        if not (made := sides[0].calls):
+            return 1
+        spent = [side.seconds for side in sides]
+        affordable = _PLAINLY_SLOWER * self.most_seconds / _LEAST_TURNS_OF_A_POINT / max(spent)
+        warming = made * min(TURN_SECONDS / min(spent), affordable, _LEAST_TURNS)
+        return max(super().next_calls(sides) or 1, round(warming))
+
+    def _has_seen_enough(self, sides: Sequence[Progress], slowest: float) -> bool:
+        return len(sides[0].turns) >= _LEAST_TURNS_OF_A_POINT and super()._has_seen_enough(sides, slowest)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from statistics import median, variance
 from jaxperf.judge.agreement import Agreement, agreement, printed_agreement
 from jaxperf.judge.judgement import Judgement, judge
 from jaxperf.judge.rule import MOST_PAIRS, Rule
-from jaxperf.measure.efforts import Effort, PointRun, ShortRun, Untimed, Watch, error_of_a_pair
+from jaxperf.measure.efforts import Effort, PointRun, PointWatch, ShortRun, Untimed, Watch, error_of_a_pair
 from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.records.model import Result
@@ -100,13 +100,13 @@ class Tally:
     def agreement(self) -> Agreement:
         return Agreement()
 
-    def _first_watch(self) -> Watch:
+    def _first_watch(self, kind: type[Watch] = Watch) -> Watch:
         if self._watch:
-            return Watch(0, self._watch, self._watch)
+            return kind(0, self._watch, self._watch)
         least, usual, most = _WATCH_SECONDS
         shared = min(most, max(least, _SHARED_WATCH_SECONDS / self._rows))
         seconds = _HARNESSED_WATCH_SECONDS if self.case.harnessed else shared
-        return Watch(_WATCHED_CALLS, min(usual, seconds), seconds)
+        return kind(_WATCHED_CALLS, min(usual, seconds), seconds)
 
     def _short_run(self) -> ShortRun:
         return ShortRun(self._limit, _USUAL_SPREAD, is_warm=self.case.harnessed)
@@ -136,7 +136,7 @@ class FixedTally(Tally):
             return self._watch_of_growth()
         stalls = (any(one.excess > self._limit / 2 for one in outcome.readings) for outcome in self.outcomes)
         if self._watch != 0 and all(stalls):
-            return self._first_watch()
+            return self._first_watch(PointWatch)
         return PointRun(self._limit, _USUAL_SPREAD, is_warm=self.case.harnessed)
 
     def rounds_left(self) -> int:

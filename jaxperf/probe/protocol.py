@@ -37,6 +37,8 @@ LATE_VARIABLES = (
 """Nothing reads these while JAX is imported, so the forks of one parent may differ in them."""
 NEEDS_OWN_PROCESS = 97
 """The exit status of a fork whose program must start in a new interpreter."""
+TURN_SECONDS = 0.004
+"""Long enough to warm the CPU's caches again, short enough for both sides to meet the same noise."""
 
 
 class Layout(TypedDict):

@@ -9,14 +9,12 @@ from typing import Any
 
 from jaxperf.probe import runtime
 from jaxperf.probe.case import Runner, Subject
-from jaxperf.probe.protocol import Facts, Summary, Turn
+from jaxperf.probe.protocol import TURN_SECONDS, Facts, Summary, Turn
 from jaxperf.probe.timing import results
 from jaxperf.probe.timing.timeline import Timeline
 from jaxperf.probe.timing.waiting import Leftovers, block, block_live_arrays
 
-# Long enough to warm the CPU's caches again, short enough for both sides to meet the same noise.
-_TURN_SECONDS = 0.004
-_BATCH_SECONDS = _TURN_SECONDS / 6
+_BATCH_SECONDS = TURN_SECONDS / 6
 
 
 @contextmanager
@@ -63,7 +61,7 @@ class Sampler:
 
     def _batches(self, calls: int | None) -> Iterator[tuple[int, float]]:
         now, made = time.perf_counter(), 0
-        deadline = now + _TURN_SECONDS
+        deadline = now + TURN_SECONDS
         while made < calls if calls else now < deadline:
             size = self._fixed or min(self._calls, calls - made if calls else self._calls)
             yield size, self._time_calls(size)
