@@ -122,12 +122,13 @@ class Watch:
     def next_calls(self, sides: Sequence[Progress]) -> int | None:
         if not (made := sides[0].calls):
             return 1
+        return max(1, round(min(self._fitting_calls(sides, made), _LEAST_TURNS * made)))
+
+    def _fitting_calls(self, sides: Sequence[Progress], made: int) -> float:
         spent = max(side.seconds for side in sides)
         # By the time spent so far as well, since untimed set-ups between the calls take their time too.
         each = max(spent / made, *(side.typical for side in sides))
-        return max(
-            1, round(min(max(self.least_seconds, spent) / _TURNS_OF_A_WATCH / each, _LEAST_TURNS * made))
-        )
+        return max(self.least_seconds, spent) / _TURNS_OF_A_WATCH / each
 
     def is_enough(self, sides: Sequence[Progress]) -> bool:
         fastest, slowest = min(side.seconds for side in sides), max(side.seconds for side in sides)
@@ -146,13 +147,10 @@ class Watch:
 class PointWatch(Watch):
     """It is one of the few rounds of a curve's points, so a point far faster than the rest must get warm in it."""
 
-    def next_calls(self, sides: Sequence[Progress]) -> int | None:
-        if not (made := sides[0].calls):
-            return 1
+    def _fitting_calls(self, sides: Sequence[Progress], made: int) -> float:
         spent = [side.seconds for side in sides]
         affordable = _PLAINLY_SLOWER * self.most_seconds / _LEAST_TURNS_OF_A_POINT / max(spent)
-        warming = made * min(TURN_SECONDS / min(spent), affordable, _LEAST_TURNS)
-        return max(super().next_calls(sides) or 1, round(warming))
+        return max(super()._fitting_calls(sides, made), made * min(TURN_SECONDS / min(spent), affordable))
 
     def _has_seen_enough(self, sides: Sequence[Progress], slowest: float) -> bool:
         return len(sides[0].turns) >= _LEAST_TURNS_OF_A_POINT and super()._has_seen_enough(sides, slowest)
