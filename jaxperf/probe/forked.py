@@ -64,7 +64,7 @@ class Inheritance:
         self._hidden = {name: sys.modules.pop(name) for name in names}
 
     def take_up(self) -> None:
-        # A fork starts without its parent's pages of libraries, and would seem to need less memory.
+        # A fork starts without its parent's pages of libraries, and a first call would pay for mapping them.
         for content, offsets in self._files:
             content.take(offsets)
         machinery: Any = importlib._bootstrap

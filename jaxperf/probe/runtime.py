@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from jaxperf.probe import memory
 from jaxperf.probe.protocol import BLAS_THREADS, KEPT_FLAGS, ONE_BLAS_THREAD
 
 _BACKENDS = "jax._src.xla_bridge"
@@ -69,17 +70,7 @@ def peak_memory() -> int:
     jax = sys.modules.get("jax")
     if jax and is_on_gpu():
         return sum(device.memory_stats()["peak_bytes_in_use"] for device in jax.local_devices())
-    return peak_resident_memory()
-
-
-def peak_resident_memory() -> int:
-    """The most bytes this process has had resident."""
-    status = Path("/proc/self/status")
-    if status.exists():  # ru_maxrss would include the parent's peak.
-        for line in status.read_text(errors="replace").splitlines():
-            if line.startswith("VmHWM:"):
-                return int(line.split()[1]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return memory.peak_without_libraries()
 
 
 def resident_memory() -> int:
@@ -87,7 +78,7 @@ def resident_memory() -> int:
     try:
         return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()
     except OSError:
-        return peak_resident_memory()
+        return memory.peak_without_libraries()
 
 
 def background_cpu_seconds() -> float:

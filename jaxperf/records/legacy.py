@@ -9,7 +9,7 @@ from jaxperf import privacy
 from jaxperf.privacy import HIDDEN, Scrubber
 from jaxperf.records.diagnoses import Diagnosis
 from jaxperf.records.masking import masked_benchmarks
-from jaxperf.records.model import FORMAT, BenchmarkInfo, Reading, Record, SeriesKey, setup_key
+from jaxperf.records.model import BenchmarkInfo, Reading, Record, SeriesKey, setup_key
 
 _QUOTED = re.compile(r"'([^']{4,})'|\[(.{4,})\]")
 _PLAIN_WORD = re.compile(r"[A-Za-z_ ]{1,24}\d{0,3}|[\d.e+-]+")
@@ -115,7 +115,7 @@ def up_to_date(records: Sequence[Record]) -> Iterator[Record]:
             record = replace(
                 record, setup=setup_key(last[record.series].extras, last[record.series].variables)
             )
-        yield record if record.format == FORMAT else _masked(record)
+        yield _masked(record) if record.format < 3 else record
 
 
 def diagnoses_of(key: SeriesKey, versions: Collection[str], found: Iterable[Diagnosis]) -> list[Diagnosis]:

@@ -27,7 +27,7 @@ from asv_runner.benchmarks.time import TimeBenchmark
 from asv_runner.benchmarks.timeraw import TimerawBenchmark
 from asv_runner.discovery import _get_benchmark
 
-from jaxperf.probe import fingerprint, forked, identity, programs, runtime, view
+from jaxperf.probe import fingerprint, forked, identity, memory, programs, runtime, view
 from jaxperf.probe.case import Runner, Skipped, Subject
 from jaxperf.probe.protocol import Address, Facts, Row, Turn
 from jaxperf.probe.timing import results, waiting
@@ -313,7 +313,7 @@ class AsvRunner(Runner):
         if not self._instance:
             waiting.block_live_arrays()
         if isinstance(benchmark, PeakMemBenchmark):
-            return {"value": runtime.peak_resident_memory()}
+            return {"value": memory.peak_without_libraries()}
         return {"value": float(statistics.median(value["samples"]) if isinstance(value, dict) else value)}
 
     def finish(self) -> Facts:
