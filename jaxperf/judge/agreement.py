@@ -4,9 +4,11 @@ import math
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from statistics import median_low
+from typing import Any, NamedTuple
 
-from jaxperf.probe.protocol import ArraySummary, Printed, Said, Summary
+from jaxperf.probe.protocol import ArraySummary, Facts, Printed, Said, Summary
+from jaxperf.probe.witness.facts import Effect
 
 # Reordered float32 sums differ in the fourth digit; that is not worth a warning.
 _TOLERANCE = 1e-3
@@ -14,6 +16,7 @@ _TOLERANCE = 1e-3
 _ROUNDING = 1e-7
 # A printed number below this is taken for the error of a check, such as the largest difference of two arrays.
 _PRINTED_ROUNDING = 1e-5
+_FLAWS = ("", "inf", "nan")
 
 
 class Agreement(NamedTuple):
@@ -22,6 +25,28 @@ class Agreement(NamedTuple):
     note: str = ""
     texts: tuple[str, ...] = ()
     """The first printed texts that differ, which are for the terminal alone."""
+
+
+def _flaws(facts: Any) -> dict[str, str]:
+    """A summary begins with the array's mean size, which is inf or nan if any of its values is."""
+    sizes = {place: values[0] for place, (_, values) in facts.get("values", {}).items() if values}
+    returned = {place: "" if math.isfinite(size) else str(size) for place, size in sizes.items()}
+    return {**returned, **facts.get("flaws", {})}
+
+
+def _is_more_flawed(side: Facts, other: Facts) -> bool:
+    """Places that only one side has count only for a first nan, as a variable may have been renamed."""
+    own, others = _flaws(side), _flaws(other)
+    if "nan" in own.values() and "inf" in others.values() and "nan" not in others.values():
+        return True
+    return any(_FLAWS.index(flaw) > _FLAWS.index(others.get(place, flaw)) for place, flaw in own.items())
+
+
+def counts_as_finite(side: Facts, others: Sequence[Facts]) -> bool:
+    """An inf that both sides of a pair hold, such as a mask's, must not hide that one of them has a further one."""
+    if side.get("finite", True):
+        return True
+    return len(others) == 1 and _is_more_flawed(others[0], side) and not _is_more_flawed(side, others[0])
 
 
 def _gap(old: Sequence[float], new: Sequence[float]) -> float:
@@ -122,3 +147,20 @@ def printed_agreement(pairs: Sequence[Sequence[Printed]]) -> Agreement:
                 note = f"{place} prints {head[0][0]:,} times, against base's {base[0][0]:,}"
                 found.append((sys.maxsize, Agreement(True, note)))
     return min(found, key=lambda one: one[0])[1] if found else Agreement(differs)
+
+
+def effects_agree(old: Effect, new: Effect) -> bool:
+    """Compare one effect of two whole runs. Each value is held to its own size, so a large one hides no small one."""
+    forms = {(one["exact"], len(one["numbers"]), len(one["sums"])) for one in (old, new)}
+    if len(forms) > 1:
+        return False
+    # A value near zero is what is left of larger ones, and carries their rounding.
+    floor = _ROUNDING + _TOLERANCE / 10 * median_low([size for _, size in old["sums"]] or [0.0])
+    sums = zip(old["sums"], new["sums"], strict=True)
+    numbers = (pair for pair in zip(old["numbers"], new["numbers"], strict=True) if pair[0] != pair[1])
+    try:
+        return all(abs(a - b) <= _TOLERANCE * size + floor for (a, size), (b, _) in sums) and all(
+            _are_close(*pair) for pair in numbers
+        )
+    except (ValueError, ArithmeticError):  # One of them was hidden as a secret.
+        return False

@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from jaxperf.probe import edits, own_code
 from jaxperf.probe.protocol import Facts, Printed, Said
@@ -27,11 +27,16 @@ _MOST_FROM_A_LINE, _MOST_LINES, _MOST_CHARACTERS = 300, 200, 1000
 _CLOCK_RATE = 3.7
 
 
-def _said(text: str, loop_pass: int) -> Said:
+def words_and_numbers(text: str) -> tuple[str, list[str]]:
+    """Return a hash of a text's words, and its numbers."""
     plain = "" if _COMPILER_TEXT.search(text) else _NO_RESULT.sub(" ", text)
     words = " ".join(re.findall(r"\w+", _NUMBER.sub(" ", plain))).encode(errors="replace")
     numbers = [number.replace(",", "") for number in _NUMBER.findall(plain)]
-    return hashlib.sha256(words).hexdigest()[:8], numbers, loop_pass, " ".join(text.split())
+    return hashlib.sha256(words).hexdigest()[:8], numbers
+
+
+def _said(text: str, loop_pass: int) -> Said:
+    return *words_and_numbers(text), loop_pass, " ".join(text.split())
 
 
 class WatchedOutput:
@@ -42,7 +47,12 @@ class WatchedOutput:
         self._texts: dict[own_code.Place, list[tuple[str, int]]] = defaultdict(list)
         self._counts: Counter[own_code.Place] = Counter()
         self._unended: dict[own_code.Place, str] = {}
-        self.finite = True
+        self._flaws: dict[own_code.Place | None, str] = {}
+        """For each line that printed: "nan" or "inf" if it printed that, and otherwise nothing."""
+
+    @property
+    def finite(self) -> bool:
+        return not any(self._flaws.values())
 
     def _keep(self, place: own_code.Place, text: str) -> None:
         if len(self._texts) < _MOST_LINES or place in self._texts:
@@ -50,8 +60,9 @@ class WatchedOutput:
             self._texts[place][_MOST_FROM_A_LINE:] = [(text, self._loop_pass())]
 
     def write(self, text: str) -> int:
-        self.finite = self.finite and not _NOT_A_NUMBER.search(text)
-        if place := own_code.innermost(sys._getframe(1)):
+        place = own_code.innermost(sys._getframe(1))
+        self._flaws[place] = max([self._flaws.get(place, ""), *_NOT_A_NUMBER.findall(text)])
+        if place:
             so_far = (self._unended.pop(place, "") + text)[:_MOST_CHARACTERS]
             if text.endswith("\n"):
                 self._keep(place, so_far)
@@ -76,11 +87,16 @@ class WatchedOutput:
     def facts(self, variables: Mapping[str, Any]) -> Facts:
         """Return what the program has printed, and what it has left in these variables."""
         own = {name: value for name, value in variables.items() if name[:1] != "_" and not callable(value)}
-        return {
-            "finite": self.finite and all(map(results.is_finite, own.values())),
+        flaws = results.flaws_of(own) | {
+            edits.place_name(*place, self._root) if place else "": flaw for place, flaw in self._flaws.items()
+        }
+        facts: Any = {
+            "finite": not any(flaws.values()),
+            "flaws": flaws,
             "values": results.summarise_variables(own),
             "printed": self._printed(),
         }
+        return cast(Facts, facts)
 
 
 def speed_up_clocks() -> None:

@@ -55,9 +55,25 @@ def _pieces(array: Any) -> Iterator[Any]:
     return (flat[start : start + _PIECE] for start in range(0, array.size, _PIECE))
 
 
+def _flaw(array: Any) -> str:
+    """Return "nan" if the array holds one, or else "inf" if it holds one, or else nothing."""
+    np = sys.modules["numpy"]
+    if array.dtype.kind not in "fcV" or all(np.isfinite(piece).all() for piece in _pieces(array)):
+        return ""
+    return "nan" if any(np.isnan(piece).any() for piece in _pieces(array)) else "inf"
+
+
 def is_finite(result: Any) -> bool:
-    inexact = (array for array in _arrays(result) if array.dtype.kind in "fcV")
-    return all(sys.modules["numpy"].isfinite(piece).all() for array in inexact for piece in _pieces(array))
+    return not any(map(_flaw, _arrays(result)))
+
+
+def flaws_of(variables: Mapping[str, Any]) -> dict[str, str]:
+    """Return the flaw of each number and array in these variables, by its place."""
+    return {
+        f"{name} {index}": _flaw(array)
+        for name, value in variables.items()
+        for index, array in enumerate(_arrays(value))
+    }
 
 
 def _summary(array: Any) -> ArraySummary:
