@@ -141,9 +141,11 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
-def elsewhere(tmp_path_factory):
-    """A folder that no private view covers, through which a program can tell a test what it did."""
-    return tmp_path_factory.mktemp("elsewhere")
+def elsewhere(tmp_path_factory, monkeypatch):
+    """A folder that programs may really write to, through which they can tell a test what they did."""
+    folder = tmp_path_factory.mktemp("elsewhere")
+    monkeypatch.setenv("JAXPERF_WRITABLE", str(folder))
+    return folder
 
 
 def leaks(folder, *printed):

@@ -65,7 +65,7 @@ def test_a_project_is_bisected_past_a_broken_commit_and_its_history_is_drawn(wor
         {short[0]: 1, short[2]: 1, short[3]: 20}
     )
     assert list(history["left_out"]) == [short[1]]
-    assert {record.format for record in store.load_all(workspace.path, "sweep")} == {3}
+    assert {record.format for record in store.load_all(workspace.path, "sweep")} == {4}
     workspace.run("publish")
     (page,) = workspace.path.glob(".asv/html/*/benchmarks/*.html")
     assert "by jaxperfcost commit" in page.read_text()

@@ -218,7 +218,7 @@ def test_the_whole_json_and_record_of_a_comparison():
         for turns in (8, 2)
     )
     assert stored == {
-        "format": 3,
+        "format": 4,
         "kind": "comparison",
         "created": stored["created"],
         "machine": MACHINE,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from jaxperf.judge.agreement import counts_as_finite
 from jaxperf.measure.efforts import Effort, Progress, Untimed, Watch, passes_of_a_turn
 from jaxperf.measure.workers import Lineage, Side, Workers
 from jaxperf.probe.protocol import Address, Facts, Findings, Printed, Reply, Request, Summary
@@ -181,7 +182,7 @@ class _CaseInRound:
             samples,
             notes=tuple(facts.get("notes", ())),
             once=once,
-            finite=facts.get("finite", True),
+            finite=counts_as_finite(facts, [one for side, one in self._facts.items() if side != index]),
             whole=turns[0].get("whole"),
             watch=watch,
         )

@@ -5,6 +5,7 @@ import stat
 from typing import Any, Literal, Required, TypedDict
 
 from jaxperf.probe.account.facts import Account
+from jaxperf.probe.witness.facts import Testimony, Watchlist
 
 PROGRAMS = "JAXPERF_PROGRAMS"
 """Names a folder for compiled programs, which only one side uses."""
@@ -69,7 +70,11 @@ def stamp_of(path: str | os.PathLike[str], listed: bool = False) -> str | None:
 
 
 class Question(TypedDict, total=False):
-    about: Required[Literal["phase", "profile", "texts", "lines", "account", "temporaries", "program"]]
+    about: Required[
+        Literal["phase", "profile", "texts", "lines", "account", "temporaries", "program", "effects"]
+    ]
+    watchlist: Watchlist
+    """For effects. A script is asked through its row "total", and must then run to its end with no pass left out."""
     method: str
     """For lines: python, running or compiling. For a program: compiled, calls or tracing."""
     cold: bool
@@ -244,6 +249,8 @@ class Facts(TypedDict, total=False):
     values: Summary
     finite: bool
     """Whether its result is free of inf and nan."""
+    flaws: dict[str, str]
+    """For each variable, and each line that printed: "nan" or "inf" if it holds that, and otherwise nothing."""
     printed: Printed
 
 
@@ -290,6 +297,7 @@ class Findings(TypedDict, total=False):
     lines: list[LineCost]
     accounts: list[Account]
     """Of the first call, and if there can be more, of the later ones."""
+    testimony: Testimony
     temporaries: list[Temporaries]
     program: Any
     """What `explain/reduction` reads."""

@@ -34,6 +34,7 @@ class Worker:
         self._phases: dict[str, float | Exception] = {}
         self._jit_watch: Any = None
         self._accountant: Any = None
+        self._witness: Any = None
         self._answer: Callable[[], Findings] = Findings
         self._hooks: Any = None
         self._is_to_freeze = False
@@ -83,6 +84,9 @@ class Worker:
         elif question["about"] == "account":
             subject = runner.subject()
             self._answer = lambda: Findings(accounts=self._accountant.accounts(subject, runner.once))
+        elif question["about"] == "effects":
+            subject = runner.subject()
+            self._answer = lambda: Findings(testimony=self._witness.testimony(subject, runner.once))
         elif question["about"] != "phase":
             from jaxperf.probe.inspection.inspector import prepare
 
@@ -166,6 +170,10 @@ class Worker:
             from jaxperf.probe.account.watcher import Accountant
 
             self._accountant = Accountant(self.timeline)
+        elif question and question["about"] == "effects":
+            from jaxperf.probe.witness.witness import Witness
+
+            self._witness = Witness(question["watchlist"])
         elif question and question["about"] != "phase":
             from jaxperf.probe.inspection.inspector import needs_jitted_calls
 

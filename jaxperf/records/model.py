@@ -16,7 +16,7 @@ from jaxperf.stats.intervals import log_ratio
 from jaxperf.stats.watch import WatchSummary
 from jaxperf.units import is_rate
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,10 @@ class BenchmarkInfo:
     """A hash of the files and variables that it was seen to read. None where that is not known."""
     exact: bool = False
     """It is a count that does not depend on chance."""
+    code_hash: str = ""
+    """Its `code`, where that was made from a source that is not kept."""
+    without_libraries: bool = False
+    """It is a peak in main memory that leaves out the pages of libraries. Formats 1 to 3 counted those."""
 
     @property
     def higher_is_better(self) -> bool:
@@ -108,7 +112,7 @@ class BenchmarkInfo:
     @property
     def code(self) -> str:
         """Its version, or where that is asv's hash of its text, a hash that leaves out comments and formatting."""
-        return _without_layout(self.version, self.source)
+        return self.code_hash or _without_layout(self.version, self.source)
 
     @property
     def name(self) -> str:
@@ -132,6 +136,10 @@ class Reading:
     watch: WatchSummary | None = None
     overran: tuple[float, float] | None = None
     """The time limit that it ran past, and the seconds in which the other side did the same work."""
+    reused: bool = False
+    """Its process loaded compiled programs that are the same on both sides, and counted their earlier compile time."""
+    projected: bool = False
+    """Its value was worked out from some of the passes of a long loop."""
 
     @property
     def excess(self) -> float:
@@ -152,8 +160,12 @@ class Result:
     head: float | None = None
     pairs: int = 0
     notes: tuple[str, ...] = ()
-    basis: Literal["typical", "mean", "single", "bound"] = "typical"
-    """What the ratio is of: a typical call, the mean call, one value a process, or a time limit that was hit."""
+    basis: Literal["typical", "mean", "single", "bound", "program", "projected"] = "typical"
+    """What the ratio rests on: a typical call, the mean call, one value a process, or a time limit that was hit.
+
+    With `program`, compilation was not timed, because both sides compile the very same programs. With `projected`,
+    the value is worked out from some of the passes of a long loop.
+    """
     higher_is_better: bool = False
     calls: int = 0
     """Over how many calls in a row the mean was watched."""
@@ -167,6 +179,8 @@ class Result:
     """Whether it is shown to stay within that ratio, or to go beyond it."""
     new: bool = False
     """Between two revisions: only head can run it."""
+    outweighed: bool = False
+    """It is a slower part of a run that is not slower as a whole, so it does not fail the command."""
 
     @property
     def changed(self) -> bool:

@@ -35,7 +35,11 @@ class _CaseMaker:
         version = row.get("version") or self._file_version
         version = digest([version, row["variant"]]) if "variant" in row else version
         description = row.get("description", "")
-        if self._on_gpu and row["function"].endswith("peak_memory"):
+        is_of_the_device = self._on_gpu and row["function"].endswith("peak_memory")
+        is_a_peak = row.get("type") == "peakmemory" or (
+            row.get("harnessed", False) and row["function"].endswith(".track_peak_memory")
+        )
+        if is_of_the_device:
             # Older records hold the host's memory under this name, and must not share its curve.
             version, description = digest([version, "device"]), description.replace("resident", "GPU")
         return BenchmarkInfo(
@@ -52,6 +56,7 @@ class _CaseMaker:
             row.get("floor"),
             inputs="",
             exact=row.get("exact", False),
+            without_libraries=is_a_peak and not is_of_the_device,
         )
 
     def case(self, row: Row, info: BenchmarkInfo) -> Case:

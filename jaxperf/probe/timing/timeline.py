@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from jaxperf.probe import memory
 from jaxperf.probe.forked import Inheritance
 
 Span = tuple[float, float]
@@ -44,6 +45,7 @@ class Timeline:
 
     def _timed(self, function: Callable[..., Any], phase: str) -> Callable[..., Any]:
         def timed(*args: Any, **options: Any) -> Any:
+            memory.note_peak()
             started = time.perf_counter()
             try:
                 result = function(*args, **options)
@@ -74,6 +76,7 @@ class Timeline:
             if sign in event:
                 now = time.perf_counter()
                 self.spans[phase].append((now - seconds, now))
+                memory.note_peak()
 
     def split(self, start: float, end: float) -> dict[str, float]:
         """Seconds in each phase, and the `rest`. They add up to the whole."""
