@@ -17,16 +17,26 @@ PATCH = "advice.patch"
 
 def rewrite_of(advice: Advice) -> str:
     """Only an edit that was measured is shown as one."""
+    if advice.change:
+        return ""
     return source.in_short(advice.splices) if advice.proof and advice.splices else advice.rewrite
 
 
 def text_of(advice: Advice) -> str:
+    if advice.change:
+        return (
+            f"The usual cure for this pitfall ({advice.kind}) was tried, and is ruled out: {advice.change}."
+        )
     if not (proof := advice.proof):
         most = "nearly all of the time" if advice.share > 0.95 else f"{advice.share:.0%} of the time"
         tried = "A first try at it showed no clear gain." if advice.was_tried else "Not measured:"
-        return f"{advice.text} {tried} {'At' if advice.was_tried else 'at'} most, that would win {most}."
+        text = f"{advice.text} {tried} {'At' if advice.was_tried else 'at'} most, that would win {most}."
+        if advice.doubt:
+            text += f" There is no patch, because the results could not be compared: {advice.doubt}."
+        return text
     times = f"{format_value(proof.base, 'seconds')} to {format_value(proof.head, 'seconds')}"
-    text = f"{advice.text} Measured: {format_ratio(advice.gain)} faster, from {times}, with the same results."
+    text = f"{advice.text} Measured: {format_ratio(advice.gain)} faster, from {times}, with the same results"
+    text += f" over {advice.compared_calls:,} calls." if advice.compared_calls else "."
     if (first := advice.first_call) and first.pairs:
         text += (
             f" Its first call goes from {format_value(first.base, 'seconds')} "
@@ -42,6 +52,8 @@ def lines(found: Sequence[Advice], release: str) -> Iterator[str]:
             f"{advice.share:.0%} of the time: {advice.source}"
         )
         yield textwrap.fill(text_of(advice), 110, initial_indent="   ", subsequent_indent="   ")
+        if advice.change:
+            continue
         yield textwrap.indent(rewrite_of(advice), "     ")
         if advice.study:
             yield f"   The built-in study: jaxperf run {release} -b {shlex.quote(advice.study)}"

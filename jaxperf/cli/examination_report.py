@@ -42,7 +42,10 @@ def sections(found: Examination) -> Iterator[Section]:
     )
     if found.advice:
         yield Section("What to change", quoted=list(advice_report.lines(found.advice, found.target.jax)))
-    elif not found.open:
+    if found.ruled_out:
+        ruled_out = advice_report.lines(found.ruled_out, found.target.jax)
+        yield Section("Slow, but the usual cure would change the results", quoted=list(ruled_out))
+    if not (found.advice or found.ruled_out or found.open):
         yield Section(
             "What to change", ["It is clean: no pitfall that jaxperf knows takes a tenth of its time."]
         )

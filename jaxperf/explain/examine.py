@@ -41,6 +41,8 @@ class Examination:
     recompilations: list[Recompiled]
     lines: Lines = field(default_factory=Lines)
     advice: list[Advice] = field(default_factory=list)
+    ruled_out: list[Advice] = field(default_factory=list)
+    """The pitfalls whose usual cure would change the results."""
     open: list[str] = field(default_factory=list)
 
     @property
@@ -143,6 +145,8 @@ def examine(executor: Executor, target: str) -> Examination:
         found.advice = [one for one in pitfalls if not one.needs_proof]
         with or_leave_open(found.open, "the measurement of the advice"):
             found.advice = advisor.proven(pitfalls)
+        found.ruled_out = advisor.ruled_out
+        found.advice = [one for one in found.advice if not one.change]
         with or_leave_open(found.open, "your lines"):
             found.lines = _lines(found, advisor, survey)
     return found

@@ -8,7 +8,8 @@ from statistics import fmean
 from jaxperf.explain.advice import source
 from jaxperf.explain.advice.pitfalls import FINDERS, compilation
 from jaxperf.explain.advice.reading import Advice, Run, seconds_in
-from jaxperf.explain.advice.source import Place
+from jaxperf.explain.advice.sameness import Checker
+from jaxperf.explain.advice.source import Place, Splice
 from jaxperf.explain.inspecting import ask
 from jaxperf.explain.settings import settings_for
 from jaxperf.measure.executor import Executor, Survey
@@ -27,6 +28,8 @@ _ALIKE = 0.85
 _LEAST_SECONDS_OF_A_RUN = 0.04
 # A call that is repeated pays for its compilation once, so only a long one is worth a word.
 _LEAST_SECONDS_OF_A_FIRST_CALL = 0.5
+# A cure that needs a proof, and cannot get one, is still named if it could win this much.
+_SHARE_WITHOUT_PROOF = 0.5
 _USUAL_PAIRS, _PAIRS_OF_A_PROOF = 6, 10
 # The first cure may take the budget of a verdict. Lesser ones are measured only if that is this quick.
 _SECONDS_FOR_A_LESSER_CURE = 8.0
@@ -58,6 +61,10 @@ class Advisor:
     """Of the first call, and if there are more, of the later ones. It is empty if the program could not be watched."""
     problem: str = ""
     first_call: Case | None = None
+    ruled_out: list[Advice] = field(default_factory=list)
+    """The pitfalls whose cure was tried, and would change the results."""
+    _patch: list[Splice] = field(default_factory=list)
+    """The edits that have won so far."""
 
     @classmethod
     def watching(cls, executor: Executor, spec: Spec, case: Case, survey: Survey) -> "Advisor":
@@ -118,22 +125,39 @@ class Advisor:
             trial = Trial((self.spec, cured), cases, replace(stop, pause=pairs), among=1)
             return self.executor.run(trial).finished().record.results
 
-        # It takes two pairs to compare results.
         firsts = results(1, self.first_call, self._timed())[:1] if self.first_call else ()
         result = results(2, self._timed())[0]
-        if result.outputs_differ is False and result.worsening < -math.log(stop.threshold) / 2:
+        if result.worsening < -math.log(stop.threshold) / 2:
             result = results(_PAIRS_OF_A_PROOF, self._timed())[0]
         return result, next(iter(firsts), None)
 
+    def _keeps_the_results(self, advice: Advice) -> bool:
+        """The edit is checked together with those that have won, as that is the patch which the user gets."""
+        status(f"Comparing the results with and without the cure for line {advice.place[1]}")
+        checker = Checker(self.executor, self.spec, self.case, self.seconds)
+        together = [*self._patch, *advice.splices] if advice.splices else []
+        cured = self.cured(advice if source.overlap(together) else replace(advice, splices=together))
+        advice.change, advice.doubt = checker.check(cured, advice.frozen)
+        advice.compared_calls = checker.calls
+        if advice.change and advice.splices:
+            self.ruled_out.append(advice)
+        return not (advice.change or advice.doubt)
+
     def _holds_up(self, advice: Advice) -> bool:
-        """Measure a cure. Returns False if that shows the advice to be wrong."""
+        """Try a cure. Returns False if that shows the advice to be wrong."""
         log.info(f"Trying the cure for line {advice.place[1]}")
+        if not self._keeps_the_results(advice):
+            return not advice.change and (not advice.needs_proof or advice.share > _SHARE_WITHOUT_PROOF)
         result, first = self._verdict(self.cured(advice))
-        if result.outputs_differ is False and result.verdict == "faster":
+        if result.outputs_differ:
+            advice.doubt = "they differed while the rewrite was timed"
+        elif result.verdict == "faster":
             advice.proof, advice.first_call = result, first
+            if not source.overlap([*self._patch, *advice.splices]):
+                self._patch += advice.splices
             return True
-        is_no_gain = result.outputs_differ is False and result.worsening_range[0] > -advice.share / 20
-        advice.was_tried = result.outputs_differ is False
+        advice.was_tried = bool(result.pairs)
+        is_no_gain = result.worsening_range[0] > -advice.share / 20
         return not (advice.needs_proof or (is_no_gain and not advice.is_a_start))
 
     def _regression(self) -> list[Advice]:
@@ -193,7 +217,11 @@ class Advisor:
                     and self.executor.views
                     and _USUAL_PAIRS * self.seconds * (2 - advice.share) <= allowed
                 )
-                if self._holds_up(advice) if can_try else not advice.needs_proof or advice.share > 0.5:
+                if (
+                    self._holds_up(advice)
+                    if can_try
+                    else not advice.needs_proof or advice.share > _SHARE_WITHOUT_PROOF
+                ):
                     kept.append(advice)
             settings = (
                 self._regression()

@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from jaxperf.explain.advice.source import LOOPS, Module, names_in
 from jaxperf.probe.forms import syntax
@@ -28,6 +29,7 @@ _EFFECTS = re.compile(
     r"rand\w*|\w*normal|uniform|integers|choices?|shuffle|permut\w+|sample|gauss|binomial|poisson|exponential|gamma|beta"
     r"|multinomial|dirichlet|laplace|write\w*|read\w*|flush|save\w*|load\w*|log|debug|info|warning|error|send|set_\w+"
 )
+_CONSTRUCTORS = ("__init__", "__post_init__", "setup")
 _STATEMENTS = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.Await, ast.With, ast.Delete)
 
 
@@ -62,10 +64,35 @@ def _changing(module: Module, code: ast.AST) -> set[str]:
     return changing
 
 
+def _member(node: ast.AST) -> str:
+    """Return how an attribute or a constant key is written, such as `.rate` or `['rate']`."""
+    if isinstance(node, ast.Attribute):
+        return f".{node.attr}"
+    is_keyed = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
+    return f"[{ast.unparse(node.slice)}]" if is_keyed and isinstance(node, ast.Subscript) else ""
+
+
+def _changed_members(module: Module) -> Iterator[str]:
+    """Yield the attributes and keys that a function changes in an object which it was given, as a method does."""
+    for node in ast.walk(module.tree):
+        if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            targets = [node, node.value] if isinstance(node, ast.Subscript) else [node]
+        elif isinstance(node, ast.Attribute) and _MUTATORS.fullmatch(node.attr):
+            # Optax's `update` returns its result, and a list's `append` is called for its effect.
+            is_for_effect = any(isinstance(one, ast.Expr) for one in islice(module.around(node), 2))
+            targets = [node.value] if is_for_effect else []
+        else:
+            continue
+        scope = module.scope_of(node)
+        if getattr(scope, "name", "") not in _CONSTRUCTORS and scope is not module.tree:
+            yield from (_member(one) for one in targets if _root(one) in parameters(scope))
+
+
 class Purity:
     def __init__(self, modules: Iterable[Module]) -> None:
         """`modules` are the user's files that the program ran."""
         self._modules = list(modules)
+        self._changed = {member for module in self._modules for member in _changed_members(module)} - {""}
 
     def _definitions(self, name: str) -> Iterator[tuple[Module, ast.AST]]:
         for module in self._modules:
@@ -108,6 +135,12 @@ class Purity:
             if isinstance(node, ast.Call) and self._has_effect(module, node, own):
                 return False
         if is_kept and read & _changing(module, code):
+            return False
+        captured = (node for node in ast.walk(code) if _root(node) in read | {"self"})
+        if is_kept and any(
+            _member(node) in self._changed and not module.dotted(node).startswith(("jax", "numpy"))
+            for node in captured
+        ):
             return False
         calls = [
             node

@@ -4,11 +4,12 @@ import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxperf.explain.advice.purity import Purity
 from jaxperf.explain.advice.source import Module, Place, Splice, span
 from jaxperf.probe.account.facts import PARTS, STAGING, Account, Called, Part, Spot
+from jaxperf.probe.witness.facts import Frozen
 from jaxperf.records.model import Result
 
 
@@ -24,6 +25,8 @@ class Advice:
     """The built-in benchmarks that show it."""
     splices: Sequence[Splice] = ()
     """The rewrite as an edit, where it is mechanical."""
+    frozen: Sequence[Frozen] = ()
+    """The values that the edit reads only once, and that must therefore never change."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """The setting to try, where that is the cure."""
     needs_proof: bool = False
@@ -35,11 +38,33 @@ class Advice:
     source: str = ""
     proof: Result | None = None
     """The verdict on the cure, if it is faster and gives the same results."""
+    compared_calls: int | None = None
+    """Over how many calls the results were compared. None for a script, which is compared whole."""
+    doubt: str = ""
+    """Why the results with the cure could not all be compared."""
+    change: str = ""
+    """What the cure was seen to change. Such a cure is ruled out."""
     first_call: Result | None = None
 
     @property
     def gain(self) -> float | None:
         return 1 / self.proof.ratio if self.proof and self.proof.ratio else None
+
+
+class Edit(NamedTuple):
+    splices: Sequence[Splice] = ()
+    frozen: Sequence[Frozen] = ()
+
+
+def frozen_at(module: Module, reader: ast.AST, names: Iterable[str], loop: ast.AST | None = None) -> Frozen:
+    """Describe values that `reader` reads each time it runs. An edit reads them once, or once before the loop."""
+
+    def ends(node: ast.AST) -> tuple[int, int]:
+        return span(node)[0], span(node)[-1]
+
+    return Frozen(
+        file=module.file, lines=ends(reader), names=sorted(names), loop=ends(loop) if loop else None
+    )
 
 
 def seconds_in(spots: Iterable[Spot], parts: Sequence[Part] = PARTS) -> float:

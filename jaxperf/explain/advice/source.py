@@ -119,7 +119,8 @@ class Module:
         number = statement.lineno if below_decorators else span(statement).start
         line = self._lines[number - 1].decode()
         indent, ending = line[: len(line) - len(line.lstrip())], "\r\n" if b"\r\n" in self.content else "\n"
-        return Splice(self.file, self._offset(number), self._offset(number), f"{indent}{text}{ending}")
+        lines = "".join(f"{indent}{one}".rstrip() + ending for one in text.split("\n"))
+        return Splice(self.file, self._offset(number), self._offset(number), lines)
 
     def name_for(self, package: str) -> tuple[str, list[Splice]]:
         """Return what the file calls jax or numpy, and the import that it lacks for that."""
@@ -158,7 +159,11 @@ def overlap(splices: Iterable[Splice]) -> bool:
 def rewritten(splices: Iterable[Splice]) -> dict[str, str]:
     """Return the new text of each file."""
     contents: dict[str, bytes] = {}
-    for one in sorted(set(splices), reverse=True):
+    # Of two insertions at one place, an import comes first.
+    order = sorted(
+        set(splices), key=lambda one: (one.start, one.end, not one.text.startswith("import "), one.text)
+    )
+    for one in reversed(order):
         content = contents.get(one.file) or Path(one.file).read_bytes()
         contents[one.file] = content[: one.start] + one.text.encode() + content[one.end :]
     return {file: content.decode() for file, content in contents.items()}

@@ -39,7 +39,7 @@ class _Digest:
     """All that has come to one part of one effect, in order."""
 
     def __init__(self) -> None:
-        self.exact, self.is_opaque = hashlib.sha256(), False
+        self.exact = hashlib.sha256()
         self._numbers: list[str] = []
         self._count = 0
         self._sums = self._peaks = self._squares = np.zeros(0)
@@ -52,7 +52,6 @@ class _Digest:
             self._numbers += numbers
         else:
             self.exact.update(repr(numbers).encode())
-            self.is_opaque = True
 
     def _take_floats(self, values: Any) -> None:
         """Random signs keep two changes from cancelling. They are the same in every run."""
@@ -90,7 +89,6 @@ class _Digest:
             exact=self.exact.hexdigest()[:16],
             numbers=self._numbers,
             sums=list(zip(self._sums.tolist(), sizes.tolist(), strict=True))[: self._count],
-            is_opaque=self.is_opaque,
         )
 
 
@@ -141,7 +139,7 @@ class EffectLog:
             self._digest(kind, name, "").take_line(line)
 
     def take_bytes(self, kind: EffectKind, name: str, pieces: Iterable[bytes]) -> None:
-        (digest := self._digest(kind, name, "")).is_opaque = True
+        digest = self._digest(kind, name, "")
         for piece in pieces:
             digest.exact.update(piece)
 

@@ -33,13 +33,14 @@ class Effect(TypedDict):
     part: str
     """The place within it, such as a key."""
     exact: str
-    """A hash of all that rounding cannot change: words, whole numbers, shapes, and where inf and nan stand."""
+    """A hash of all that rounding cannot change: words, whole numbers, shapes, and where inf and nan stand.
+
+    For a file of an unknown format, that is every byte.
+    """
     numbers: list[str]
     """The numbers in a text, as they were written."""
     sums: list[tuple[float, float]]
     """Its floating-point values, dealt into at most 1,024 sums. Each comes with the size of its terms."""
-    is_opaque: bool
-    """Its format is unknown, so `exact` covers its floating-point values too."""
 
 
 class Testimony(TypedDict):

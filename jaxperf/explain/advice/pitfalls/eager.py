@@ -5,8 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from jaxperf.explain.advice.pitfalls import rows
-from jaxperf.explain.advice.reading import Advice, Run, calls_in, overhead, place_of, seconds_in
-from jaxperf.explain.advice.source import Module, Splice, span
+from jaxperf.explain.advice.purity import parameters
+from jaxperf.explain.advice.reading import (
+    Advice,
+    Edit,
+    Run,
+    calls_in,
+    frozen_at,
+    overhead,
+    place_of,
+    seconds_in,
+)
+from jaxperf.explain.advice.source import Module, Splice, names_in, span
 from jaxperf.probe.account.facts import Entered, Spot
 
 # Of a later call, and of a whole program.
@@ -70,7 +80,7 @@ def _assigned(module: Module) -> Iterator[tuple[ast.expr, ast.expr]]:
                 yield target, value
 
 
-def _jitted_transform(run: Run, spot: Spot) -> tuple[str, list[Splice]]:
+def _jitted_transform(run: Run, spot: Spot) -> tuple[str, Edit]:
     """Return the rewrite for a call of grad or vmap, whether it is made on this line or was given a name."""
     file, line = place_of(spot)
     module = run.module(file)
@@ -83,17 +93,15 @@ def _jitted_transform(run: Run, spot: Spot) -> tuple[str, list[Splice]]:
             jax, imports = module.name_for("jax")
             text = f"{jax}.jit({module.text(made)})"
             if not run.purity.holds(module, made, is_kept=True):
-                return "", []
+                return "", Edit()
+            frozen = [frozen_at(module, call, names_in(made, ast.Load) - parameters(made))]
             if named:
-                return text, [*imports, module.replacing(made, text)]
+                return text, Edit([*imports, module.replacing(made, text)], frozen)
             name = module.free_name("jitted_" + ast.unparse(made.func).rpartition(".")[2])
             outermost = [node for node in module.around(made) if isinstance(node, ast.stmt)][-1]
-            return text, [
-                *imports,
-                module.before(outermost, f"{name} = {text}"),
-                module.replacing(made, name),
-            ]
-    return "", []
+            moved = [module.before(outermost, f"{name} = {text}"), module.replacing(made, name)]
+            return text, Edit([*imports, *moved], frozen)
+    return "", Edit()
 
 
 def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
@@ -109,12 +117,15 @@ def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
     seen = f"{run.per_call(count)} small operations run one by one, and each pays JAX's dispatch."
     if isinstance(target, tuple):
         module, function, entry = target
-        splices = _decorated(module, function, entry)
+        first = function.body[ast.get_docstring(function) is not None]
+        edit = Edit(
+            _decorated(module, function, entry), [frozen_at(module, first, [function.name, *entry["static"]])]
+        )
         rewrite = f"@jax.jit\ndef {function.name}({ast.unparse(function.args)}): ..."
         return Advice(
-            "eager", place_of(heaviest), seconds, f"{seen} jit `{function.name}`.", rewrite, _STUDIES, splices
+            "eager", place_of(heaviest), seconds, f"{seen} jit `{function.name}`.", rewrite, _STUDIES, *edit
         )
-    rewrite, splices = _jitted_transform(run, heaviest) if heaviest["is_transformed"] else ("", [])
+    rewrite, edit = _jitted_transform(run, heaviest) if heaviest["is_transformed"] else ("", Edit())
     loop = run.loop_around(heaviest["path"])
     if rewrite:
         return Advice(
@@ -124,7 +135,7 @@ def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
             f"{seen} jit the transformed function.",
             rewrite,
             _STUDIES,
-            splices,
+            *edit,
         )
     # A few operations between the calls of a jitted step, such as a split of the key, are as they should be.
     others = [spot for spot in run.spots if loop and loop.holds(spot) and spot["called"]]
@@ -136,7 +147,10 @@ def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
             return rows.advice_on(
                 run, loop, spots, seconds, f"In a Python loop, {seen} jit its body, or drop the loop."
             )
-    text = f"{seen} Move the arithmetic into a function without side effects, and jit that."
+    text = (
+        f"{seen} Move the arithmetic into a function that has no side effects, "
+        "and that takes every value which changes as an argument. Then jit that."
+    )
     return Advice("eager", place_of(heaviest), seconds, text, "@jax.jit\ndef compute(...): ...", _STUDIES)
 
 

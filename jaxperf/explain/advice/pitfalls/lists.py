@@ -8,16 +8,42 @@ from jaxperf.explain.advice.source import Module, Splice
 from jaxperf.probe.account.facts import STAGING, Spot
 
 _CONVERTERS = ("jax.numpy.array", "jax.numpy.asarray", "jax.device_put")
+# With np.asarray alone, JAX would wrap a large integer round in silence.
+_HELPER = '''def {name}(values):
+    """Convert a list quickly. An integer that JAX cannot hold is an error, as it is in a list."""
+    array = {numpy}.asarray(values)
+    dtype = {jax}.dtypes.canonicalize_dtype(array.dtype)
+    if array.dtype.kind in "iu" and (array.astype(dtype) != array).any():
+        raise OverflowError(f"An integer is out of bounds for {{dtype}}")
+    return array
+
+'''
+_WARNING = "# for integers add dtype=np.int32, or a large one wraps round"
 
 
-def _through_numpy(module: Module, values: list[ast.expr]) -> list[Splice]:
+def _through_numpy(module: Module, values: list[ast.expr], dtype: ast.expr | None = None) -> list[Splice]:
     if not values:
         return []
-    numpy, imports = module.name_for("numpy")
+    (numpy, imports), (jax, more) = module.name_for("numpy"), module.name_for("jax")
+    if dtype and ast.unparse(dtype) != "None":
+        converted = f"{numpy}.asarray({module.text(values[0])}, {jax}.dtypes.canonicalize_dtype({module.text(dtype)}))"
+        return [*imports, *more, module.replacing(values[0], converted)]
+    name = module.free_name("as_numpy")
+    # It goes below the imports, so that two rewrites in one file share it.
+    statements = [node for node in module.tree.body if not isinstance(node, ast.Import | ast.ImportFrom)]
+    helper = _HELPER.format(name=name, numpy=numpy, jax=jax)
+    first = statements[ast.get_docstring(module.tree) is not None]
     return [
         *imports,
-        *(module.replacing(value, f"{numpy}.asarray({module.text(value)})") for value in values),
+        *more,
+        module.before(first, helper),
+        *(module.replacing(value, f"{name}({module.text(value)})") for value in values),
     ]
+
+
+def _dtype_of(module: Module, call: ast.Call) -> ast.expr | None:
+    given = (*call.args[1:2], *(word.value for word in call.keywords if word.arg == "dtype"))
+    return given[0] if given and module.dotted(call.func) != "jax.device_put" else None
 
 
 def _passed(run: Run, spot: Spot) -> Iterator[Advice]:
@@ -35,7 +61,7 @@ def _passed(run: Run, spot: Spot) -> Iterator[Advice]:
             seconds_in([spot], ["dispatch", *STAGING]),
             f"A list of {first['size']:,} numbers is passed to the jitted {called['name']} as `{first['name']}`, "
             "and JAX takes each number for an argument of its own. Pass a NumPy array.",
-            f"{called['name']}(np.asarray({first['name']}))",
+            f"{called['name']}(np.asarray({first['name']}))  {_WARNING}",
             "Conversion",
             _through_numpy(run.module(place_of(spot)[0]), values),
         )
@@ -58,9 +84,9 @@ def find(run: Run) -> Iterator[Advice]:
                     spot["converting"],
                     f"A list of {spot['listed']:,} numbers is made into a JAX array, which looks at each number in "
                     "Python. Go through np.asarray.",
-                    "jnp.asarray(np.asarray(values))",
+                    f"jnp.asarray(np.asarray(values))  {_WARNING}",
                     "Conversion",
-                    _through_numpy(module, [calls[-1].args[0]] if calls else []),
+                    _through_numpy(module, calls[-1].args[:1], _dtype_of(module, calls[-1])) if calls else (),
                 )
             )
         run.explain([spot] * bool(found))

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from jaxperf.explain.advice.purity import parameters
-from jaxperf.explain.advice.reading import Advice, Run, place_of, seconds_in
-from jaxperf.explain.advice.source import Splice, names_in
+from jaxperf.explain.advice.reading import Advice, Edit, Run, frozen_at, place_of, seconds_in
+from jaxperf.explain.advice.source import names_in
 from jaxperf.probe.account.facts import STAGING, Called, Compilations, Spot
 
 # A program may well compile a function for a few shapes, and an operation for each layer of a model.
@@ -29,17 +29,17 @@ def trigger_of(spot: Spot, compiled: Compilations) -> str:
     return f"{which}: {', then '.join(compiled['types'])}"
 
 
-def _hoisted(run: Run, called: Called) -> list[Splice]:
+def _hoisted(run: Run, called: Called) -> Edit:
     """Move a jit out of the loop or the function that makes it, where it needs nothing from there."""
     if not (made_at := called["made_at"]):
-        return []
+        return Edit()
     module = run.module(made_at[0])
     made = next(
         (call for call in run.calls_at((made_at[0], made_at[1])) if module.dotted(call.func) == "jax.jit"),
         None,
     )
     if not made:
-        return []
+        return Edit()
     outermost = [node for node in module.around(made) if isinstance(node, ast.stmt)][-1]
     inner = names_in(outermost, ast.Store) | {
         node.name for node in ast.walk(outermost) if isinstance(node, ast.FunctionDef)
@@ -52,12 +52,13 @@ def _hoisted(run: Run, called: Called) -> list[Splice]:
     if (names_in(made, ast.Load) - parameters(made)) & inner or not run.purity.holds(
         module, made, is_kept=True
     ):
-        return []
+        return Edit()
     name = module.free_name("jitted" if called["name"] == "<lambda>" else f"jitted_{called['name']}")
-    return [module.before(outermost, f"{name} = {module.text(made)}"), module.replacing(made, name)]
+    splices = [module.before(outermost, f"{name} = {module.text(made)}"), module.replacing(made, name)]
+    return Edit(splices, [frozen_at(module, made, names_in(made, ast.Load) - parameters(made))])
 
 
-def _cure(run: Run, called: Called | None, compiled: Compilations) -> tuple[str, str, list[Splice]]:
+def _cure(run: Run, called: Called | None, compiled: Compilations) -> tuple[str, str, Edit]:
     name = "f" if compiled["name"] == "<lambda>" else compiled["name"]
     trigger, changed = (called["trigger"], called["changed"] or "value") if called else ("", "x")
     if called and trigger == "closure":
@@ -67,20 +68,20 @@ def _cure(run: Run, called: Called | None, compiled: Compilations) -> tuple[str,
         return (
             "Make it an ordinary argument.",
             f"jax.jit({name})  # without {changed} among the static ones",
-            [],
+            Edit(),
         )
     if trigger == "type":
-        return "Give it one dtype.", f"{name}(jnp.asarray({changed}, jnp.float32))", []
+        return "Give it one dtype.", f"{name}(jnp.asarray({changed}, jnp.float32))", Edit()
     if not trigger and len(compiled["types"]) == 1:
         return (
             "jit the function around it, so that it is traced once.",
             f"@jax.jit\ndef around_the_{name}(...): ...",
-            [],
+            Edit(),
         )
     return (
         "Pad to a few fixed shapes, and mask the rest.",
         f"{name}(jnp.pad({changed}, (0, size - len({changed}))), mask)",
-        [],
+        Edit(),
     )
 
 
@@ -103,7 +104,7 @@ def find(run: Run) -> Iterator[Advice]:
             or (not run.loop_around(spot["path"]) and not own)
         ):
             continue
-        words, rewrite, splices = _cure(run, called, compiled)
+        words, rewrite, edit = _cure(run, called, compiled)
         run.explain([spot])
         yield Advice(
             "recompilation",
@@ -113,5 +114,5 @@ def find(run: Run) -> Iterator[Advice]:
             f"because {trigger_of(spot, compiled)}. {words}",
             rewrite,
             "MatrixProduct",
-            splices,
+            *edit,
         )

@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from jaxperf.explain.advice.reading import Advice, Run, place_of, seconds_in
-from jaxperf.explain.advice.source import Splice, names_in
+from jaxperf.explain.advice.reading import Advice, Edit, Run, frozen_at, place_of, seconds_in
+from jaxperf.explain.advice.source import names_in
 from jaxperf.probe.account.facts import Spot
 from jaxperf.units import format_value
 
 
-def _put_once(run: Run, spot: Spot, names: list[str]) -> list[Splice]:
+def _put_once(run: Run, spot: Spot, names: list[str]) -> Edit:
     """The array keeps its own name, as other lines may need NumPy's."""
     file, line = place_of(spot)
     module = run.module(file)
@@ -21,13 +21,14 @@ def _put_once(run: Run, spot: Spot, names: list[str]) -> list[Splice]:
         if node.id in names and isinstance(next(module.around(node)), ast.Call | ast.keyword | ast.BinOp)
     ]
     if not loops or not uses:
-        return []
+        return Edit()
     jax, splices = module.name_for("jax")
     for name in {use.id for use in uses}:
         new = module.free_name(f"{name}_on_device")
         splices.append(module.before(loops[-1], f"{new} = {jax}.device_put({name})"))
         splices += [module.replacing(use, new) for use in uses if use.id == name]
-    return splices
+    statement = next(node for node in module.around(uses[0]) if isinstance(node, ast.stmt))
+    return Edit(splices, [frozen_at(module, statement, {use.id for use in uses}, loops[-1])])
 
 
 def find(run: Run) -> Iterator[Advice]:
@@ -43,5 +44,5 @@ def find(run: Run) -> Iterator[Advice]:
             "is sent to the device in every call. Put it there once.",
             "\n".join(f"{name} = jax.device_put({name})" for name in names or ["data"]),
             "LineFit",
-            _put_once(run, spot, names),
+            *_put_once(run, spot, names),
         )
