@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
+from jaxperf.probe import view
 from jaxperf.probe.protocol import LATE_VARIABLES, NEEDS_OWN_PROCESS, REHEARSAL
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -32,7 +33,7 @@ def _resident_pages() -> Iterator[tuple[int, str, bool, Any]]:
 
 def early_variables() -> dict[str, str]:
     ignored = (*LATE_VARIABLES, REHEARSAL, "PYTHONPATH")  # The last two are for children only.
-    return {name: value for name, value in os.environ.items() if name not in ignored}
+    return {name: view.outside(value) for name, value in os.environ.items() if name not in ignored}
 
 
 def _send_back() -> NoReturn:
