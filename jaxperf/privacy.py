@@ -1,4 +1,4 @@
-"""Decides which values of variables and script arguments may be shown. Any other value could be a secret."""
+"""Decides which variables, script arguments and source may be shown. Anything else could hold a secret."""
 
 import hashlib
 import re
@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"-?([\d.]{1,12})(e[-+]?\d{1,2})?")
 _OPTION = re.compile(r"(--[a-z][a-z0-9_.-]{0,40})(?:(=)(.*))?|(-[A-Za-z])(=?)(.*)", re.DOTALL)
 
 
-def _is_round_number(value: str) -> bool:
+def is_round_number(value: str) -> bool:
     """Sizes and rates are round, and a PIN or an account's number is not."""
     if not (number := _NUMBER.fullmatch(value)):
         return False
@@ -33,8 +33,12 @@ def _is_round_number(value: str) -> bool:
 def _may_show(name: str, value: str, allowed: Collection[str]) -> bool:
     if name in allowed or "all" in allowed:
         return True
-    is_harmless = _HARMLESS_NAME.fullmatch(name) or value.lower() in _SWITCHES or _is_round_number(value)
+    is_harmless = _HARMLESS_NAME.fullmatch(name) or value.lower() in _SWITCHES or is_round_number(value)
     return bool(is_harmless) and not _SECRET_NAME.search(name)
+
+
+def may_show_source(is_builtin: bool, allowed: Collection[str]) -> bool:
+    return is_builtin or "source" in allowed or "all" in allowed
 
 
 def shown_settings(settings: Mapping[str, str], allowed: Collection[str] = ()) -> dict[str, str]:

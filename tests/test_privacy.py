@@ -1,14 +1,21 @@
 """A marker is planted in every input that can hold a secret, and sought in every output."""
 
+import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from conftest import REPOSITORY, leaks, make_wheel
 
+from jaxperf.asv_plugin.adopted import read_own_results
+from jaxperf.asv_plugin.export import renew_an_older_export
+from jaxperf.dashboard.site import write_site
 from jaxperf.errors import JaxperfError
 from jaxperf.history.series import load_history
 from jaxperf.options import Options
 from jaxperf.privacy import Scrubber, shown_arguments, shown_settings
+from jaxperf.records import diagnoses, store
+from jaxperf.records.legacy import same_code, shown_diagnosis
 from jaxperf.records.masking import masked_benchmarks
 from jaxperf.records.model import BenchmarkInfo
 
@@ -181,3 +188,101 @@ def test_an_old_history_stays_and_its_export_loses_the_private_name(project):
     measured = sorted(series.curves["train.remaining"].measured for series in load_history(results))
     assert measured == [["0.4.30", "0.4.31"], ["0.4.33"]]
     assert not (project.path / stale).exists()
+
+
+WITH_A_KEY = """
+    def track_size(path):
+        '''Reads /home/s3cret9/a.csv from https://me:hunter2@host/a.'''
+        return len("FAKE123")
+    track_size.params = ["/home/s3cret9/a.csv"]
+"""
+
+
+def test_source_is_stored_and_published_only_when_asked_for_and_its_curve_goes_on(workspace):
+    file = workspace.write("b.py", WITH_A_KEY)
+    sweep = ("run", "0.4.31", "--suite", "b.py", "--rounds", 1)
+    workspace.run(*sweep)
+    workspace.run("publish")
+    assert leaks(workspace.path) == [file]
+
+    workspace.write("b.py", WITH_A_KEY.replace('3")', '3")  # Only a comment is new.'))
+    workspace.run(*sweep, "--again", "--public", "source")
+    [series] = load_history(workspace.path / ".asv/results")
+    curve = series.curves["b.track_size('a.csv')"]
+    assert "FAKE123" in curve.benchmark.source
+    assert not curve.earlier
+
+
+def older_record(**fields):
+    """A record of format 3 with a key in its source."""
+    record = store.load(next((REPOSITORY / "tests/frozen/format-3").glob("*-confirmation-*")))
+    benchmarks = tuple(replace(info, source="KEY = 'FAKE123'") for info in record.benchmarks)
+    return replace(record, benchmarks=benchmarks, **fields)
+
+
+def test_the_source_in_a_stored_record_reaches_no_page_and_no_export(workspace, tmp_path_factory):
+    results = tmp_path_factory.mktemp("results")
+    store.save(older_record(kind="sweep"), results)
+    store.save(older_record(kind="comparison"), results)
+    assert leaks(results)
+    workspace.run("publish", "--results", results, "--out", "site")
+    workspace.run("export", "--results", results, "--out", "exported")
+    assert not leaks(workspace.path)
+    [series] = load_history(results)
+    stored = older_record().benchmarks[0]
+    assert same_code(series.curves[stored.name].benchmark, store.now(), stored)
+
+
+def test_an_older_export_loses_its_source_before_asv_publishes_it(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.path)
+    record = older_record(kind="sweep")
+    path = store.save(record, workspace.path / ".asv/results")
+    info = record.benchmarks[0]
+    entry = {"name": info.function, "code": info.source, "type": info.type, "unit": info.unit}
+    entry |= {"version": info.version, "param_names": [], "params": []}
+    workspace.write(".asv/results/benchmarks.json", json.dumps({"version": 2, info.function: entry}))
+    renew_an_older_export()
+    assert leaks(workspace.path) == [path]
+
+
+@pytest.mark.parametrize(("constant", "is_shown"), [("483920177", False), ("30000", True)])
+def test_an_older_reproducer_is_held_back_if_a_constant_may_be_private(constant, is_shown):
+    record = older_record()
+    file = diagnoses.Reproduction(f"lax.bitwise_xor(x0, np.int32({constant}))", False, "0.4.33", 9.0)
+    found = diagnoses.Diagnosis(record.series, "b", "1", "1", "2", "", record.machine, reproduction=file)
+    assert (shown_diagnosis(found, ["--suite", "b.py"]).reproduction == file) == is_shown
+    assert shown_diagnosis(found, []) == found
+
+
+@pytest.mark.parametrize(
+    ("statement", "shown"),
+    [
+        ('log_in("FAKE123")', 'log_in("***")'),
+        ("load('/home/me/x', 'sk-FAKE12", "load('x', '***"),
+        ("einsum('ij,jk->ik', p['w1'], x)", "einsum('ij,jk->ik', p['w1'], x)"),
+    ],
+)
+def test_a_statements_name_holds_no_quoted_key(statement, shown):
+    info = BenchmarkInfo("n.timeit", "seconds", "1", param_names=("statement",), params=(statement,))
+    assert masked_benchmarks([info], Scrubber(()))[0].params == (shown,)
+
+
+def test_an_adopted_result_shows_no_path_no_hidden_value_and_no_source(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.path)
+    workspace.git("init", "-b", "main")
+    workspace.git("commit", "--allow-empty", "-m", "Start")
+    commit = workspace.git("rev-parse", "HEAD")
+    entry = {"name": "b.track_a", "code": "FAKE123", "type": "track", "unit": "unit", "version": "1"}
+    listing = {"version": 2, "b.track_a": entry | {"param_names": [], "params": []}}
+    workspace.write("results/benchmarks.json", json.dumps(listing))
+    for folder, python in (("one", "/home/s3cret9/one/bin/python3"), ("two", "3.11")):
+        name = f"existing-py_home_s3cret9_{folder}_bin_python3-DBhunter2"
+        header = {"version": 2, "commit_hash": commit, "env_name": name, "params": {"machine": "m"}}
+        header |= {"python": python, "env_vars": {"DB": "hunter2"}}
+        rows = {"result_columns": ["result", "params", "version"], "results": {"b.track_a": [[1], [], "1"]}}
+        workspace.write(f"results/m/{commit[:8]}-{name}.json", json.dumps(header | rows))
+    history = read_own_results(workspace.path / "results", "main")
+    name = "m asv existing-pypython3-DB***"
+    assert [series.name for series in history] == [name, f"{name} #2"]
+    write_site(history, site := workspace.path / "site")
+    assert not leaks(site)

@@ -66,6 +66,57 @@ def test_shrinking_keeps_only_the_call_that_matters():
     assert "results.append(jnp.f13(x0))" in least.source("", False) and least.size == 1
 
 
+@pytest.mark.parametrize(
+    ("dtype", "captured", "written"),
+    [
+        ("int32", "483920177", "400000000"),
+        ("int32", "-2147483648", "-2147483648"),
+        ("int32", "50256", "50256"),
+        ("float32", "4.83920192E+8", "400000000.0"),
+        ("float32", "0x4DE6C06A", "400000000.0"),
+        ("float32", "9.99999974E-6", "1e-05"),
+        ("float32", "0xFF800000", "-np.inf"),
+        ("complex64", "(4.839,-1.234)", "complex(4.0, -1.0)"),
+    ],
+)
+def test_a_constant_keeps_its_first_digit_unless_it_is_a_limit_or_a_size(dtype, captured, written):
+    constant = Operation("constant", (), (2,), {"value": f"dense<{captured}> : tensor<x>"})
+    body = Region((1,), (constant, Operation("multiply", (1, 2), (3,))), (3,))
+    loop = Operation("repeat", (0,), (4,), regions=(body,), trips=5)
+    program = Compiled(Region((0,), (loop,), (4,)), (Type(dtype, ()),) * 5 + (Type(dtype, (50257,)),))
+    assert f"np.{dtype}({written})" in program.with_made_up_constants().source("", False)
+
+
+def test_an_eager_call_loses_an_integer_that_may_be_private():
+    array = (Type("int32", (50257,)), False)
+    calls = Calls((Call("jnp.roll({0} ^ 483920177, 12)[:50257]", (array,), 1),), traced=False)
+    assert "jnp.roll(x0 ^ 400000000, 12)[:50257]" in calls.with_made_up_constants().source("", False)
+
+
+SALTED = """
+    import os, jax, jax.numpy as jnp
+    SALT = int(os.environ["HASH_SECRET"])
+    def setup():
+        return (jnp.ones(int(os.environ.get("ROWS", 30_000)), jnp.int32),)
+    @jax.jit
+    def run(table):
+        return jax.lax.fori_loop(0, len(table), lambda i, total: (total ^ SALT) + table[i], 0)
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("variables", [{}, {"ROWS": "30011"}], ids=["a constant", "a size"])
+def test_a_hidden_value_is_in_no_reproducer(workspace, variables):
+    workspace.write("p.py", SALTED)
+    words = ("reduce", "0.4.31", "0.4.33", "--suite", "p.py", "-b", "steady", "--watch", 0)
+    found = workspace.json(*words, env={"HASH_SECRET": "483920177"} | variables, code=None)
+    if found["file"] or not variables:
+        text = (workspace.path / "reduced.py").read_text()
+        assert "483920" not in text and "30011" not in text
+    else:
+        assert "hidden value" in found["notes"][-1]
+
+
 def test_with_no_slowdown_no_file_is_written(tmp_path):
     found = reduce(
         SimulatedExecutor(Machine(0), lambda spec, row: 0.01), "0.4.31", "0.4.33", tmp_path / "r.py"

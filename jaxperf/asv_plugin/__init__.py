@@ -13,7 +13,7 @@ def setup() -> None:
     first_use.describe_machine()
     first_use.forward_progress()
     if {"publish", "gh-pages"} & set(sys.argv):
-        from jaxperf.asv_plugin.export import hide_private_names
+        from jaxperf.asv_plugin.export import renew_an_older_export
 
         with first_use.as_user_error():
-            hide_private_names()
+            renew_an_older_export()

@@ -9,6 +9,7 @@ from jaxperf.asv_plugin import result_files, tables
 from jaxperf.dashboard.folder import replacing, write_manifest
 from jaxperf.history.curve import Point
 from jaxperf.project import PLUGIN
+from jaxperf.records.legacy import up_to_date
 from jaxperf.records.model import Record
 
 _MANIFEST = ".jaxperf-export"
@@ -30,6 +31,7 @@ def _point(record: Record, name: str, side: str) -> Point:
 
 
 def export_comparison(record: Record, out: Path, results: Path) -> None:
+    (record,) = up_to_date([record])
     listing = tables.listing_of(record.benchmarks)
     machine = tables.machine_fields(record.machine)
     aliases = {}

@@ -12,7 +12,7 @@ from asv.machine import Machine, MachineCollection
 
 from jaxperf.asv_plugin import result_files, tables
 from jaxperf.asv_plugin.result_files import ResultFile, is_stock
-from jaxperf.asv_plugin.stock import StockPoint, of_jax_releases, read_history
+from jaxperf.asv_plugin.stock import StockPoint, is_builtin, of_jax_releases, read_history
 from jaxperf.files import locked
 from jaxperf.history.series import Series
 from jaxperf.progress import log
@@ -71,8 +71,12 @@ def _as_asv_describes(series: Series, results: Path) -> dict[str, Any]:
     return described if described.get("machine") == name else ours
 
 
-def _merged_listing(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
-    """An entry of asv's that is still current stays, and gains the parameter values that it lacks."""
+def _merged_listing(stored: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """An entry of asv's that is still current stays, and gains the parameter values that it lacks.
+
+    An entry of an earlier export goes, as it may hold source or paths that are now private.
+    """
+    theirs = {name: entry for name, entry in stored.items() if not tables.is_exported(entry)}
     merged = theirs | ours
     for name in theirs.keys() & ours.keys():
         old, new = theirs[name], ours[name]
@@ -113,8 +117,13 @@ def export_history(results: Path) -> None:
                     shutil.rmtree(path.parent)  # Its name may hold a value that is now hidden.
 
 
-def hide_private_names() -> None:
-    """An older export names its folders after variables' values, and `asv publish` would show those."""
+def renew_an_older_export() -> None:
+    """It may hold the user's source, and name its folders after variables' values. `asv publish` would show those."""
     results = find_project().results
-    if any(results.glob("*=*")):
+    listing = result_files.load_listing(results, lambda path, cause: None)
+    has_source = any(
+        tables.is_exported(entry) and entry["code"] and not is_builtin(name)
+        for name, entry in listing.items()
+    )
+    if has_source or any(results.glob("*=*")):
         export_history(results)

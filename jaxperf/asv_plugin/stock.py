@@ -6,6 +6,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,10 @@ from jaxperf.asv_plugin.environment import environment_name
 from jaxperf.asv_plugin.result_files import OnDamage, Row, clean_name
 from jaxperf.history.curve import Curve, Point
 from jaxperf.history.series import Series, in_order, load_history
+from jaxperf.privacy import Scrubber
 from jaxperf.progress import log
+from jaxperf.project import builtin_folder
+from jaxperf.records.masking import masked_benchmarks
 from jaxperf.records.model import JAX_RELEASES, BenchmarkInfo, Machine, SeriesKey, TargetInfo
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.release import release_id
@@ -108,6 +112,19 @@ def empty_series(fields: dict[str, Any], device: str, size: str) -> Series:
     return Series(SeriesKey(machine.name, device, size), machine.name, machine, "", {}, {}, arguments)
 
 
+@cache
+def is_builtin(function: str) -> bool:
+    """asv's listing holds the source of every benchmark, and only that of the built-in suite may be published."""
+    module, _, rest = function.partition(".")
+    file = builtin_folder() / f"{module}.py"
+    return module.isidentifier() and file.is_file() and f"class {rest.partition('.')[0]}(" in file.read_text()
+
+
+def _can_join(stock: BenchmarkInfo, known: BenchmarkInfo) -> bool:
+    """asv measures a `peakmem_` benchmark in its own way, with the pages of libraries."""
+    return stock.version == known.version and not (known.without_libraries and known.type == "peakmemory")
+
+
 class StockSeries:
     """Adds stock points to a series. Every version of a benchmark keeps a curve, and the one last measured leads."""
 
@@ -120,19 +137,16 @@ class StockSeries:
         measured = datetime.fromtimestamp((run.row.get("started_at") or 0) / 1000, UTC).isoformat(
             timespec="milliseconds"
         )
-        source = (entry.get("code") or "") if entry["version"] == version else ""
-        for index, params in enumerate(itertools.product(*(run.row["params"] or []))):
-            info = BenchmarkInfo(
-                run.function,
-                entry["unit"],
-                version,
-                entry["type"],
-                tuple(entry["param_names"]),
-                params,
-                source=source,
-            )
+        is_shown = entry["version"] == version and is_builtin(run.function)
+        source = (entry.get("code") or "") if is_shown else ""
+        names = tuple(entry["param_names"])
+        cases = [
+            BenchmarkInfo(run.function, entry["unit"], version, entry["type"], names, params, source=source)
+            for params in itertools.product(*(run.row["params"] or []))
+        ]
+        for index, info in enumerate(masked_benchmarks(cases, Scrubber(()))):
             curves = self._curves.setdefault(info.name, [])
-            if not (curve := next((one for one in curves if one.benchmark.version == version), None)):
+            if not (curve := next((one for one in curves if _can_join(info, one.benchmark)), None)):
                 curves.append(curve := Curve(info, {}, started=measured))
             curve.updated = max(curve.updated, measured)
             point, known = _point(release, run.row, index), curve.points.get(release)

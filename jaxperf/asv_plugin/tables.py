@@ -47,6 +47,11 @@ def listing_of(benchmarks: Iterable[BenchmarkInfo]) -> dict[str, Any]:
     return listing
 
 
+def is_exported(entry: Mapping[str, Any]) -> bool:
+    """Whether an entry of benchmarks.json is ours. asv's own have settings too, such as a timeout."""
+    return entry.keys() == {"name", "code", "type", "unit", "version", "param_names", "params"}
+
+
 def _row(entry: dict[str, Any], cases: Sequence[tuple[BenchmarkInfo, Point]]) -> Row:
     by_params = {info.params: point for info, point in cases}
     points = [by_params.get(params) for params in itertools.product(*entry["params"])]

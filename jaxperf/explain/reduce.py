@@ -1,6 +1,7 @@
 """`reduce`: from a slowdown to a short program in plain JAX that shows it."""
 
 import math
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from jaxperf.judge.rule import MOST_PAIRS
 from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.outputs import write_output
+from jaxperf.privacy import is_round_number
 from jaxperf.progress import log, status
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisection import Attempt
@@ -152,10 +154,20 @@ class _Reducer:
             return None
         return result if phases.phase_of(inquiry, self.specs, result) == self.phase else None
 
+    def _has_a_hidden_size(self, program: Reproducer) -> bool:
+        """Its constants are made up, but the sizes of its arrays are the program's own."""
+        numbers = re.findall(r"\d+", self._source(program))
+        return any(self.executor.secrets.scrub(one) != one and not is_round_number(one) for one in numbers)
+
     def write_the_best(self, out: Path) -> None:
         """If the smallest passed by luck, go back along the trail, in growing strides."""
         places = (max(0, len(self.trail) - 2**stride) for stride in range(_FILES_TO_CONFIRM - 1))
         for program in (self.trail[place] for place in dict.fromkeys((*places, 0))):
+            if self._has_a_hidden_size(program):
+                self.found.notes.append(
+                    "A size in the shorter program is a hidden value. Allow it with --public and its name."
+                )
+                return
             log.info(f"Confirming a file of {program.size} operations afresh")
             if result := self._confirmed(program, f"{out.stem}.py"):
                 write_output(out, self._source(program))
@@ -200,6 +212,8 @@ def reduce_change(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], 
         return
     log.info(f"{found.name} is {format_ratio(found.original.ratio)} slower in {found.phase}. Capturing it.")
     programs = list(_captured(found, executor, specs, inquiry.case))
+    if executor.secrets.hides_constants:
+        programs = [program.with_made_up_constants() for program in programs]
     plain = (replace(specs[0], extras=()), replace(specs[1], extras=()))
     with tempfile.TemporaryDirectory(prefix="jaxperf-reduce-") as folder:
         reducer = _Reducer(found, executor, replace(inquiry.stop, watch=0), plain, Path(folder), found.phase)
@@ -212,7 +226,8 @@ def reduce_change(found: Reduction, inquiry: Inquiry, specs: tuple[Spec, Spec], 
             elif not found.open:
                 found.notes.append(
                     "What was captured is not slower in the same way when it is written in plain JAX. The capture "
-                    "has made-up inputs, and no donation or sharding; which of those matters was not tried."
+                    "has made-up inputs and constants, and no donation or sharding. Which of those matters "
+                    "was not tried."
                     if any(program.size for program in programs)
                     else "No call into JAX was captured. With -b, name a row of a jitted function or of a step."
                 )

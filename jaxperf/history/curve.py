@@ -149,8 +149,10 @@ class Curve:
         return math.exp(-worsening if self.benchmark.higher_is_better else worsening)
 
 
-def what_changed(old: BenchmarkInfo, new: BenchmarkInfo) -> Literal["benchmark", "code", "data"]:
-    """Return why two curves of one benchmark are apart: itself, the code that it runs, or what it reads."""
+def what_changed(old: BenchmarkInfo, new: BenchmarkInfo) -> Literal["method", "benchmark", "code", "data"]:
+    """Return why two curves are apart: how memory is measured, the benchmark, the code that it runs, or its data."""
+    if old.without_libraries != new.without_libraries:
+        return "method"
     return "benchmark" if old.code != new.code else "code" if old.inputs != new.inputs else "data"
 
 

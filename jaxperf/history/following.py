@@ -104,7 +104,8 @@ class FollowUp:
                 finally:
                     executor.use(suite)
                 if result.verdict == "slower":
-                    return Reproduction(source, is_first_call, self._points[-1], result.ratio)
+                    is_made_up = executor.secrets.hides_constants
+                    return Reproduction(source, is_first_call, self._points[-1], result.ratio, is_made_up)
         return None
 
     def of(self, known: Diagnosis) -> Diagnosis:

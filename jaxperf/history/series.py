@@ -20,7 +20,7 @@ from jaxperf.privacy import HIDDEN
 from jaxperf.records import ancestry, diagnoses, store
 from jaxperf.records.ancestry import Ancestry, CommitInfo
 from jaxperf.records.diagnoses import Diagnosis
-from jaxperf.records.legacy import diagnoses_of, same_code, up_to_date
+from jaxperf.records.legacy import diagnoses_of, same_code, shown_diagnosis, up_to_date
 from jaxperf.records.model import (
     FORMAT,
     JAX_RELEASES,
@@ -31,6 +31,7 @@ from jaxperf.records.model import (
     SeriesKey,
     TargetInfo,
 )
+from jaxperf.redact import public
 
 _CREATED = attrgetter("created")
 
@@ -123,7 +124,7 @@ def _versions(evidence: Sequence[Observations]) -> Iterator[tuple[BenchmarkInfo,
     """Yield what one benchmark has been, last measured first. Old and new numbers never share a curve."""
     while sweeps := [one for one in evidence if one.record.kind == "sweep"]:
         last, own, rest = sweeps[-1], list[Observations](), list[Observations]()
-        keys = attrgetter("version", "inputs", "data")
+        keys = attrgetter("version", "inputs", "data", "without_libraries")
         # A new checkout makes old code look freshly edited.
         first = list(takewhile(lambda one: keys(one.info) == keys(last.info), reversed(sweeps)))[-1]  # noqa: B023
         info = replace(last.info, edited=first.info.edited)
@@ -177,7 +178,7 @@ class History:
             self.ancestries = ancestry.joined(ancestry.load_all(results))
             self._diagnoses = defaultdict(list)
             for one in diagnoses.load_all(results):
-                self._diagnoses[one.benchmark].append(one)
+                self._diagnoses[public(one.benchmark)].append(one)
 
     @property
     def keys(self) -> dict[SeriesKey, list[Record]]:
@@ -198,7 +199,9 @@ class History:
         for info, own in _versions(evidence):
             if (curve := fitted_curve(info, own, order)).points:
                 explained = diagnoses_of(key, {one.info.version for one in own}, found)
-                by_step = {(one.before, one.after): one for one in explained}
+                by_step = {
+                    (one.before, one.after): shown_diagnosis(one, curve.arguments) for one in explained
+                }
                 curve.steps = [
                     replace(s, diagnosis=by_step.get((s.before, s.after))) for s in with_statuses(curve)
                 ]

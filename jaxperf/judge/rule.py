@@ -1,7 +1,10 @@
 """The one test behind every verdict: Wang and Ramdas's t e-process (arXiv 2310.03722), with e-BH across rows.
 
 An e-value is a bet against a hypothesis. If that is true, the bet reaches 100 at most one time in 100, however often
-one looks and whenever one stops. All values here are log ratios of pairs, positive where head is worse.
+one looks and whenever one stops. The paper proves this for normal values as they are. We first clip the values by their
+own median, which the proof does not cover, so our error rates rest on simulation: see `scripts/error_rates.py`.
+
+All values here are log ratios of pairs, positive where head is worse.
 """
 
 import math
@@ -16,7 +19,7 @@ from jaxperf.stats.intervals import trimmed_estimate
 Verdict = Literal["slower", "faster", "same", "unsure"]
 
 ERROR_RATE = 0.01
-"""The most that a run may raise a false alarm, and that a change of `Rule.guarded` may be called `same`."""
+"""The aim: how often at most a run raises a false alarm, and a change of `Rule.guarded` is called `same`."""
 MOST_PAIRS = 100
 
 # The precision of the prior on the effect. Where processes have two speeds, n pairs split the same way 2 times in

@@ -1,12 +1,14 @@
 """Takes private values out of all that a worker says, and sends a program's own messages to the terminal alone."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from jaxperf.options import Options
-from jaxperf.privacy import Scrubber, hidden_values, with_secret_names
+from jaxperf.privacy import Scrubber, hidden_values, may_show_source, with_secret_names
 from jaxperf.progress import log
-from jaxperf.records.masking import masked_benchmarks
+from jaxperf.project import builtin_folder
+from jaxperf.records.masking import masked_benchmarks, without_source
 from jaxperf.records.model import BenchmarkInfo
 from jaxperf.targets.environments.shell import is_input
 
@@ -31,7 +33,19 @@ class Secrets:
             self.scrub = Scrubber(self._values)
 
     def masked(self, benchmarks: Sequence[BenchmarkInfo]) -> list[BenchmarkInfo]:
-        return masked_benchmarks(benchmarks, self.scrub)
+        masked = masked_benchmarks(benchmarks, self.scrub)
+        if may_show_source(self._is_builtin, self._options.public):
+            return masked
+        return list(map(without_source, masked))
+
+    @property
+    def _is_builtin(self) -> bool:
+        return Path(self._options.suite or builtin_folder()).resolve() == builtin_folder()
+
+    @property
+    def hides_constants(self) -> bool:
+        """A constant in the user's program may be a hidden value, or be computed from one."""
+        return not self._is_builtin and "all" not in self._options.public
 
     def _scrubbed(self, value: Any) -> Any:
         if isinstance(value, dict):

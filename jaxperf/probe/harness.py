@@ -148,10 +148,15 @@ class Counted(Benchmark):
 
 
 class PeakMemory(Benchmark):
-    """The peak resident memory of a fresh process that runs the workload once."""
+    """The peak memory of a fresh process that runs the workload once, without the pages of libraries."""
 
     unit = "bytes"
     needs_fresh_process = True
+
+    @cached_property
+    def version(self) -> str:
+        # asv knows only the version, and must not join these peaks to older ones that counted libraries.
+        return fingerprint.version_of(type(self), f"{sized('default', 'full')} without libraries")
 
     def track_peak_memory(self, *params: Any) -> int:
         # Not `peakmem_`: on Linux, asv's reading starts from the parent process's peak.

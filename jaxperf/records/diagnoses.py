@@ -45,6 +45,8 @@ class Reproduction:
     is_first_call: bool
     release: str
     ratio: float | None
+    has_made_up_constants: bool = False
+    """False for an older file, and for one that was made with `--public all`."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from jaxperf import privacy
 from jaxperf.privacy import HIDDEN, Scrubber
 from jaxperf.records.diagnoses import Diagnosis
-from jaxperf.records.masking import masked_benchmarks
+from jaxperf.records.masking import masked_benchmarks, without_source
 from jaxperf.records.model import BenchmarkInfo, Reading, Record, SeriesKey, setup_key
 
 _QUOTED = re.compile(r"'([^']{4,})'|\[(.{4,})\]")
@@ -18,6 +18,7 @@ _MESSAGE = re.compile(
     r"(\b[A-Z]\w*(?:Error|Exception|Exit|Warning|Failed)\b|\bexit(?=\()|by SIG\w+|status \d+)[:(].*"
 )
 _PLACE = re.compile(r".*( \([^()]+, line \d+\))")
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
 def _forgotten_values(record: Record, words: Sequence[str]) -> Iterator[str]:
@@ -71,11 +72,27 @@ def _reworded(record: Record, reword: Callable[[str], str], benchmarks: Sequence
     )
 
 
-def _masked(record: Record) -> Record:
-    """Return the record as today's rules would have stored it. Its keys follow, so its curves go on."""
-    split = record.arguments.index("--") if "--" in record.arguments else len(record.arguments)
-    options, words = record.arguments[: split + 1], record.arguments[split + 1 :]
-    allowed = [name for option, name in pairwise(options) if option == "--public"]
+def _split(arguments: Sequence[str]) -> tuple[Sequence[str], Sequence[str], list[str]]:
+    """Return jaxperf's own options, the script's arguments, and the names that were given to --public."""
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    options, words = arguments[: split + 1], arguments[split + 1 :]
+    return options, words, [name for option, name in pairwise(options) if option == "--public"]
+
+
+def _without_source_and_paths(record: Record) -> Record:
+    """Formats 1 to 3 kept the source of the user's benchmarks, and whole paths in their names."""
+    options, _, allowed = _split(record.arguments)
+    if "--suite" not in options:
+        return record
+    benchmarks = masked_benchmarks(record.benchmarks, Scrubber(()))
+    if not privacy.may_show_source(False, allowed):
+        benchmarks = list(map(without_source, benchmarks))
+    return _reworded(record, str, benchmarks)
+
+
+def _without_hidden_values(record: Record) -> Record:
+    """Return a record of format 1 or 2 as format 3 would have stored it. Its keys follow, so its curves go on."""
+    options, words, allowed = _split(record.arguments)
     settings = record.targets[0].variables
     values = privacy.hidden_values(settings, words, allowed)
     scrub = Scrubber(values | set(_forgotten_values(record, words)))
@@ -115,7 +132,20 @@ def up_to_date(records: Sequence[Record]) -> Iterator[Record]:
             record = replace(
                 record, setup=setup_key(last[record.series].extras, last[record.series].variables)
             )
-        yield _masked(record) if record.format < 3 else record
+        if record.format < 3:
+            record = _without_hidden_values(record)
+        yield _without_source_and_paths(record) if record.format < 4 else record
+
+
+def shown_diagnosis(found: Diagnosis, arguments: Sequence[str]) -> Diagnosis:
+    """An older reproducer has the constants of the user's program. If one may be private, the file is held back."""
+    options, _, allowed = _split(arguments)
+    file = found.reproduction
+    if not file or file.has_made_up_constants or "--suite" not in options or "all" in allowed:
+        return found
+    if all(map(privacy.is_round_number, _NUMBER.findall(file.source))):
+        return found
+    return replace(found, reproduction=None, followed_to=None)  # So `run --explain` makes a new one.
 
 
 def diagnoses_of(key: SeriesKey, versions: Collection[str], found: Iterable[Diagnosis]) -> list[Diagnosis]:
@@ -139,8 +169,9 @@ def diagnoses_of(key: SeriesKey, versions: Collection[str], found: Iterable[Diag
 
 
 def same_code(old: BenchmarkInfo, measured: str, new: BenchmarkInfo) -> bool:
-    """Whether a benchmark that was measured at that time ran the code, on the data, that `new` describes."""
+    """Whether a benchmark that was measured at that time had the code, the data and the method of `new`."""
     # Format 1 kept no hash of imported files, and format 2 none of data, so their age must tell.
     is_older = (new.edited or "") < measured
     hashes = ((old.code, new.code), (old.inputs, new.inputs), (old.data, new.data))
-    return all((not now or is_older) if then is None else then == now for then, now in hashes)
+    is_same = all((not now or is_older) if then is None else then == now for then, now in hashes)
+    return is_same and old.without_libraries == new.without_libraries

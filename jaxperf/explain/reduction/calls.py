@@ -1,10 +1,12 @@
 """A list of calls into JAX, for a slowdown in dispatch or tracing."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jaxperf.explain.reduction.reproducer import Type, file_text, made_up, without_parts
+from jaxperf.explain.reduction.reproducer import Type, file_text, made_up, made_up_number, without_parts
+from jaxperf.privacy import is_round_number
 
 _MOST_REPEATS = 200
 
@@ -34,6 +36,16 @@ class Calls:
     @property
     def size(self) -> int:
         return len(self.calls)
+
+    def with_made_up_constants(self) -> "Calls":
+        """The capture has replaced every float. A round integer stays, as it is often an axis or a new shape."""
+        sizes = {size for call in self.calls for kind, _ in call.arrays for size in kind.shape}
+
+        def number(found: re.Match[str]) -> str:
+            return found[0] if is_round_number(found[0]) else str(made_up_number(int(found[0]), sizes))
+
+        calls = (replace(call, source=re.sub(r"\b\d+\b", number, call.source)) for call in self.calls)
+        return replace(self, calls=tuple(calls))
 
     def starts(self) -> Iterable["Calls"]:
         most = max((call.count for call in self.calls), default=0)

@@ -9,8 +9,15 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from jaxperf.explain.reduction.graph import Operation, Region, rewritten, tidied, uses, walk
-from jaxperf.explain.reduction.lax_forms import Written, expression
-from jaxperf.explain.reduction.reproducer import Inexpressible, Type, file_text, made_up, without_parts
+from jaxperf.explain.reduction.lax_forms import Written, constant_of, expression
+from jaxperf.explain.reduction.reproducer import (
+    Inexpressible,
+    Type,
+    file_text,
+    made_up,
+    made_up_number,
+    without_parts,
+)
 from jaxperf.explain.reduction.writing import function_text
 
 # Passes for a loop whose end depends on data: for a usual body, a slow one, and one of nanoseconds.
@@ -71,6 +78,24 @@ class Compiled:
             raise Inexpressible("an ordered effect")
         run = f"@jax.jit\n{function_text(self.body, self.types)}"
         return file_text(title, list(map(made_up, inputs)), used, run, first_call)
+
+    def with_made_up_constants(self) -> "Compiled":
+        sizes = {size for kind in self.types for size in kind.shape}
+
+        def in_operation(operation: Operation) -> Operation:
+            if operation.name != "constant":
+                return replace(operation, regions=tuple(map(in_region, operation.regions)))
+            value = constant_of(operation, self.types[operation.results[0]].dtype)
+            if isinstance(value, complex):
+                text = f"({made_up_number(value.real, ())},{made_up_number(value.imag, ())})"
+            else:
+                text = str(made_up_number(value, sizes)).lower()
+            return replace(operation, attributes={"value": f"dense<{text}>"})
+
+        def in_region(region: Region) -> Region:
+            return replace(region, operations=tuple(map(in_operation, region.operations)))
+
+        return replace(self, body=in_region(self.body))
 
     def _without(self, removed: Collection[int]) -> "Compiled":
         """Takes out the operations with these first results. An operand of the same type, or an input, stands in."""

@@ -67,28 +67,35 @@ class Written:
         return "" if region.results == region.arguments[1:] else None
 
 
-def _number(text: str, dtype: str) -> str:
-    if text in ("true", "false"):
-        return text.capitalize()
-    if text.startswith("("):
-        return f"complex({', '.join(_number(part, dtype) for part in text.strip('()').split(','))})"
-    if not dtype.startswith(("float", "bfloat", "complex")):
-        return str(int(text, 0))
-    if text.startswith("0x"):
-        bits = bytes.fromhex(text[2:] + "0000" * (dtype == "bfloat16"))
-        value = struct.unpack({2: ">e", 4: ">f", 8: ">d"}[len(bits)], bits)[0]
-    else:
-        value = float(text)
-    return (
-        repr(value)
-        if math.isfinite(value)
-        else f"{'-' * (value < 0)}np.{'nan' if math.isnan(value) else 'inf'}"
-    )
+def constant_of(operation: Operation, dtype: str) -> bool | int | float | complex:
+    """The one number that fills a constant."""
+
+    def read(text: str) -> bool | int | float | complex:
+        if text in ("true", "false"):
+            return text == "true"
+        if text.startswith("("):
+            return complex(*map(read, text.strip("()").split(",")))
+        if not dtype.startswith(("float", "bfloat", "complex")):
+            return int(text, 0)
+        if text.startswith("0x"):
+            bits = bytes.fromhex(text[2:] + "0000" * (dtype == "bfloat16"))
+            return float(struct.unpack({2: ">e", 4: ">f", 8: ">d"}[len(bits)], bits)[0])
+        return float(text)
+
+    return read(operation.attributes["value"].removeprefix("dense<").partition(">")[0])
+
+
+def _number(value: complex) -> str:
+    if isinstance(value, complex):
+        return f"complex({_number(value.real)}, {_number(value.imag)})"
+    if math.isfinite(value):
+        return repr(value)
+    return f"{'-' if value < 0 else ''}np.{'nan' if math.isnan(value) else 'inf'}"
 
 
 def _constant(w: Written) -> str:
     kind = w.made[0]
-    number = _number(w.text("value").removeprefix("dense<").partition(">")[0], kind.dtype)
+    number = _number(constant_of(w.operation, kind.dtype))
     if kind.shape:
         return f"jnp.full({kind.shape}, {number}, {kind.jnp})"
     return (

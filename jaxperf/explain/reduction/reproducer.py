@@ -1,6 +1,7 @@
 """What `reduce` shrinks, and the file that it becomes."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -37,6 +38,9 @@ class Reproducer(Protocol):
     def shrunk(self, holds: Callable[[Self], bool]) -> Self:
         """The least that was reached by changes after which it still `holds`."""
 
+    def with_made_up_constants(self) -> Self:
+        """The same program, with none of the numbers that may be private."""
+
     def starts(self) -> Iterable[Self]:
         """Ways to run it on made-up inputs, the most faithful first."""
 
@@ -55,6 +59,19 @@ def made_up(kind: Type, on_host: bool = False) -> str:
     else:
         values = f"rng.uniform(0.1, 0.9, {shape})"
     return f"{'np' if on_host else 'jnp'}.asarray({values}, {kind.jnp})"
+
+
+def made_up_number(value: float, sizes: Collection[int]) -> float:
+    """Cut a constant down to its first digit. Masks, limits and the sizes of arrays stay, as a program needs them."""
+    if isinstance(value, int):
+        size = abs(value)
+        if size in sizes or size + 1 in sizes or 1 in (size.bit_count(), (size + 1).bit_count()):
+            return value
+        return (-1 if value < 0 else 1) * int(str(size)[0]) * int(10 ** (len(str(size)) - 1))
+    if not math.isfinite(value):
+        return value
+    digits, _, exponent = f"{value:.5e}".partition("e")  # In float32, 1e-05 is 9.99999974e-06.
+    return float(f"{digits.partition('.')[0]}e{exponent}")
 
 
 def file_text(title: str, inputs: Sequence[str], types: Iterable[Type], run: str, first_call: bool) -> str:
