@@ -247,11 +247,11 @@ def reduce(executor: Executor, base: str, head: str, out: Path) -> Reduction:
         report, change, case = largest_change(executor, (old, new), executor.survey((old, new)))
         found = Reduction(case.name, report.record.targets[0], report.record.targets[1], change)
         if change.verdict != "slower" or change.basis == "bound":
-            why = (
-                "one side does not finish; raise --timeout"
-                if change.basis == "bound"
-                else "there is no slowdown to reduce"
-            )
+            why = "there is no slowdown to reduce"
+            if change.basis == "bound":
+                why = "one side does not finish; raise --timeout"
+            elif change.verdict == "unsure":
+                why = f"only a confirmed slowdown can be reduced: {change.notes[-1]}"
             found.notes.append(f"The verdict is {change.verdict} ({format_ratio(change.ratio)}), and {why}.")
             return found
         inquiry = Inquiry(executor, case, UntilVerdict.of(executor.options).after(change))
