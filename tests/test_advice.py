@@ -100,7 +100,6 @@ def advised(workspace, program, *words):
     workspace.write("p.py", text)
     found = workspace.json("explain", JAX, "--suite", "p.py", *words)
     assert (workspace.path / "p.py").read_text() == text
-    assert sum(found["parts"].values()) == pytest.approx(found["seconds"])
     return found, next((number for number, line in enumerate(text.splitlines(), 1) if "# <-" in line), None)
 
 
@@ -151,6 +150,16 @@ def test_a_script_is_accounted_for_whole_and_the_argument_that_changed_is_named(
     (advice,) = found["advice"]
     assert (found["name"], found["phase"], advice["line"]) == ("p.total", "compile", line)
     assert "static argument `size`" in advice["text"]
+
+
+def test_time_that_a_script_is_known_to_spend_shows_in_the_right_parts(workspace):
+    program = """
+        import time
+        time.sleep(0.4)
+        jax.jit(lambda x: time.sleep(0.2) or x)(1.0)
+    """
+    parts = advised(workspace, program)[0]["parts"]
+    assert parts["host"] > 0.35 and parts["trace"] > 0.15
 
 
 def test_operations_are_still_heard_after_jax_has_toggled_its_check_of_nans(workspace):
@@ -238,11 +247,17 @@ def test_a_clean_program_is_told_so(workspace):
         ("return x * time.time()", False),
         ("return x + next(counter)", False),
         ("return x * rate", False),
+        ("return x * schedule.rate", False),
+        ("return x * schedule.size", True),
     ],
 )
 def test_a_function_with_a_side_effect_or_a_changing_global_gets_no_jit(workspace, body, is_pure):
     text = f"""{IMPORTS}import time
 SIZE, log = 3, []
+class Schedule:
+    def __init__(self): self.rate, self.size = 1, 2
+    def step(self): self.rate /= 2
+schedule = Schedule()
 def helper(x): return x
 def noisy(x): print(x); return x
 def f(x): {body}

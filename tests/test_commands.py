@@ -121,9 +121,13 @@ def test_compare_names_what_the_time_limit_left_open_and_goes_on_with_it():
 
 
 def test_bisect_gives_the_narrowest_open_range_at_the_time_limit():
-    found = bisect(executor(Exact(0), rows=1, time_limit=21), "0.4.26", "0.4.38")
+    found = bisect(executor(Exact(0), rows=1, time_limit=12), "0.4.26", "0.4.38")
     assert (found.ends[0].verdict, found.steps) == ("slower", [])
-    assert found.open == ["simulated: where the change (slower) lies between 0.4.31 and 0.4.38"]
+    assert found.open == [
+        "simulated: where the change (slower) lies between 0.4.31 and 0.4.33",
+        "simulated: where any change lies between 0.4.26 and 0.4.31",
+        "simulated: where any change lies between 0.4.33 and 0.4.38",
+    ]
 
 
 def test_explain_and_run_name_what_the_time_limit_left_open(tmp_path):

@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import signal
+import textwrap
 
 import pytest
 from conftest import PATCH
@@ -22,7 +23,6 @@ def steps(found):
     return [(step["before"], step["after"], step["exact"]) for step in found["steps"]]
 
 
-@pytest.mark.thorough
 def test_an_interrupted_search_resumes_and_names_the_release(workspace):
     workspace.write("b.py", BY_PATCH.format(costs={8: 1, 9: 1, 10: 4}))
     words = ("bisect", "0.4.8", "0.4.10", "--suite", "b.py")
@@ -32,7 +32,7 @@ def test_an_interrupted_search_resumes_and_names_the_release(workspace):
     first.communicate()
     done = workspace.run(*words, "--json", "-")
     found = json.loads(done.stdout)
-    assert "Resuming" in done.stderr
+    assert "Resuming" in done.stderr and "Found a step in b.track_cost: 0.4.9 -> 0.4.10" in done.stderr
     assert steps(found) == [("0.4.9", "0.4.10", True)]
     assert [found["steps"][0][key] for key in ("ratio", "commit", "cause")] == [pytest.approx(4), None, "jax"]
 
@@ -67,10 +67,11 @@ def history(workspace, python_of):
         for number, line in enumerate(lines):
             release = last_release if number == len(lines) - 1 else "0.4.31"
             source = site_packages(python_of(release).python.parents[1]) / "jax"
-            shutil.rmtree(workspace.path / "clone/jax", ignore_errors=True)
-            shutil.copytree(
-                source, workspace.path / "clone/jax", ignore=shutil.ignore_patterns("__pycache__")
-            )
+            if not number or release != "0.4.31":
+                shutil.rmtree(workspace.path / "clone/jax", ignore_errors=True)
+                shutil.copytree(
+                    source, workspace.path / "clone/jax", ignore=shutil.ignore_patterns("__pycache__")
+                )
             workspace.write(
                 "clone/jax/__init__.py", f"{(source / '__init__.py').read_text()}\n{line}\n".encode()
             )
@@ -89,6 +90,20 @@ def culprit(workspace, value):
     workspace.write("b.py", f"import jax, jaxlib, numpy\ndef track_cost():\n    return {value}")
     (step,) = workspace.json("bisect", "0.4.31", "0.4.33", "--suite", "b.py", "--jax-repo", "clone")["steps"]
     return step
+
+
+def test_the_guilty_commit_is_named(workspace, history):
+    hashes = history("# cheap", "# costly", "# costly still")
+    # It reads JAX's text, as importing JAX would take most of the test's time.
+    source = """
+        import importlib.util, pathlib
+        text = pathlib.Path(importlib.util.find_spec("jax").origin).read_text()
+        def track_cost():
+            return 40 if "# costly" in text or ("# cheap" not in text and PATCH == 33) else 1
+    """
+    workspace.write("b.py", PATCH + textwrap.dedent(source))
+    (step,) = workspace.json("bisect", "0.4.31", "0.4.33", "--suite", "b.py", "--jax-repo", "clone")["steps"]
+    assert (step["cause"], step["commit"], step["pull_request"]) == ("jax", hashes[1], 101)
 
 
 @pytest.mark.thorough

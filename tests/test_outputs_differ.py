@@ -3,7 +3,7 @@
 import pytest
 from conftest import PATCH
 
-from jaxperf.judge.agreement import agreement, printed_agreement
+from jaxperf.judge.agreement import agreement, counts_as_finite, printed_agreement
 from jaxperf.probe.timing.printing import _said
 
 
@@ -83,6 +83,32 @@ def test_a_result_that_is_not_finite_in_only_one_of_heads_processes_fails(worksp
         "0.4.31", "0.4.31", "--suite", "b.py", "--head-env", "SLOW=1", "--watch", 0, code=2
     ).values()
     assert "inf or nan in 1 of 2 processes" in row["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "fails"),
+    [
+        ({"mask": "inf", "loss": ""}, {"mask": "inf", "loss": "inf"}, True),
+        ({"padding": "nan", "loss": "inf"}, {"padding": "nan", "loss": "nan"}, True),
+        ({"mask": "inf"}, {"mask": "inf", "new_loss": "nan"}, True),
+        ({"mask": "inf"}, {"renamed_mask": "inf"}, False),
+        ({"mask": "inf", "loss": "nan"}, {"mask": "inf", "loss": ""}, False),
+    ],
+)
+def test_only_a_further_inf_or_nan_sets_head_apart(base, head, fails):
+    old, new = ({"finite": False, "flaws": flaws} for flaws in (base, head))
+    assert (counts_as_finite(old, [new]) and not counts_as_finite(new, [old])) is fails
+
+
+def test_an_infinite_mask_on_both_sides_does_not_hide_a_nan_on_head(workspace):
+    source = """
+        import os, numpy as np
+        mask = np.array([0.0, -np.inf])
+        loss = np.ones(3) * (np.nan if "SLOW" in os.environ else 1.0)
+    """
+    workspace.write("p.py", source)
+    rows = workspace.results("0.4.31", "0.4.31", "--suite", "p.py", "--head-env", "SLOW=1", code=2)
+    assert rows["p.total"]["verdict"] == "failed"
 
 
 def test_tune_recommends_no_release_that_computes_other_values(workspace):

@@ -1,8 +1,17 @@
 """The search on a simulated machine."""
 
-import pytest
+from collections import Counter
+from dataclasses import replace
 
+import pytest
+from packaging.version import Version
+
+from jaxperf.cli.explain_report import headline
+from jaxperf.explain.change import explain, largest_change
+from jaxperf.options import Options
+from jaxperf.search.bisect import bisect
 from jaxperf.search.bisection import Finding
+from jaxperf.targets.reader import SpecReader
 from scripts import simulation
 from scripts.search_accuracy import search_is_right
 
@@ -62,3 +71,62 @@ def test_a_commit_is_named_only_if_it_holds_most_of_the_change(history, is_exact
     found = commits.narrow_to_one(Finding(0, 367, commits.compare(0, 367)))
     assert found.exact == is_exact
     assert found.after == 200 or not is_exact
+
+
+def test_a_small_step_and_a_fix_are_found_in_halves_that_only_got_a_glance():
+    found = search([1, 1, 1.25, 1.25, 1.25, 1.25, 1.25, 1.25, 10, 10, 10, 7]).bisect(11)[1]
+    assert spans(found) == [(1, 2, "slower"), (7, 8, "slower"), (10, 11, "faster")]
+
+
+class Counted(simulation.SimulatedExecutor):
+    """Each row slows by its factor in 0.4.33. It counts the pairs that are started, and those of each row."""
+
+    def __init__(self, factors, is_one_run=False, **options):
+        def cost(spec, row):
+            self.pairs[row] += 0.5
+            return 0.01 * (factors[row] if Version(spec.jax.version) >= Version("0.4.33") else 1)
+
+        super().__init__(simulation.Machine(0), cost, Options(watch=0, **options), len(factors))
+        self.pairs, self.started, self._is_one_run = Counter(), 0, is_one_run
+
+    def _after_round(self):
+        self.started += 1
+
+    def survey(self, *args, **options):
+        found = super().survey(*args, **options)
+        if self._is_one_run:
+            found.listing.cases = [replace(case, group="run", one_run=True) for case in found.listing.cases]
+        return found
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_rows_of_one_run_share_the_pairs_of_a_search_and_each_step_is_told_at_once(own_folder):
+    together, apart, told = Counted([2, 3, 4], is_one_run=True), Counted([2, 3, 4]), []
+    found = bisect(
+        together, "0.4.26", "0.4.38", on_step=lambda step: told.append((step.name, together.started))
+    )
+    assert [(step.before, step.after) for step in found.steps] == [("0.4.31", "0.4.33")] * 3
+    assert [name for name, _ in told] == ["simulated2", "simulated1", "simulated"]
+    assert told[0][1] < together.started
+    bisect(apart, "0.4.26", "0.4.38")
+    assert together.started < 0.6 * apart.started
+
+
+def test_rows_that_cannot_overtake_a_large_slowdown_get_few_pairs(own_folder):
+    executor = Counted([1, 1, 30, 1])
+    specs = tuple(SpecReader(executor.options).specs("0.4.31", "0.4.33"))
+    _, change, _ = largest_change(executor, specs, executor.survey(specs))
+    assert (change.name, change.verdict) == ("simulated2", "slower")
+    assert max(executor.pairs[row] for row in (0, 1, 3)) <= 2 < executor.pairs[2]
+
+
+@pytest.mark.parametrize(("factor", "lacks_an_answer"), [(66, True), (1, False)])
+def test_a_large_estimate_that_time_left_open_is_no_answer(own_folder, tmp_path, factor, lacks_an_answer):
+    executor = Counted([factor], time_limit=5 if lacks_an_answer else None)
+    found = explain(executor, "0.4.31", "0.4.33", out=tmp_path)
+    assert (found.result.changed, found.lacks_an_answer) == (False, lacks_an_answer)
+    assert ("no confirmed change" in headline(found)) != lacks_an_answer

@@ -24,9 +24,8 @@ def rewrite_of(advice: Advice) -> str:
 
 def text_of(advice: Advice) -> str:
     if advice.change:
-        return (
-            f"The usual cure for this pitfall ({advice.kind}) was tried, and is ruled out: {advice.change}."
-        )
+        seen = advice.text.partition(". ")[0]
+        return f"{seen}. The usual cure was tried, and is ruled out: {advice.change}."
     if not (proof := advice.proof):
         most = "nearly all of the time" if advice.share > 0.95 else f"{advice.share:.0%} of the time"
         tried = "A first try at it showed no clear gain." if advice.was_tried else "Not measured:"

@@ -10,6 +10,7 @@ from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.measure.local_executor import executor_for
+from jaxperf.progress import log
 from jaxperf.search.bisect import Bisection, PlacedStep, bisect
 from jaxperf.units import format_interval, format_ratio
 
@@ -46,6 +47,10 @@ def _step_line(step: PlacedStep) -> str:
     return _shortened(line + (f"; fixed in {step.fixed_in}" if step.fixed_in else ""))
 
 
+def _announce(step: PlacedStep) -> None:
+    log.info(f"Found a step in {step.name}: {_step_line(step)}")
+
+
 def _print(console: Console, found: Bisection, scan: bool) -> None:
     terminal.print_header(console, found.good, found.bad)
     terminal.print_results(console, found.ends)
@@ -75,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     executor = executor_for(arguments.options_from(args))
     if args.list:
         return list_rows(args, executor, lambda reader: reader.specs(args.good, args.bad))
-    found = bisect(executor, args.good, args.bad, scan=args.scan)
+    found = bisect(executor, args.good, args.bad, scan=args.scan, on_step=_announce)
     _print(answer_console(stderr=args.json == "-"), found, args.scan)
     write_json(args.json, **documents.bisection(found))
     return 0 if found.steps or any(result.pairs for result in found.ends) else 2

@@ -61,4 +61,4 @@ def run(args: argparse.Namespace) -> int:
         say(console, "The traces open in Perfetto (ui.perfetto.dev).")
     _offer_patch(console, found.advice, args.out)
     write_json(args.json, **documents.explanation(found))
-    return 0
+    return 2 if found.lacks_an_answer else 0

@@ -28,6 +28,11 @@ class Section:
 
 def headline(found: Explanation) -> str:
     result = found.result
+    if result in found.unconfirmed:
+        cause = "the time limit ran out" if found.open else "the pairs or the budget ran out"
+        return f"it seems slower ({format_ratio(result.ratio)}), but {cause} before that was confirmed"
+    if found.lacks_an_answer:
+        return f"{result.verdict} so far ({format_ratio(result.ratio)}): the time limit ran out before all verdicts"
     if not result.changed:
         return f"{result.verdict} ({format_ratio(result.ratio)}): there is no confirmed change to explain"
     if found.open and not found.phases:
@@ -109,6 +114,9 @@ def _workaround_section(found: Explanation) -> Section:
 
 def sections(found: Explanation) -> Iterator[Section]:
     yield Section("Measured", results=found.results[:10])
+    if found.unconfirmed:
+        said = (f"{one.name}, about {format_ratio(one.ratio)}: {one.notes[-1]}" for one in found.unconfirmed)
+        yield Section("Not confirmed, and so not explained", quoted=list(said))
     if found.phases:
         legend = (
             "Import and memory cover a fresh process up to its first result, and trace, lower and compile "

@@ -7,6 +7,7 @@ from jaxperf.cli import arguments, documents, terminal, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
+from jaxperf.explain.change import unconfirmed
 from jaxperf.explain.reduce import reduce
 from jaxperf.measure.local_executor import executor_for
 from jaxperf.outputs import check_replaceable
@@ -43,4 +44,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         terminal.say(console, "No file was written.", "bold")
     write_json(args.json, **documents.reduction(found))
-    return 0 if found.file or found.original.verdict != "slower" else 2
+    may_be_slower = found.original.verdict == "slower" or unconfirmed(
+        [found.original], executor.options.threshold
+    )
+    return 2 if may_be_slower and not found.file else 0

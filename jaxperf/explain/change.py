@@ -2,9 +2,8 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 
 from jaxperf.deadline import OutOfTime, or_leave_open
@@ -65,6 +64,15 @@ class Explanation:
     culprit: Culprit | None = None
     open: list[str] = field(default_factory=list)
     """What the time limit left undone."""
+    unconfirmed: Sequence[Result] = ()
+    """The rows that seem to have slowed more than any confirmed one, and that got no verdict."""
+
+    @property
+    def lacks_an_answer(self) -> bool:
+        """There may well be a slowdown, and none was explained."""
+        return self.result.verdict != "slower" and bool(
+            self.unconfirmed or (self.open and not self.result.changed)
+        )
 
 
 def least_gain(worsening: float, threshold: float) -> float:
@@ -72,11 +80,15 @@ def least_gain(worsening: float, threshold: float) -> float:
     return min(-_SHARE_TAKEN_BACK * worsening, -math.log(threshold))
 
 
-def _most_changed(results: Sequence[Result], cases: Sequence[Case]) -> Result:
+def _passed_over(results: Sequence[Result], cases: Sequence[Case]) -> set[str]:
     """The parts of a program's own work hold one another, so only the one that explains most of it competes."""
     slower = {result.name: result.difference for result in results if result.verdict == "slower"}
     parts = [case for case in cases if case.name in slower and case.repeats]
-    passed_over = {case.name for case in parts if case is not narrowest([(p, slower[p.name]) for p in parts])}
+    return {case.name for case in parts if case is not narrowest([(p, slower[p.name]) for p in parts])}
+
+
+def _most_changed(results: Sequence[Result], cases: Sequence[Case]) -> Result:
+    passed_over = _passed_over(results, cases)
     ranked = sorted(
         results,
         key=lambda r: (
@@ -93,18 +105,51 @@ def _most_changed(results: Sequence[Result], cases: Sequence[Case]) -> Result:
     return ranked[-1]
 
 
+def _worth_a_pair(report: Report, spent: Container[str], threshold: float) -> list[Result]:
+    """Return the row that seems to have slowed most, until it has its verdict. Then those that may yet overtake it."""
+    results = report.record.results
+    still_open = [result for result in results if result.verdict == "unsure" and result.name not in spent]
+    # An estimate this far beyond the threshold is seldom noise.
+    likely = [result for result in still_open if result.worsening > 2 * math.log(threshold)]
+    expected = [replace(result, verdict="slower") if result in likely else result for result in results]
+    if not any(result.verdict == "slower" for result in expected):
+        return still_open
+    leader, passed_over = _most_changed(expected, report.cases), _passed_over(expected, report.cases)
+    return [result for result in likely if result.name == leader.name] or [
+        rival
+        for rival in still_open
+        if rival.name not in passed_over and rival.worsening_range[1] > leader.worsening
+    ]
+
+
 def _until_the_largest_is_known(executor: Executor, trial: Trial, stop: UntilVerdict) -> Report:
     """Measure until the largest slowdown is known. Rows that cannot overtake it may stay `unsure`."""
-    for pairs in count(1):
-        report = executor.run(replace(trial, stop=replace(stop, pause=pairs)))
-        results = report.record.results
-        largest = max(
-            (result.worsening for result in results if result.verdict == "slower"), default=-math.inf
+
+    def up_to(pairs: int, cases: Sequence[Case] = trial.cases) -> Report:
+        return executor.run(
+            replace(trial, cases=tuple(cases), stop=replace(stop, pause=pairs), among=trial.rows)
         )
-        rivals = [r for r in results if r.verdict == "unsure" and r.worsening_range[1] > largest]
-        if report.unfinished or all(rival.pairs < pairs for rival in rivals):
-            break
+
+    report, spent = up_to(1), set[str]()
+    while not report.unfinished and (wanted := _worth_a_pair(report, spent, stop.threshold)):
+        pairs = min(result.pairs for result in wanted)
+        names = {result.name for result in wanted if result.pairs == pairs}
+        # The other rows of a run come with it at almost no cost.
+        runs = {case.group for case in report.cases if case.name in names and case.one_run}
+        cases = [case for case in report.cases if case.name in names or (case.one_run and case.group in runs)]
+        unfinished = up_to(pairs + 1, cases).unfinished
+        report = replace(
+            up_to(1), unfinished=unfinished
+        )  # This measures nothing, and judges all rows together.
+        spent |= {one.name for one in report.record.results if one.name in names and one.pairs == pairs}
     return report
+
+
+def unconfirmed(results: Sequence[Result], threshold: float) -> list[Result]:
+    """Return the rows that seem slower than any confirmed one and have no verdict, the largest first."""
+    bar = max([math.log(threshold), *(result.worsening for result in results if result.verdict == "slower")])
+    seeming = (result for result in results if result.verdict == "unsure" and result.worsening > bar)
+    return sorted(seeming, key=lambda result: -result.worsening)
 
 
 def largest_change(
@@ -117,6 +162,8 @@ def largest_change(
         raise OutOfTime
     results = (*report.record.results, *listing.failures())
     change = _most_changed(results, report.cases)
+    if change.verdict != "slower":  # A slowdown that may be real matters more than anything else.
+        change = next(iter(unconfirmed(results, stop.threshold)), change)
     case = next(case for case in report.cases if case.name == change.name)
     return replace(report, record=replace(report.record, results=results)), change, case
 
@@ -272,6 +319,7 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
         )
         sides, results = executor.targets((old, new)), worst_first(report.record.results)
         found = Explanation(case.name, sides[0], sides[1], report.record.machine, command, change, results)
+        found.unconfirmed = unconfirmed(results, stop.threshold)
         found.open += [f"the verdict on {name}" for name in report.unfinished]
         _Explainer(
             found, Inquiry(executor, case, stop.after(change)), reader, (old, new), out, survey

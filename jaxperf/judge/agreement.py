@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxperf.probe.protocol import ArraySummary, Facts, Printed, Said, Summary
 from jaxperf.probe.witness.facts import Effect
@@ -27,11 +27,11 @@ class Agreement(NamedTuple):
     """The first printed texts that differ, which are for the terminal alone."""
 
 
-def _flaws(facts: Any) -> dict[str, str]:
+def _flaws(facts: Facts) -> dict[str, str]:
     """A summary begins with the array's mean size, which is inf or nan if any of its values is."""
     sizes = {place: values[0] for place, (_, values) in facts.get("values", {}).items() if values}
     returned = {place: "" if math.isfinite(size) else str(size) for place, size in sizes.items()}
-    return {**returned, **facts.get("flaws", {})}
+    return returned | facts.get("flaws", {})
 
 
 def _is_more_flawed(side: Facts, other: Facts) -> bool:

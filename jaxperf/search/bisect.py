@@ -1,7 +1,7 @@
 """`bisect`: the steps between two targets, placed on the finest axis that there is, with their causes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from jaxperf.deadline import or_leave_open
@@ -86,6 +86,7 @@ class _Bisector:
 
     inquiry: Inquiry
     outcome: Bisection
+    on_step: Callable[[PlacedStep], None]
 
     def search(self, axis: Axis) -> Search:
         def show(low: int, high: int) -> None:
@@ -94,7 +95,10 @@ class _Bisector:
                 f"{self.inquiry.case.name}: between {ends}, {high - low} candidate{'s' * (high - low > 1)} left"
             )
 
-        return self.inquiry.search(axis.specs, show)
+        search = self.inquiry.search(
+            axis.specs, show, lambda found: self.on_step(self._step(axis, search, found))
+        )
+        return search
 
     def _step(self, axis: Axis, search: Search, found: Finding) -> PlacedStep:
         skipped = tuple(
@@ -161,8 +165,31 @@ def _symptoms(report: Report) -> list[tuple[Case, Symptom]]:
     return [(case, symptom) for (_, symptom), case in found.items()]
 
 
-def bisect(executor: Executor, good: str, bad: str, *, scan: bool = False) -> Bisection:
-    """Find each step between two targets. With `scan`, also those that a later step undoes."""
+def _inquiries(executor: Executor, report: Report, stop: UntilVerdict) -> Iterator[tuple[Inquiry, Result]]:
+    """Yield the search for each row, and its verdict on the ends. The largest slowdown comes first."""
+    rows = list(zip(report.cases, report.record.results, strict=True))
+    waiting = {case.name: stop.after(result) for case, result in rows if result.changed and case.one_run}
+    for case, result in sorted(rows, key=lambda row: (row[1].verdict != "slower", -abs(row[1].worsening))):
+        own = waiting.get(case.name)
+        riders = [
+            one for one in report.cases if own and one.group == case.group and waiting.get(one.name) == own
+        ]
+        yield Inquiry(executor, case, stop.after(result), riders=tuple(riders)), result
+        waiting.pop(case.name, None)
+
+
+def bisect(
+    executor: Executor,
+    good: str,
+    bad: str,
+    *,
+    scan: bool = False,
+    on_step: Callable[[PlacedStep], None] = lambda step: None,
+) -> Bisection:
+    """Find each step between two targets. With `scan`, also those that a later step undoes.
+
+    `on_step` hears of each step when it is confirmed, before its cause is looked for.
+    """
     with executor.command("bisect", good, bad, scan, revisits=True):
         axis = _axis(SpecReader(executor.options), good, bad)
         ends, last = (axis.specs[0], axis.specs[-1]), len(axis.specs) - 1
@@ -172,16 +199,14 @@ def bisect(executor: Executor, good: str, bad: str, *, scan: bool = False) -> Bi
         # All at once, so that the benchmarks share their workers.
         report = executor.run(Trial(ends, tuple(survey.listing.cases), stop))
         for case, symptom in _symptoms(report):
-            bisector = _Bisector(Inquiry(executor, case, stop).looking_for(symptom), outcome)
+            bisector = _Bisector(Inquiry(executor, case, stop).looking_for(symptom), outcome, on_step)
             search = bisector.search(axis)
             with or_leave_open(outcome.open, f"{case.name}: where its {symptom.kind} changes"):
                 findings = search.scan(last) if scan else search.bisect(last)[1]
                 outcome.steps += _with_fixes(bisector.steps(axis, search, findings))
-        for case, result in zip(report.cases, report.record.results, strict=True):
-            inquiry = Inquiry(
-                executor, case, stop.after(result) if not scan else stop, report.cases if scan else ()
-            )
-            bisector = _Bisector(inquiry, outcome)
+        for inquiry, result in _inquiries(executor, report, stop):
+            asked = Inquiry(executor, inquiry.case, stop, report.cases) if scan else inquiry
+            bisector = _Bisector(asked, outcome, on_step)
             search = bisector.search(axis)
             result, findings = (result, search.scan(last)) if scan else search.bisect(last, result)
             outcome.ends.append(result)

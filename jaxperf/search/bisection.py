@@ -5,7 +5,7 @@ It knows nothing of releases or commits: points are numbers.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import pairwise
 
@@ -52,6 +52,11 @@ def lacks(result: Result, change: Result) -> bool:
     return all(math.log(end) / math.log(change.ratio) < 0.5 for end in result.interval)
 
 
+def _middles(low: int, high: int) -> list[int]:
+    """The points within a range, those nearest to its middle first."""
+    return sorted(range(low + 1, high), key=lambda point: abs(2 * point - low - high))
+
+
 def _nested_halves(low: int, high: int) -> Iterator[tuple[int, int]]:
     """The halves of a range, then its quarters, and so on."""
     ranges = [(low, high)]
@@ -65,10 +70,14 @@ def _nested_halves(low: int, high: int) -> Iterator[tuple[int, int]]:
 class Search:
     ask: Callable[[int, int, Attempt], Answer]
     """Compares an earlier point with a later one."""
+    glance: Callable[[int, int, float], Answer]
+    """Compares them in a pair or a few: just enough to tell on which side of a log ratio they lie."""
     threshold: float = 1.1
     on_narrow: Callable[[int, int], None] = lambda low, high: None
     anticipate: Callable[[Iterator[tuple[int, int]]], None] = lambda ranges: None
     """Is told which comparisons may come next, the likeliest first."""
+    on_step: Callable[[Finding], None] = lambda found: None
+    """Is told of each step as soon as it is confirmed."""
     unable: set[int] = field(default_factory=set)
     undecided: list[Finding] = field(default_factory=list)
     """Ranges that may hold a change which could not be confirmed."""
@@ -83,7 +92,7 @@ class Search:
     def _halves(self, low: int, high: int) -> list[Finding]:
         """Split at the point nearest the middle that runs. Empty if none does."""
         self.anticipate(_nested_halves(low, high))
-        for middle in sorted(range(low + 1, high), key=lambda point: abs(2 * point - low - high)):
+        for middle in _middles(low, high):
             halves = []
             for ends in ((low, middle), (middle, high)):
                 if middle in self.unable or (result := self.compare(*ends)).verdict in ("failed", "skipped"):
@@ -92,6 +101,52 @@ class Search:
             else:
                 return halves
         return []
+
+    def _split_at_a_glance(self, whole: Finding) -> list[Finding]:
+        """Return two halves, the one with most of the change first, or nothing if no point between the ends runs.
+
+        Only the first half is measured, as the second has the rest of the change. Their figures are only guesses.
+        """
+        low, high, change = whole.before, whole.after, whole.result
+        self.anticipate(_nested_halves(low, high))
+        for middle in (point for point in _middles(low, high) if point not in self.unable):
+            answer = self.glance(low, middle, change.worsening / 2)
+            self.unable |= answer.unable
+            if answer.result.verdict in ("failed", "skipped"):
+                continue
+            if not (change.ratio and (first := answer.result.ratio)):
+                break
+            halves = [
+                Finding(*ends, replace(change, verdict="unsure", ratio=ratio, interval=None))
+                for ends, ratio in (((low, middle), first), ((middle, high), change.ratio / first))
+            ]
+            return sorted(halves, key=lambda half: -half.result.worsening * change.worsening)
+        return []
+
+    def _likeliest_step(self, whole: Finding) -> tuple[Finding, list[Finding]]:
+        """Follow the larger half down by glances. Returns where that ends, and the halves that it passed over."""
+        step, passed_over = whole, list[Finding]()
+        with or_leave_open([]):  # The confirmation that follows names what is open.
+            while step.result.ratio and (halves := self._split_at_a_glance(step)):
+                step = halves[0]
+                passed_over.append(halves[1])
+                self.on_narrow(step.before, step.after)
+        return step, passed_over
+
+    def _joined(self, halves: list[Finding]) -> list[Finding]:
+        """Neighbours that both seemed unchanged can be cleared by one comparison."""
+        joined: list[Finding] = []
+        for half in sorted(halves, key=lambda half: half.before):
+            last = joined[-1] if joined else None
+            if (
+                last
+                and last.after == half.before
+                and not (self._holds_change(last) or self._holds_change(half))
+            ):
+                joined[-1] = replace(last, after=half.after)
+            else:
+                joined.append(half)
+        return joined
 
     def _holds_change(self, half: Finding) -> bool:
         result = half.result
@@ -122,17 +177,43 @@ class Search:
         )
         return [half for half in again if self._holds_change(half)]
 
-    def narrow(self, whole: Finding) -> list[Finding]:
-        """The steps within a range that holds a change. Where none can be placed, the range itself."""
+    def _confirmed_step(self, found: Finding) -> list[Finding]:
+        steps = self.confirm(found)
+        for step in steps:
+            self.on_step(step)
+        return steps
+
+    def _narrow_by_verdicts(self, whole: Finding) -> list[Finding]:
+        """Every half gets a verdict. This is slow, but it copes with a gradual change and with a glance that erred."""
         self.on_narrow(whole.before, whole.after)
         steps: list[Finding] = []
         left_open = len(self.unsearched)
         with or_leave_open(self.unsearched, whole):
             for half in self._changed_halves(whole):
-                steps += self.narrow(half)
+                steps += self._narrow_by_verdicts(half)
             placed = [*steps, *self.unsearched[left_open:]]
             if not any(step.result.worsening * whole.result.worsening > 0 for step in placed):
-                steps += self.confirm(whole)
+                steps += self._confirmed_step(whole)
+        return steps
+
+    def narrow(self, whole: Finding) -> list[Finding]:
+        """The steps within a range that holds a change. Where none can be placed, the range itself.
+
+        Glances only choose where to look. The step, and every part of the range beside it, gets a full verdict.
+        """
+        self.on_narrow(whole.before, whole.after)
+        likeliest, passed_over = self._likeliest_step(whole)
+        if not passed_over or not self._holds_change(likeliest):
+            return self._narrow_by_verdicts(whole)
+        steps, undecided = list[Finding](), len(self.undecided)
+        with or_leave_open(self.unsearched, replace(likeliest, result=whole.result)):
+            if not (steps := self._confirmed_step(likeliest)):
+                del self.undecided[undecided:]  # The search by verdicts comes to this range again.
+                return self._narrow_by_verdicts(whole)
+        for part in self._joined(passed_over):
+            with or_leave_open(self.unsearched, part):
+                measured = replace(part, result=self.compare(part.before, part.after))
+                steps += self.narrow(measured) if self._holds_change(measured) else []
         return steps
 
     def bisect(self, last: int, ends: Result | None = None) -> tuple[Result, list[Finding]]:
@@ -159,7 +240,7 @@ class Search:
         steps, reached, stopped = [], 0, list[bool]()
         with or_leave_open(stopped, True):
             for pair in self._neighbours(last):
-                steps += self.confirm(pair) if self._holds_change(pair) else []
+                steps += self._confirmed_step(pair) if self._holds_change(pair) else []
                 reached = pair.after
         if stopped:
             self.unsearched.append(Finding(reached, last, Result("", "unsure", "")))
@@ -169,15 +250,20 @@ class Search:
         """The narrowest range that holds most of the change, confirmed afresh. For commits, which are many."""
         direction = math.copysign(1, whole.result.worsening)
         least = min(abs(whole.result.worsening), 50) / 2
+
+        def holds_most(found: Finding) -> bool:
+            return direction * found.result.worsening >= least
+
+        likeliest, _ = self._likeliest_step(whole)
+        if holds_most(likeliest) and (found := next(filter(holds_most, self.confirm(likeliest)), None)):
+            return found
         trail = [whole]
         while halves := self._halves(trail[-1].before, trail[-1].after):
             best = max(halves, key=lambda half: direction * half.result.worsening)
-            if direction * best.result.worsening < least:
+            if not holds_most(best):
                 break
             trail.append(best)
             self.on_narrow(best.before, best.after)
-        for candidate in reversed(trail):
-            for confirmed in self.confirm(candidate):
-                if direction * confirmed.result.worsening >= least:
-                    return confirmed
-        return None
+        return next(
+            (found for one in reversed(trail) for found in self.confirm(one) if holds_most(found)), None
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
 
 from jaxperf.deadline import OutOfTime
 from jaxperf.errors import BuildError, UnreachableError
@@ -10,7 +10,7 @@ from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import FixedRounds, UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.records.model import Result, TargetInfo
-from jaxperf.search.bisection import Answer, Attempt, Search
+from jaxperf.search.bisection import Answer, Attempt, Finding, Search
 from jaxperf.search.symptoms import Symptom
 from jaxperf.suites.case import Case
 from jaxperf.targets.spec import Spec
@@ -34,6 +34,11 @@ class Inquiry:
     """How many questions share the rate of false alarms, if more than those."""
     symptom: Symptom | None = None
     """What is looked for, if not a change in the benchmark's value."""
+    riders: tuple[Case, ...] = ()
+    """All the rows of this one's run, in their order, that are still to be searched.
+
+    Each pair for this row measures them too, and the journal keeps that for their own searches.
+    """
 
     def looking_for(self, symptom: Symptom) -> "Inquiry":
         stop = replace(self.stop, watch=0, pause=_PAIRS_FOR_A_SYMPTOM)
@@ -43,8 +48,19 @@ class Inquiry:
         cases = self.together if self.together and attempt == Attempt.FIRST else (self.case,)
         return Trial((base, head), cases, self.stop, attempt=attempt, among=self.among)
 
+    def _take_riders_along(self, trial: Trial) -> None:
+        """Go pair by pair, so that no process is started for a rider alone."""
+        for pairs in count(1):
+            stop = replace(self.stop, pause=pairs)
+            report = self.executor.run(replace(trial, cases=self.riders, stop=stop, among=trial.rows))
+            own = next(result for result in report.record.results if result.name == self.case.name)
+            if own.verdict != "unsure" or own.pairs < pairs or pairs == self.stop.pause:
+                return
+
     def _report(self, trial: Trial) -> Report | BuildError:
         try:
+            if len(self.riders) > 1 and trial.is_paired:
+                self._take_riders_along(trial)
             report = self.executor.run(trial)
         except UnreachableError:
             raise  # No fault of these sides': stepping round them would blur the answer for good.
@@ -65,21 +81,26 @@ class Inquiry:
         last = report.record.rounds[self.case.name][-1]
         return Answer(result, frozenset(side for side in (0, 1) if last[side].reason and not result.changed))
 
+    def _paused(self, pause: int | None) -> "Inquiry":
+        return replace(self, stop=replace(self.stop, pause=pause or self.stop.pause))
+
     def compare(
         self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST, pause: int | None = None
     ) -> Result:
         """With `pause` it takes no more than so many pairs, which a later call builds on."""
-        paused = replace(self, stop=replace(self.stop, pause=pause or self.stop.pause))
-        return paused._ask(base, head, attempt).result
+        return self._paused(pause)._ask(base, head, attempt).result
+
+    def _race(self, base: Spec, head: Spec, bar: float) -> Answer:
+        for pairs in range(1, _PAIRS_OF_A_RACE + 1):
+            answer = self._paused(pairs)._ask(base, head, Attempt.FIRST)
+            low, high = answer.result.worsening_range
+            if not answer.result.pairs or not low <= bar <= high:
+                break
+        return answer
 
     def race(self, base: Spec, head: Spec, bar: float) -> Result:
         """Take pairs until the interval lies on one side of a log ratio. This only picks candidates."""
-        for pairs in range(1, _PAIRS_OF_A_RACE + 1):
-            result = self.compare(base, head, pause=pairs)
-            low, high = result.worsening_range
-            if not result.pairs or not low <= bar <= high:
-                break
-        return result
+        return self._race(base, head, bar).result
 
     def targets(self, base: Spec, head: Spec) -> tuple[TargetInfo, TargetInfo]:
         old, new = self.executor.targets((base, head))
@@ -92,13 +113,23 @@ class Inquiry:
         (reading,) = report.record.rounds[self.case.name][0]
         return self.symptom.is_able([reading]) if self.symptom else bool(reading.samples)
 
-    def search(self, specs: Sequence[Spec], on_narrow: Callable[[int, int], None]) -> Search:
+    def search(
+        self,
+        specs: Sequence[Spec],
+        on_narrow: Callable[[int, int], None],
+        on_step: Callable[[Finding], None] = lambda found: None,
+    ) -> Search:
+        def at_points(answer: Answer, *points: int) -> Answer:
+            return Answer(answer.result, frozenset(points[side] for side in answer.unable))
+
         def ask(low: int, high: int, attempt: Attempt) -> Answer:
-            answer = self._ask(specs[low], specs[high], attempt)
-            return Answer(answer.result, frozenset((low, high)[side] for side in answer.unable))
+            return at_points(self._ask(specs[low], specs[high], attempt), low, high)
+
+        def glance(low: int, high: int, bar: float) -> Answer:
+            return at_points(self._race(specs[low], specs[high], bar), low, high)
 
         def anticipate(ranges: Iterator[tuple[int, int]]) -> None:
             likeliest = islice(ranges, self.executor.width)
             self.executor.anticipate([self._trial(specs[low], specs[high]) for low, high in likeliest])
 
-        return Search(ask, self.stop.threshold, on_narrow, anticipate)
+        return Search(ask, glance, self.stop.threshold, on_narrow, anticipate, on_step)

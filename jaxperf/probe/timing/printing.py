@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any
 
 from jaxperf.probe import edits, own_code
 from jaxperf.probe.protocol import Facts, Printed, Said
@@ -90,13 +90,12 @@ class WatchedOutput:
         flaws = results.flaws_of(own) | {
             edits.place_name(*place, self._root) if place else "": flaw for place, flaw in self._flaws.items()
         }
-        facts: Any = {
+        return {
             "finite": not any(flaws.values()),
             "flaws": flaws,
             "values": results.summarise_variables(own),
             "printed": self._printed(),
         }
-        return cast(Facts, facts)
 
 
 def speed_up_clocks() -> None:
