@@ -63,7 +63,8 @@ def locked(path: Path, *, shared: bool = False, on_wait: Callable[[], None] | No
     """Hold a lock that the system frees if this process dies. `on_wait` may raise to give up."""
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    with path.open("a") as stream:
+    # On NFS a shared lock needs a file that is open for reading, and an exclusive one for writing.
+    with path.open("a+") as stream:
         try:
             fcntl.flock(stream, mode | fcntl.LOCK_NB)
         except BlockingIOError:

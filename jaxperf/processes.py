@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from jaxperf import deadline
+
+# git sets some of these for its hooks. They would turn a call of git in any other folder on the user's repository.
+_OF_ONE_REPOSITORY = re.compile(
+    r"GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|(INDEX|GRAFT|SHALLOW)_FILE|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)"
+    r"|QUARANTINE_PATH|NAMESPACE|(INTERNAL_SUPER_)?PREFIX|CONFIG|\w+_PATHSPECS)"
+)
+
+
+def without_git_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Leave out those that point git at one repository. Credentials and other settings of git stay."""
+    return {name: value for name, value in variables.items() if not _OF_ONE_REPOSITORY.fullmatch(name)}
 
 
 class Guard:
@@ -40,7 +52,10 @@ class Guard:
 class ProcessGroup:
     """A command and all that it starts, ended together."""
 
-    def __init__(self, command: Sequence[str | Path], **options: Any) -> None:
+    def __init__(
+        self, command: Sequence[str | Path], env: Mapping[str, str] | None = None, **options: Any
+    ) -> None:
+        options["env"] = without_git_variables(os.environ if env is None else env)
         self.guard = Guard()
         try:
             self.process = subprocess.Popen(

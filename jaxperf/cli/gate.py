@@ -18,15 +18,17 @@ from jaxperf.explain.gate import Blame, Differences, Gate, gate
 from jaxperf.measure.local_executor import executor_for
 from jaxperf.options import Options
 from jaxperf.project import SETTINGS, Project, find_project
+from jaxperf.suites.changes import changed_files, is_prose
 from jaxperf.suites.revisions import suite_in
 from jaxperf.targets.reader import WORKING_TREE, SpecReader
 from jaxperf.targets.revisions.log import fork_point
+from jaxperf.targets.revisions.tree import Snapshot, Tree
 from jaxperf.targets.spec import Spec
 from jaxperf.targets.versions.commits import Repository
+from jaxperf.units import a_few
 
 _ACCEPTED = Path("jaxperf-accept.txt")
-_MOST_NAMED = 6
-_NOTHING_CHANGED = "Passed without measuring: no code, data or package that the benchmarks use has changed."
+_NOTHING_CHANGED = "Passed without measuring: nothing has changed but prose, comments or formatting."
 _FAULTS = {
     "code": "the code did it",
     "packages": "a package did it",
@@ -42,17 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     compare.add_options(parser)
 
 
-def _few(names: list[str]) -> list[str]:
-    return [*names[:_MOST_NAMED], *[f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)]
-
-
 def _blame_words(blame: Blame, differences: Differences, quoted: Callable[[str], str]) -> Iterator[str]:
     yield f"{quoted(blame.name)}: {_FAULTS[blame.fault]}."
     names = sorted(blame.packages, key=lambda name: name != "jax")
     if moves := [f"{name} {' -> '.join(differences.packages[name])}" for name in names]:
-        yield f"Packages: {', '.join(map(quoted, _few(moves)))}"
+        yield f"Packages: {a_few(moves, quoted)}"
     if blame.fault != "packages" and differences.files:
-        yield f"Changed, of what the benchmarks use: {', '.join(map(quoted, _few(list(differences.files))))}"
+        yield f"Changed: {a_few(differences.files, quoted)}"
     for line in blame.lines.found[:3]:
         yield f"{line.share:.0%} of the change is at {quoted(f'{line.file}:{line.line}')}: {quoted(line.source)}"
 
@@ -69,7 +67,7 @@ def _console(args: argparse.Namespace) -> Console:
 
 def _report(args: argparse.Namespace, found: Gate) -> None:
     console, comparison = _console(args), found.comparison
-    if comparison.results:
+    if not found.is_harmless:
         for words in _causes(found, str):
             terminal.say(console, "\n" + "\n  ".join(words))
         summary = markdown.comparison_report(
@@ -84,14 +82,32 @@ def _report(args: argparse.Namespace, found: Gate) -> None:
     write_json(args.json, **compare.document(args, comparison), **documents.causes(found))
 
 
-def _options(args: argparse.Namespace) -> Options:
-    if not args.base:
-        if not (repository := Repository.around(Path.cwd())):
+def _outputs(args: argparse.Namespace) -> list[Path]:
+    records = (Path(folder, "records") for folder in (args.results, find_project().results) if folder)
+    return [Path(path).resolve() for path in (*records, args.json, args.markdown) if path]
+
+
+def _usual_base(args: argparse.Namespace) -> str:
+    repository = Repository.here("Run gate in one, or name two targets.")
+    if not (branch := next(iter(find_project().branches), repository.default_branch)):
+        raise JaxperfError(
+            "There is no base to compare with, as nothing here says which branch is the default. Name it, as in "
+            f"`jaxperf gate develop`, or as `branches` in {SETTINGS}. A clone of one branch must fetch it first."
+        )
+    base = fork_point(repository, last := repository.commit("HEAD"), branch)
+    if base == last and repository.current_branch in (branch, "HEAD"):
+        on_disk = Snapshot(repository.path)
+        edited = set(changed_files(Tree(repository.path, last), on_disk, _outputs(args)))
+        if not edited - {path for path in on_disk.untracked() if is_prose(path)}:
             raise JaxperfError(
-                "This is no git repository with commits. Run gate in one, or name two targets."
+                f"There is no base to compare with: this is {branch} itself, with no edits and no commits that "
+                "are known to be new. Name the base, as in `jaxperf gate HEAD~1`."
             )
-        branch = next(iter(find_project().branches), None)
-        args.base = f"git:{fork_point(repository, repository.commit('HEAD'), branch).short}"
+    return f"git:{base.short}"
+
+
+def _options(args: argparse.Namespace) -> Options:
+    args.base = args.base or _usual_base(args)
     args.accept = args.accept or (_ACCEPTED if _ACCEPTED.is_file() else None)
     options = arguments.options_from(args)
     if not options.suite and SpecReader(options).tree(args.head):
@@ -120,7 +136,11 @@ def run(args: argparse.Namespace) -> int:
     with executor.command("gate", args.base, args.head, revisits=True):
         reader = SpecReader(executor.options)
         sides = _sides(args, reader)
-        found = gate(executor, reader, sides, lambda found: compare.print_comparison(_console(args), found))
+        found = gate(
+            executor, reader, sides, _outputs(args), partial(compare.print_comparison, _console(args))
+        )
     _report(args, found)
     results = found.comparison.results
-    return compare.exit_code(results, args.strict, bool(found.comparison.open)) if results else 0
+    return (
+        compare.exit_code(results, args.strict, bool(found.comparison.open)) if not found.is_harmless else 0
+    )

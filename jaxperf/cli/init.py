@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxperf.cli.console import answer_console, plain
 from jaxperf.cli.scaffold.layout import create_project, own_source
 from jaxperf.cli.scaffold.survey import FolderFacts
+from jaxperf.project import SETTINGS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _next_commands(facts: FolderFacts) -> list[str]:
-    if facts.branch and facts.has_code:
+    if facts.has_code:
         commands = {
-            "jaxperf gate": f"compares your working tree with {facts.branch}",
+            "jaxperf gate": f"compares your working tree with {facts.branch or 'the default branch'}",
             "jaxperf run new": "measures a spread of its commits, and places their steps",
         }
     else:
@@ -55,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
         )
     if not written.get(".gitignore"):
         lines.append("Let your .gitignore hold .asv/ and *-comparison-*.json.gz.")
+    if facts.has_code and not facts.branch:
+        lines.append(f"Name your default branch as `branches`, in {SETTINGS} and in the history workflow.")
     if not source:
         lines.append("In the workflows, set SOURCE to a git URL or a wheel of jaxperf that anyone can read.")
     lines += filter(None, [facts.problem])

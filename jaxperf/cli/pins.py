@@ -2,9 +2,7 @@
 
 import argparse
 from fnmatch import fnmatch
-from pathlib import Path
 
-from jaxperf.errors import JaxperfError
 from jaxperf.progress import log
 from jaxperf.targets.revisions.pin_files import is_pin_file
 from jaxperf.targets.revisions.pins import releases_by_file
@@ -38,8 +36,7 @@ def _upgrades(before: Pinned, after: Pinned) -> list[tuple[str, str]]:
 
 def run(args: argparse.Namespace) -> int:
     """Prints a line of two targets for each upgrade. Exits 1 if neither revision pins JAX."""
-    if not (repository := Repository.around(Path.cwd())):
-        raise JaxperfError("This is no git repository with commits. Run pins in one.")
+    repository = Repository.here("Run pins in one.")
     trees = [Tree(repository.path, repository.commit(revision)) for revision in (args.base, args.head)]
     sides, changed = [], trees[0].differing(trees[1])
     for tree in trees:

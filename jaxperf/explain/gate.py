@@ -1,10 +1,12 @@
 """`gate`: whether a revision is slower than its base, and whether its code or a package did it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Literal
 
 from jaxperf.deadline import or_leave_open
@@ -13,29 +15,34 @@ from jaxperf.explain.lines import Lines, find_lines
 from jaxperf.explain.memory import find_temporaries
 from jaxperf.explain.slowest import narrowest
 from jaxperf.measure.compare import Comparison, compare_specs
-from jaxperf.measure.executor import Executor, Survey
+from jaxperf.measure.executor import Executor
 from jaxperf.measure.stopping import PAIRS_FOR_ALL, UntilVerdict
+from jaxperf.measure.untracked import Sides, surveyed
 from jaxperf.progress import log
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisection import shows
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.suites.case import Case
-from jaxperf.suites.revisions import changed_and_used
+from jaxperf.suites.changes import changed_files, that_matter
+from jaxperf.suites.revisions import Division
 from jaxperf.targets.environments import local_packages
 from jaxperf.targets.environments.local_packages import Wanted, is_jax_itself
 from jaxperf.targets.reader import SpecReader
-from jaxperf.targets.revisions.tree import Tree
-from jaxperf.targets.spec import Spec
+from jaxperf.targets.revisions.pin_files import is_pin_file
+from jaxperf.targets.revisions.tree import Snapshot, Tree
+from jaxperf.targets.spec import Revision, Spec
+from jaxperf.units import a_few
 
 # Each takes about as long as its verdict did.
 _MOST_EXPLAINED = 3
 _MOST_SUSPECTS = 4
+_MOST_LOCATED = 100
 Fault = Literal["code", "packages", "both"]
 
 
 @dataclass(frozen=True)
 class Differences:
-    """What differs between two revisions, of all that their benchmarks use."""
+    """What differs between two revisions, less what is known to be harmless."""
 
     packages: Mapping[str, tuple[str, str]]
     files: Sequence[str]
@@ -58,6 +65,8 @@ class Gate:
     differences: Differences | None = None
     """None for targets that are not two revisions."""
     blames: list[Blame] = field(default_factory=list)
+    is_harmless: bool = False
+    """Whether it passed without measuring."""
 
 
 def _own_projects(spec: Spec) -> dict[str, Wanted]:
@@ -76,11 +85,13 @@ def _changed_lines(path: str, trees: Sequence[Tree]) -> list[str]:
     return [f"{path}:{start + 1}" for kind, *_, start, _ in changes if kind != "equal"] or [path]
 
 
-def _differences(executor: Executor, specs: Sequence[Spec], survey: Survey) -> Differences:
-    trees = [spec.revision.tree for spec in specs if spec.revision and spec.revision.has_code]
-    used = changed_and_used(trees, executor.suite, survey.footprint) if trees else []
-    files = [place for path in used for place in _changed_lines(path, trees)]
-    old, new = ({"Python": side.python, **side.packages} for side in survey.targets)
+def _differences(specs: Sequence[Spec], targets: Sequence[TargetInfo], paths: Sequence[str]) -> Differences:
+    """`paths` are the changed files of the project's own."""
+    trees = [spec.revision.tree for spec in specs if spec.revision]
+    code = [path for path in paths if not is_pin_file(path)]
+    files = [place for path in code[:_MOST_LOCATED] for place in _changed_lines(path, trees)]
+    files += code[_MOST_LOCATED:]
+    old, new = ({"Python": side.python, **side.packages} for side in targets)
     before, after = map(_own_projects, specs)
     for name in before.keys() & after.keys():
         if (folder := after[name].folder) and folder.suffix != ".whl":
@@ -91,7 +102,8 @@ def _differences(executor: Executor, specs: Sequence[Spec], survey: Survey) -> D
         for name in old | new
         if old.get(name) != new.get(name)
     }
-    return Differences(moved, files)
+    # Where a package has moved, the files that pin it are taken to have done no more than that.
+    return Differences(moved, files if moved else [*files, *filter(is_pin_file, paths)])
 
 
 @dataclass
@@ -191,30 +203,60 @@ def _to_explain(results: Sequence[Result], cases: Sequence[Case]) -> list[tuple[
     return [(case, slower[case.name]) for case in sorted(chosen, key=size, reverse=True)[:_MOST_EXPLAINED]]
 
 
-def _differ_only_in_revision(base: Spec, head: Spec) -> bool:
-    return bool(base.revision and head.revision) and (base.variables, base.extras) == (
-        head.variables,
-        head.extras,
-    )
+def _revisions(base: Spec, head: Spec) -> tuple[Revision, Revision] | None:
+    """None for sides that differ in more than their revisions."""
+    is_alike = (base.variables, base.extras) == (head.variables, head.extras)
+    return (base.revision, head.revision) if base.revision and head.revision and is_alike else None
+
+
+def _with_note(spec: Spec, note: str) -> Spec:
+    assert spec.revision
+    return replace(spec, revision=replace(spec.revision, notes=(*spec.revision.notes, note)))
+
+
+def _sorted_out(executor: Executor, specs: Sides, paths: Sequence[str]) -> tuple[Sides, list[str]]:
+    """Return the sides, which name the changes that cannot show in a comparison, and the changed code and data."""
+    base, head = specs
+    assert head.revision
+    top = head.revision.tree.top
+    division, absent = Division(executor.suite, top), Tree(top).absent()
+    if shared := [path for path in paths if division.is_shared(path)]:
+        head = _with_note(
+            head, f"Both sides run head's benchmarks, so no change to {a_few(shared)} is compared."
+        )
+    if missing := [path for path in paths if path in absent]:
+        head = _with_note(head, f"The sparse checkout leaves out {a_few(missing)}, so neither side has that.")
+    return (base, head), sorted(set(paths) - {*shared, *missing})
 
 
 def gate(
-    executor: Executor, reader: SpecReader, specs: tuple[Spec, Spec], announce: Callable[[Comparison], None]
+    executor: Executor,
+    reader: SpecReader,
+    specs: Sides,
+    outputs: Collection[Path],
+    announce: Callable[[Comparison], None],
 ) -> Gate:
-    """Within a command. It measures nothing only if rehearsals of both sides show that nothing they use differs.
+    """Within a command. It measures unless every change is known to be harmless.
 
-    `announce` gets the verdicts before their causes are sought, which can take much longer.
+    `outputs` are the files and folders that jaxperf writes. `announce` gets the verdicts before their causes
+    are sought, which can take much longer.
     """
-    survey = executor.survey(specs)
-    differences = _differences(executor, specs, survey) if _differ_only_in_revision(*specs) else None
-    # A rehearsal that failed has not shown all that its benchmark uses.
-    if differences and not (differences.packages or differences.files or survey.has_failures):
-        return Gate(
-            Comparison(
-                survey.targets[0], survey.targets[1], (), executor.machine, executor.options.threshold
-            ),
-            differences,
-        )
+    options, differences = executor.options, None
+    if revisions := _revisions(*specs):
+        base, head = (Snapshot(one.tree.top, one.tree.commit) for one in revisions)
+        given = [*options.script_args, *options.env.values(), *revisions[1].variables.values()]
+        paths = that_matter(changed_files(base, head, outputs), base, head, executor.suite, given)
+        if not paths:
+            targets = executor.targets(specs)
+            if not ((differences := _differences(specs, targets, [])).packages or differences.files):
+                unmeasured = Comparison(targets[0], targets[1], (), executor.machine, options.threshold)
+                return Gate(unmeasured, differences, is_harmless=True)
+        specs, own = _sorted_out(executor, specs, paths)
+    specs, survey = surveyed(executor, specs)
+    if revisions:
+        seen = {os.path.relpath(path, head.top) for path in survey.footprint["code"]}
+        suspects = sorted(own, key=lambda path: path not in seen)
+        differences = _differences(specs, survey.targets, suspects)
     comparison, cases = compare_specs(executor, reader, specs, survey.listing)
     announce(comparison)
     found, stop = Gate(comparison, differences), UntilVerdict.of(executor.options)

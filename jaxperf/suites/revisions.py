@@ -1,13 +1,12 @@
 """What a suite takes from each revision of the user's repository, and what stays the same on every side."""
 
-import ast
 import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Container, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,7 @@ from typing import Any
 from jaxperf.errors import JaxperfError
 from jaxperf.options import Options
 from jaxperf.probe import edits
-from jaxperf.probe.forms import syntax
 from jaxperf.probe.forms.program import ProgramForm
-from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.suite import Suite, SuiteFile, open_suite
 from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Revision, Spec
@@ -25,14 +22,25 @@ from jaxperf.targets.spec import Revision, Spec
 _HOME_OF_BENCHMARKS = re.compile(r"(asv_)?bench(mark)?s?|tests?|perf")
 
 
+def _homes(path: Path, top: Path) -> list[Path]:
+    """Return the folders above a file that are named for benchmarks or tests."""
+    return [
+        above for above in path.parents if top in above.parents and _HOME_OF_BENCHMARKS.fullmatch(above.name)
+    ]
+
+
+def _is_in_a_package(folder: Path, top: Path) -> bool:
+    """Such a folder is a part of the library, whatever its name, and would be installed with it."""
+    within = (above for above in folder.parents if top in above.parents)
+    return any(above.name == "src" or (above / "__init__.py").exists() for above in within)
+
+
 def is_the_projects(entry: SuiteFile, top: Path) -> bool:
     """Whether it is a program of the project's own, such as its trainer, and no benchmark of it."""
     path = entry.source.path if entry.source else top
     if not isinstance(entry.form, ProgramForm) or entry.form.times_itself(entry.address):
         return False
-    return path.is_relative_to(top) and not any(
-        map(_HOME_OF_BENCHMARKS.fullmatch, path.relative_to(top).parts[:-1])
-    )
+    return path.is_relative_to(top) and all(_is_in_a_package(home, top) for home in _homes(path, top))
 
 
 class Division:
@@ -41,14 +49,24 @@ class Division:
     def __init__(self, suite: Suite, top: Path) -> None:
         self._top = top
         files = [entry for entry in suite.entries if entry.source and entry.source.path.is_relative_to(top)]
-        self.programs = {entry.source.path for entry in files if entry.source and is_the_projects(entry, top)}
-        self.benchmarks = {entry.source.path for entry in files if entry.source} - self.programs
+        self._programs = {
+            entry.source.path for entry in files if entry.source and is_the_projects(entry, top)
+        }
+        self._benchmarks = {entry.source.path for entry in files if entry.source} - self._programs
         # The helpers and data of benchmarks lie in a folder with them.
-        homes = (above for path in self.benchmarks for above in path.parents if top in above.parents)
-        self.benchmarks |= {home for home in homes if _HOME_OF_BENCHMARKS.fullmatch(home.name)}
+        homes = {home for path in self._benchmarks for home in _homes(path, top)}
+        self._shared = self._benchmarks | {home for home in homes if not _is_in_a_package(home, top)}
 
     def is_shared(self, path: str | Path) -> bool:
-        return any(map((self._top / path).is_relative_to, self.benchmarks))
+        return any(map((self._top / path).is_relative_to, self._shared))
+
+    def came_later(self, path: str, files: Container[str]) -> bool:
+        """Whether a revision with only these files borrows this one: a script, or a helper of a new benchmark."""
+        if path in files:
+            return False
+        homes = set(_homes(self._top / path, self._top))
+        new = (one for one in self._benchmarks if homes and os.path.relpath(one, self._top) not in files)
+        return self._top / path in self._programs or any(homes & set(one.parents) for one in new)
 
 
 @dataclass(frozen=True)
@@ -65,11 +83,15 @@ def _replacements(revision: Revision, suite: Suite, results: Path) -> Iterable[t
     """Return the paths at which each tree is to replace the working tree."""
     tree, top = revision.tree, revision.tree.top
     division, shared = Division(suite, top), Tree(top, revision.benchmarks_of)
-    # A script that came later is a benchmark for the commits before it.
-    lacking = {str(path.relative_to(top)) for path in division.programs} - tree.files().keys()
+    files, absent = tree.files(), Tree(top).absent()
     for source, is_shared in ((tree, False), (shared, True)):
-        paths = (path for path in source.differing(Tree(top)) if not (top / path).is_relative_to(results))
-        own = {path for path in paths if (division.is_shared(path) or path in lacking) == is_shared}
+        differing = source.differing(Tree(top)) | set(() if is_shared else revision.withheld)
+        paths = (path for path in differing - absent if not (top / path).is_relative_to(results))
+        own = {
+            path
+            for path in paths
+            if (division.is_shared(path) or division.came_later(path, files)) == is_shared
+        }
         # Benchmarks that were never committed still run.
         yield (
             source,
@@ -77,6 +99,21 @@ def _replacements(revision: Revision, suite: Suite, results: Path) -> Iterable[t
             if not is_shared or any(map(division.is_shared, source.files()))
             else own & source.files().keys(),
         )
+
+
+def _emptied(removed: set[Path], top: Path) -> set[Path]:
+    """Return the folders that hold nothing but these paths. A checkout of the revision would not have them."""
+    gone = set(removed)
+    folders = {above for path in removed for above in path.parents if top in above.parents}
+    for folder in sorted(folders, reverse=True):
+        if (
+            folder.is_dir()
+            and not folder.is_symlink()
+            and folder != Path.cwd()
+            and gone >= set(folder.iterdir())
+        ):
+            gone.add(folder)
+    return gone - removed
 
 
 def edits_for(spec: Spec, suite: Suite, results: Path, leases: ExitStack) -> Edits:
@@ -101,6 +138,9 @@ def edits_for(spec: Spec, suite: Suite, results: Path, leases: ExitStack) -> Edi
         filter(Path.is_dir, {path.parent / "__pycache__" for path in code if path.suffix == ".py"})
     )
     written = [f"/{path.relative_to(new)}" for path in new.rglob("*") if path.is_symlink() or path.is_file()]
+    if revision:
+        kept = {above for path in written for above in Path(path).parents}
+        removed |= _emptied(removed, revision.tree.top) - kept
     (folder / edits.PLAN).write_text(json.dumps([sorted(map(str, removed)), written]))
     contents = {}
     for entry in (entry for entry in suite.entries if entry.source and entry.source.content is not None):
@@ -108,46 +148,6 @@ def edits_for(spec: Spec, suite: Suite, results: Path, leases: ExitStack) -> Edi
             source = entry.form.read(Path(f"{new}{entry.source.path}"))
             contents[entry.address["file"]] = source and source.content
     return Edits(folder, contents)
-
-
-def _is_the_same(path: str, trees: Sequence[Tree]) -> bool:
-    """Comments and formatting do not count. Annotations do, as some libraries check them on every call."""
-    old, new = (tree.read(path) for tree in trees)
-    if old is None or new is None:
-        return False
-    with suppress(SyntaxError, ValueError, RecursionError):
-        return old == new or (
-            path.endswith(".py") and ast.dump(syntax.parse(old)) == ast.dump(syntax.parse(new))
-        )
-    return False
-
-
-def changed_and_used(trees: Sequence[Tree], suite: Suite, footprint: Footprint) -> list[str]:
-    """Return the project's files that differ between two trees, and that the benchmarks were seen to use."""
-    top = trees[0].top
-    division = Division(suite, top)
-    incidental = (path for path in footprint["incidental"] if not path.endswith(".py"))
-    opened = {
-        *footprint["code"],
-        *footprint["read"],
-        *footprint["sought"],
-        *incidental,
-        *map(str, division.programs),
-    }
-    used = {os.path.relpath(spelled(path), top) for path in opened for spelled in (str, os.path.realpath)}
-    listed = {os.path.relpath(path, top) for path in footprint["listed"]}
-    states = [tree.files() for tree in trees]
-
-    def is_used(path: str) -> bool:
-        comes_or_goes = not all(path in side for side in states)
-        if comes_or_goes and listed & set(map(str, Path(path).parents)):
-            return True
-        # A short run may read only a few of the files that it lists. A submodule counts with all its files.
-        is_alike = os.path.dirname(path) in listed and not path.endswith((".py", ".md", ".rst"))
-        return path in used or is_alike or any(one.startswith(f"{path}/") for one in used)
-
-    differing = (path for path in trees[0].differing(trees[1]) if not division.is_shared(path))
-    return sorted(path for path in differing if is_used(path) and not _is_the_same(path, trees))
 
 
 def suite_in(tree: Tree | None, options: Options) -> Suite | None:
@@ -159,7 +159,7 @@ def suite_in(tree: Tree | None, options: Options) -> Suite | None:
     paths = [path for path in tree.files() if Path(path).is_relative_to(within)]
     if not paths or not any(Path(path).is_relative_to(within) for path in tree.differing(Tree(tree.top))):
         return None
-    with tree.checked_out(()) as clone:
+    with tree.checked_out() as clone:
         there = f"{clone / within}{colon}{part}"
         suite = open_suite(there, options.script_args, options.form, options.timeout, options.loop)
         return suite.moved_to(tree.top / suite.root.relative_to(clone))

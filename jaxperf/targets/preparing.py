@@ -29,6 +29,7 @@ from jaxperf.targets.environments.variables import (
     ONE_BLAS_THREAD_NOTE,
     able_to_load,
     compile_inside_code,
+    merged,
     process_variables,
 )
 from jaxperf.targets.spec import Installed, JaxCommit, Mixture, Nightly, Released, Spec, Wheels
@@ -192,7 +193,14 @@ def _described(spec: Spec, first: Spec, info: TargetInfo) -> TargetInfo:
             or any(re.match(r"(?i)jax\b(?!-)", extra.text) for extra in revision.extras)
             or spec.library
         )
-        notes = [f"No file names a version of jax, so {info.jax} stands in. --jax chooses another."] * is_open
+        notes = list(revision.notes)
+        if is_open:
+            notes.append(f"No file names a version of jax, so {info.jax} stands in. --jax chooses another.")
+        if revision.pythons and info.python not in revision.pythons:
+            notes.append(
+                f"The project asks for Python {' or '.join(revision.pythons)}, for which jax {info.jax} has no "
+                f"build, so {info.python} stands in."
+            )
         commit = revision.tree.commit.hash if revision.tree.commit else None
         return replace(info, date=revision.tree.date, commit=commit, notes=(*info.notes, *notes))
     if library := spec.library:
@@ -252,6 +260,10 @@ def prepare(
         (spec.revision.problem for spec in specs if spec.revision and spec.revision.problem), ""
     ):
         raise BuildError(problem)
+    specs = [
+        replace(spec, variables=merged(spec.revision.variables, spec.variables)) if spec.revision else spec
+        for spec in specs
+    ]
     found = {
         i: _existing(s, s.jax, leases) for i, s in enumerate(specs) if isinstance(s.jax, Installed | Mixture)
     }

@@ -20,6 +20,7 @@ from jaxperf.redact import public
 from jaxperf.targets.environments import local_packages
 from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.jax_sources import JAXLIB_SUFFIX, read_jax_source
+from jaxperf.targets.package_sources import MANIFEST, with_their_sources
 from jaxperf.targets.requirement_files import RequirementsFile, read_requirements
 from jaxperf.targets.revisions.sides import ProjectAt, folders_up_from
 from jaxperf.targets.revisions.tree import Tree
@@ -62,6 +63,13 @@ def _shareable(location: str | Path) -> str:
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else path.name
 
 
+def _followed(listed: RequirementsFile, origin: str | Path) -> RequirementsFile:
+    try:
+        return with_their_sources(listed, with_jax=False)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise JaxperfError(f"A {MANIFEST} that {origin} leads to cannot be read: {error}. Mend it.") from None
+
+
 class SpecReader:
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -71,7 +79,16 @@ class SpecReader:
 
     @cached_property
     def _files(self) -> dict[str, RequirementsFile]:
-        return {_shareable(path): read_requirements(path) for path in self.options.requirements}
+        """The files that -r names, and for each project that --with names, the packages with sources of their own."""
+        files = {
+            _shareable(path): _followed(read_requirements(path), path) for path in self.options.requirements
+        }
+        for location, bracket, features in (text.partition("[") for text in self.options.extras):
+            if (manifest := Path(location).expanduser().resolve() / MANIFEST).is_file():
+                listed = _followed(RequirementsFile([f"{manifest.parent}{bracket}{features}"]), location)
+                del listed.requirements[0]
+                files[_shareable(manifest)] = listed
+        return files
 
     @cached_property
     def _extras(self) -> tuple[Extra, ...]:
@@ -146,6 +163,8 @@ class SpecReader:
     def tree(self, text: str) -> Tree | None:
         """A bare name is a revision unless it could be any other target. So a tag like v0.5.0 needs `git:`."""
         name, own = text.removeprefix("git:"), self.own_repository
+        if text == WORKING_TREE and not own:
+            Repository.here(f"The target {text} stands for the working tree of one.")
         if name == text and re.match(
             r"(jax[-=]+|v)?\d+(\.|$)(?<!\d{7})|latest$|nightly|[\w.-]*(==|:)|.*\.whl$", text
         ):
@@ -154,7 +173,7 @@ class SpecReader:
             return None
         if name == WORKING_TREE:
             return Tree(own.path)
-        commit = own.find(name) if name == text else own.commit(name)
+        commit = next(iter(own.tips(name)), None) if name == text else own.commit(name)
         return Tree(own.path, commit) if commit else None
 
     def revision(self, label: str, tree: Tree, day: str) -> Spec:

@@ -31,11 +31,22 @@ class RequirementsFile:
     """Each is a requirement, or the path of a local project or wheel."""
     constraints: list[str] = field(default_factory=list)
     index_variables: dict[str, str] = field(default_factory=dict)
+    python: str = ""
+    """The versions of Python that it was written for, as a range."""
+    variables: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """What it says that cannot be followed."""
 
     def extend(self, other: "RequirementsFile") -> None:
         self.requirements += other.requirements
         self.constraints += other.constraints
+        indexes = " ".join(one.index_variables.get("UV_INDEX", "") for one in (self, other)).split()
         self.index_variables |= other.index_variables
+        if indexes:
+            self.index_variables["UV_INDEX"] = " ".join(dict.fromkeys(indexes))
+        self.python = self.python or other.python
+        self.variables |= other.variables
+        self.notes += other.notes
 
 
 def _parsed_by_uv(path: Path, folder: Path) -> list[str]:
@@ -44,6 +55,7 @@ def _parsed_by_uv(path: Path, folder: Path) -> list[str]:
         project = Path(scratch, "pyproject.toml")
         project.write_text(_SCRATCH_PROJECT)
         options = (
+            "--no-config",
             f"--project={scratch}",
             f"--directory={folder}",
             f"--python={sys.executable}",
@@ -110,14 +122,22 @@ def _pylock(path: Path) -> RequirementsFile:
             f"{path} is not a readable lock ({error}). Write it again with your locking tool."
         ) from None
     return RequirementsFile(
-        [_in_default_groups(_locked_package(package, path.parent), lock) for package in lock.packages]
+        [_in_default_groups(_locked_package(package, path.parent), lock) for package in lock.packages],
+        python=str(lock.requires_python or ""),
     )
 
 
 def read_uv_lock(path: Path, *chosen: str) -> RequirementsFile:
     with tempfile.TemporaryDirectory() as scratch:
         exported = Path(scratch, "requirements.txt")
-        options = ("--frozen", "--no-hashes", f"--project={path.parent}", f"--python={sys.executable}")
+        # The project's settings may ask for another release of uv, and a frozen lock needs none of them.
+        options = (
+            "--frozen",
+            "--no-hashes",
+            "--no-config",
+            f"--project={path.parent}",
+            f"--python={sys.executable}",
+        )
         exported.write_text(uv("export", *options, *chosen, doing=f"reading {path.name}"), "utf-8")
         return RequirementsFile(_parsed_by_uv(exported, path.parent))
 

@@ -120,6 +120,12 @@ class Revision:
     pythons: tuple[str, ...] = ()
     held: Mapping[str, str] = field(default_factory=dict)
     """Versions that take the place of whatever it asks for."""
+    withheld: tuple[str, ...] = ()
+    """For a commit: the untracked files on disk that it does not get."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that its own settings give its benchmarks."""
+    notes: tuple[str, ...] = ()
+    """What the reader of its results must know about how it was run."""
     content: str = ""
     """For the working tree, a hash of its state."""
     problem: str = ""

@@ -78,6 +78,11 @@ def _settings_file(facts: FolderFacts, extras: Sequence[str]) -> str:
     lines = [
         line('What `jaxperf run new` measures: "commits", JAX\'s "releases", or both.', "track", ["commits"])
     ]
+    # A workflow's checkout does not know which branch is the default.
+    if facts.branch and not facts.names_its_branches:
+        lines.append(
+            line("The branches of the history. The first is the gate's base.", "branches", [facts.branch])
+        )
     if facts.asv:
         lines.append(
             line(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxperf.errors import BuildError
-from jaxperf.project import adopted
+from jaxperf.project import ASV_CONFIGS, adopted
 from jaxperf.suites.finding import find_suite, own_asv_folder
 from jaxperf.suites.suite import open_suite
 from jaxperf.targets.environments.local_packages import is_jax_itself
-from jaxperf.targets.revisions.pin_files import LOCKS, MANIFESTS
+from jaxperf.targets.revisions.pin_files import LOCKS, MANIFESTS, wishes_in
 from jaxperf.targets.revisions.pins import chosen_sources, sources_of
 from jaxperf.targets.revisions.sides import ProjectAt, folders_up_from
 from jaxperf.targets.revisions.tree import Tree
@@ -31,7 +31,8 @@ class FolderFacts:
     asv: Path | None = None
     """The folder of its own asv.conf.json."""
     branch: str | None = None
-    """Set where it is a repository with commits."""
+    """The branch that it tracks, where it is a repository and that is known."""
+    names_its_branches: bool = False
     has_code: bool = False
     packages: tuple[str, ...] = ()
     """What its code needs on a release of JAX that it does not pin."""
@@ -42,10 +43,8 @@ class FolderFacts:
 def _read_project(facts: FolderFacts, repository: Repository) -> None:
     tree = Tree(repository.path)
     project = ProjectAt(tree, folders_up_from(tree.top, (facts.suite or Path()).resolve()))
-    facts.branch, facts.has_code = (
-        repository.default_branch,
-        any(path.endswith(".py") for path in tree.files()),
-    )
+    facts.branch = facts.branch or repository.default_branch
+    facts.has_code = any(path.endswith(".py") for path in tree.files())
     try:
         sources = chosen_sources(tree, project.folders, ())
     except BuildError as error:
@@ -53,9 +52,11 @@ def _read_project(facts: FolderFacts, repository: Repository) -> None:
     if any(Path(source.path).match(pattern) for source in sources for pattern in LOCKS):
         direct = sources_of(tree, {str(project.folder / name) for name in MANIFESTS} & tree.files().keys())
         sources = [source for source in direct if not source.group] or sources
-    listed = (
-        wish for source in sources if source.group or not project.is_package for wish in source.wishes()
+    # A package brings what its own files ask for, but not what asv installs beside it.
+    wanted = (
+        one for one in sources if one.group or not project.is_package or Path(one.path).name in ASV_CONFIGS
     )
+    listed = (wish for source in wanted for wish in wishes_in(source.listed.requirements))
     names = [wish.name for wish in listed if not (is_jax_itself(wish.name) or wish.url or wish.marker)]
     itself = [os.path.relpath(tree.top / project.folder)] * project.is_package
     facts.packages = tuple(dict.fromkeys([*itself, *names]))
@@ -67,7 +68,9 @@ def survey(folder: Path) -> FolderFacts:
     with chdir(folder):
         facts = FolderFacts(_HIDDEN_RESULTS, find_suite(Path()), asv=own_asv_folder(Path()))
         if facts.asv:
-            results = adopted(facts.asv).results
+            project = adopted(facts.asv)
+            results, facts.branch = project.results, next(iter(project.branches), None)
+            facts.names_its_branches = bool(project.branches)
             is_safe = results.exists() or len(results.parts) > 1 or results.name.startswith(".")
             facts.results = results if is_safe else _HIDDEN_RESULTS
         elif suite := facts.suite:

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -111,11 +110,11 @@ def _revision_wheel(commit: Commit, leases: ExitStack, within: str | None = None
 
     def build(folder: Path) -> None:
         # A clone, not an archive: many projects take their version from git's tags.
-        with tempfile.TemporaryDirectory() as clone:
-            commit.check_out(Path(clone))
-            project = Path(clone, prefix)
+        top = Repository.around(commit.repository.path) or commit.repository
+        with Tree(top.path, commit).checked_out() as clone:
+            project = clone / prefix
             installable = any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
-            _build_wheel(project if installable else Path(clone), folder, f"revision {commit.short}")
+            _build_wheel(project if installable else clone, folder, f"revision {commit.short}")
 
     built = cache.acquire(digest([commit.hash, prefix]), f"a wheel of revision {commit.short}", build, leases)
     return next(built.glob("*.whl"))

@@ -57,6 +57,13 @@ class _Side:
                 (constraints if extra.is_constraint and wanted.name not in recipe.pins else listed).append(
                     wanted.requirement
                 )
+        # A project names a branch of a fork, and its lock names the commit.
+        locked = {canonicalize_name(one.name): one.url for one in constraints if one.url}
+        for one in (one for one in listed if one.url):
+            one.url = locked.get(canonicalize_name(one.name), one.url)
+        constraints = [
+            one for one in constraints if one.url in (None, locked.get(canonicalize_name(one.name)))
+        ]
         self._named, self._as_of = named, as_of
         recipe = replace(recipe, index_variables={**spec.index_variables, **recipe.index_variables})
         held = tuple(requirement_lines(spec.revision.held)) if spec.revision else ()

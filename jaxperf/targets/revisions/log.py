@@ -25,23 +25,25 @@ def commit_url(repository: Repository) -> str:
 
 def tip_of(repository: Repository, branch: str | None) -> Commit:
     """Return the branch as it is here, or in a clone that has not checked it out, as it was fetched."""
-    if not (tips := repository.tips(name := branch or repository.default_branch)):
+    if not (
+        tips := repository.tips(name := branch or repository.default_branch or repository.current_branch)
+    ):
         raise JaxperfError(
             f"There is no branch {name!r}. Fetch it, or name another as `branches` in jaxperf.toml."
         )
     return tips[0]
 
 
-def fork_point(repository: Repository, head: Commit, branch: str | None) -> Commit:
+def fork_point(repository: Repository, head: Commit, branch: str) -> Commit:
     """Return where this work left the branch. On the branch itself, that is where it was last pushed."""
-    tips = repository.tips(name := branch or repository.default_branch) or [tip_of(repository, name)]
-    if repository.text("rev-parse", "--abbrev-ref", "HEAD") == name and head == tips[0]:
+    tips = repository.tips(branch) or [tip_of(repository, branch)]
+    if repository.current_branch == branch and head == tips[0]:
         tips = tips[-1:]
     try:
         return Commit(repository, repository.text("merge-base", head.hash, *(tip.hash for tip in tips)))
     except GitError:
         raise JaxperfError(
-            f"The clone does not show where this work left {name}. Run `git fetch --unshallow`, or name the base."
+            f"The clone does not show where this work left {branch}. Run `git fetch --unshallow`, or name the base."
         ) from None
 
 

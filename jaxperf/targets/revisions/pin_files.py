@@ -1,8 +1,6 @@
 """Reads each kind of file in which a project says what it depends on."""
 
-import json
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,16 +9,28 @@ from typing import Any
 
 import yaml
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from jaxperf.errors import JaxperfError, UnreachableError
+from jaxperf.project import ASV_CONFIGS
 from jaxperf.targets.environments.local_packages import is_jax_itself
+from jaxperf.targets.package_sources import MANIFEST, Sources, read_toml, with_their_sources
 from jaxperf.targets.requirement_files import RequirementsFile, read_requirements, read_uv_lock
+from jaxperf.targets.revisions.asv_matrix import read_matrix
+from jaxperf.targets.revisions.conda_files import read_environment
+from jaxperf.targets.revisions.locks import (
+    poetry_range,
+    pythons_within,
+    read_package_tables,
+    read_pipfile_lock,
+)
 
-PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 Groups = dict[str, RequirementsFile]
 """What a file asks for. The part that always applies has the empty name."""
+# How PDM and Hatch name a project in a folder of this one.
+_WITHIN_THE_PROJECT = re.compile(
+    r"(?:-e +)?(?:[\w.-]+ *(\[.*?\])? *@ *)?(?:file:///\$\{PROJECT_ROOT\}|\{root:uri\})/?([^ #;]*).*"
+)
 _BOUNDED = re.compile(
     r"(?<![\w./$-])([A-Za-z][\w.-]*(?:\[[\w, -]*\])?)((?: *,? *(?:[=<>~!]=|[<>]) *\d[\w.*+]*)+)"
 )
@@ -41,56 +51,43 @@ class PinSource:
         return f"{self.path}[{self.group}]" if self.group else self.path
 
     def wishes(self) -> Iterator[Requirement]:
-        for line in (*self.listed.requirements, *self.listed.constraints):
-            with suppress(InvalidRequirement):  # It is a local project.
-                yield Requirement(line)
+        return wishes_in([*self.listed.requirements, *self.listed.constraints])
 
 
-def _toml(path: Path) -> dict[str, Any]:
-    return tomllib.loads(path.read_text("utf-8-sig"))
+def wishes_in(lines: list[str]) -> Iterator[Requirement]:
+    for line in lines:
+        with suppress(InvalidRequirement):  # It is a local project.
+            yield Requirement(line)
 
 
-def _poetry_range(text: str) -> str:
-    """Return Poetry's ^1.2, ~1.2 and bare 1.2 in the standard's words."""
-    clauses = []
-    for sign, version in re.findall(r"([\^~<>=!]*)\s*(\d[\w.*]*)", text.rpartition("|")[2]):
-        numbers = [int(number) for number in re.findall(r"\d+", version)]
-        held = next((i for i, n in enumerate(numbers) if n), len(numbers) - 1) + 1 if sign == "^" else 2
-        prefix = ".".join(map(str, numbers[:held]))
-        is_range = sign in ("^", "~")
-        clauses.append(
-            f">={version},=={prefix}.*" if is_range else f"{sign if sign.strip('=') else '=='}{version}"
-        )
-    return ",".join(clauses)
-
-
-def _poetry_lines(table: dict[str, Any]) -> Iterator[str]:
+def _poetry_lines(table: dict[str, Any], optional: bool = False) -> Iterator[str]:
     for name, wishes in table.items():
         for wish in wishes if isinstance(wishes, list) else [wishes]:
             wish = {"version": wish} if isinstance(wish, str) else wish
-            if name == "python" or wish.get("optional"):
+            if name == "python" or (wish.get("optional") and not optional):
                 continue
-            pythons = SpecifierSet(_poetry_range(wish.get("python", ""))).filter(PYTHONS)
+            pythons = pythons_within(poetry_range(wish.get("python", "")))
             markers = [f"python_version in '{' '.join(pythons)}'", *filter(None, [wish.get("markers")])]
-            revision = wish.get("rev") or wish.get("tag") or wish.get("branch") or "HEAD"
-            which = (
-                f" @ git+{wish['git']}@{revision} "
-                if "git" in wish
-                else _poetry_range(wish.get("version", ""))
-            )
-            features = f"[{','.join(wish.get('extras', ()))}]"
-            yield wish.get("path") or f"{name}{features}{which}; {' and '.join(f'({m})' for m in markers)}"
+            features, bounds = f"[{','.join(wish.get('extras', ()))}]", poetry_range(wish.get("version", ""))
+            yield f"{name}{features}{bounds}; {' and '.join(f'({m})' for m in markers)}"
 
 
 def _pyproject(path: Path) -> Groups:
-    document = _toml(path)
+    document = read_toml(path)
     project, tools = document.get("project", {}), document.get("tool", {})
     poetry, of_uv = tools.get("poetry", {}), tools.get("uv", {})
-    groups = project.get("optional-dependencies", {}) | document.get("dependency-groups", {})
+    of_poetry = poetry.get("dependencies", {})
+    groups = {
+        extra: list(
+            _poetry_lines({name: of_poetry[name] for name in names if name in of_poetry}, optional=True)
+        )
+        for extra, names in poetry.get("extras", {}).items()
+    }
+    groups |= project.get("optional-dependencies", {}) | document.get("dependency-groups", {})
     groups |= {
         name: list(_poetry_lines(g.get("dependencies", {}))) for name, g in poetry.get("group", {}).items()
     }
-    groups[""] = project.get("dependencies") or list(_poetry_lines(poetry.get("dependencies", {})))
+    groups[""] = project.get("dependencies") or list(_poetry_lines(of_poetry))
     own = re.compile(re.sub(r"[-_.]", "[-_.]", project.get("name", "$")) + r"\s*\[(.*?)\]", re.IGNORECASE)
 
     def lines(group: str, within: tuple[str, ...] = ()) -> Iterator[str]:
@@ -100,80 +97,48 @@ def _pyproject(path: Path) -> Groups:
             elif itself := own.match(line):
                 for feature in itself[1].split(","):
                     yield from lines(feature.strip(), (*within, group))
+            elif local := _WITHIN_THE_PROJECT.fullmatch(line):
+                yield f"{path.parent / local[2]}{local[1] or ''}"
             else:
                 yield str(path.parent / line) if line.startswith(".") else line
 
-    read = {group: RequirementsFile(list(lines(group))) for group in groups}
-    read[""].constraints = [
-        *of_uv.get("constraint-dependencies", ()),
-        *of_uv.get("override-dependencies", ()),
-    ]
+    sources = Sources(path.parent)
+    read = {group: sources.applied(lines(group), group) for group in groups}
+    limits = [*of_uv.get("constraint-dependencies", ()), *of_uv.get("override-dependencies", ())]
+    read[""].constraints += limits
     return read
 
 
 def _package_tables(path: Path) -> Groups:
-    """Poetry's and PDM's locks cover every group and platform, so they only constrain what the project lists."""
-    lines = []
-    for package in (package for package in _toml(path).get("package", ()) if "version" in package):
-        source = package.get("source", {})
-        address, commit = (source.get("url"), source.get("resolved_reference"))
-        address, commit = package.get("git", address), package.get("revision", commit)
-        which = f" @ git+{address}@{commit} " if commit else f"=={package['version']}"
-        markers = package.get("resolution-markers") or [package.get("marker") or package.get("markers")]
-        lines += [package["name"] + which + (f"; {m}" if isinstance(m, str) else "") for m in markers]
-    return {"": RequirementsFile(constraints=lines)}
+    groups = _pyproject(path.with_name(MANIFEST))
+    lines = [line for name in ("", *for_benchmarks(groups)) for line in groups[name].requirements]
+    return {"": read_package_tables(path, list(wishes_in(lines)))}
 
 
 def _uv_lock(path: Path) -> Groups:
-    if not (manifest := path.with_name("pyproject.toml")).exists():
-        return _package_tables(path)
-    extras = _toml(manifest).get("project", {}).get("optional-dependencies", {})
-    groups = [
-        f"--{'extra' if name in extras else 'group'}={name}" for name in for_benchmarks(_pyproject(manifest))
+    """What uv would install, and the rest of the lock as constraints: other extras' and other members' packages."""
+    listed = _package_tables(path)[""]
+    if not (manifest := path.with_name(MANIFEST)).exists():
+        return {"": listed}
+    extras = read_toml(manifest).get("project", {}).get("optional-dependencies", {})
+    chosen = for_benchmarks(groups := _pyproject(manifest))
+    options = [f"--{'extra' if name in extras else 'group'}={name}" for name in chosen]
+    listed.requirements = read_uv_lock(path, "--no-emit-project", *options).requirements
+    exported = {canonicalize_name(wish.name) for wish in wishes_in(listed.requirements)}
+    listed.constraints = [
+        str(wish) for wish in wishes_in(listed.constraints) if canonicalize_name(wish.name) not in exported
     ]
-    return {"": read_uv_lock(path, "--no-emit-project", *groups)}
-
-
-def _pipfile_lock(path: Path) -> Groups:
-    def line(name: str, entry: dict[str, Any]) -> str:
-        if "path" in entry:
-            return str(path.parent / entry["path"])
-        which = f" @ git+{entry['git']}@{entry['ref']} " if "git" in entry else entry["version"]
-        return f"{name}{which}" + (f"; {entry['markers']}" if "markers" in entry else "")
-
-    sections = {name: part for name, part in json.loads(path.read_bytes()).items() if name != "_meta"}
-    return {
-        "" if name == "default" else name: RequirementsFile([line(*item) for item in section.items()])
-        for name, section in sections.items()
-    }
-
-
-def _conda_range(text: str) -> str:
-    """To conda, one = and a bare version mean any release that starts so. A build's name may follow a version."""
-    clauses = re.findall(r"(?:^|,)\s*([<>=!~]*)\s*(\d[\w.]*\w|\d)(\.?\*)?", text.rpartition("|")[2].strip())
-    return ",".join(
-        f"=={version}.*" if sign in ("", "=") or (star and sign == "==") else f"{sign}{version}"
-        for sign, version, star in clauses
-    )
+    for name in ("", *chosen):
+        listed.extend(RequirementsFile(index_variables=groups[name].index_variables))
+    return {"": listed}
 
 
 def _conda_environment(path: Path) -> Groups:
-    """conda also has programs, and on PyPI their names are anybody's. So only what the code imports is installed."""
-    code = "\n".join(
-        file.read_text("utf-8", "replace") for file in path.parent.rglob("*.py") if file.is_file()
-    )
-    imported = set(map(canonicalize_name, re.findall(r"(?m)^\s*(?:import|from) +(\w+)", code)))
-    listed = RequirementsFile()
-    for entry in (yaml.safe_load(path.read_bytes()) or {}).get("dependencies") or ():
-        if isinstance(entry, dict):
-            (for_pip := path.with_name(".jaxperf-pip.txt")).write_text(
-                "\n".join(entry.get("pip") or ()), "utf-8"
-            )
-            listed.extend(read_requirements(for_pip, path.parent))
-        elif named := re.fullmatch(r"(?:.*::)?([A-Za-z][\w.-]*)(.*)", str(entry)):
-            is_used = canonicalize_name(named[1]) in imported or is_jax_itself(named[1])
-            (listed.requirements if is_used else listed.constraints).append(named[1] + _conda_range(named[2]))
-    return {"": listed}
+    return {"": read_environment(path)}
+
+
+def _asv_config(path: Path) -> Groups:
+    return {"": read_matrix(path)}
 
 
 def _within_text(path: Path) -> Groups:
@@ -198,19 +163,21 @@ def _by_uv(path: Path) -> Groups:
 # Within each table, the file that comes first speaks for its folder.
 LOCKS: dict[str, Callable[[Path], Groups]] = {
     "uv.lock": _uv_lock,
-    "pylock*.toml": _by_uv,
+    "pylock.toml": _by_uv,
+    "pylock.*.toml": _by_uv,
     "poetry.lock": _package_tables,
     "pdm.lock": _package_tables,
-    "Pipfile.lock": _pipfile_lock,
+    "Pipfile.lock": read_pipfile_lock,
     "pixi.lock": _of_conda_packages,
     "conda-lock.yml": _of_conda_packages,
 }
 LISTS = {"requirements.txt": _by_uv, "environment.y*ml": _conda_environment, "requirements.in": _by_uv}
-MANIFESTS = {"pyproject.toml": _pyproject, "setup.py": _within_text, "setup.cfg": _within_text}
+MANIFESTS = {MANIFEST: _pyproject, "setup.py": _within_text, "setup.cfg": _within_text}
 _OTHERS = {
     **dict.fromkeys(("*requirements*.txt", "*requirements*.in", "*constraints*.txt"), _by_uv),
     **dict.fromkeys(("requirements/*.txt", "requirements/*.in"), _by_uv),
     "environment*.y*ml": _conda_environment,
+    **dict.fromkeys(ASV_CONFIGS, _asv_config),
     **dict.fromkeys(("*Dockerfile*", "Containerfile", "Pipfile", "tox.ini"), _within_text),
 }
 _READERS = {**LOCKS, **LISTS, **MANIFESTS, **_OTHERS}
@@ -220,19 +187,27 @@ def is_pin_file(path: str) -> bool:
     return not path.endswith((".md", ".rst")) and any(map(PurePosixPath(path).match, _READERS))
 
 
-def for_benchmarks(groups: Groups | list[str]) -> list[str]:
-    """Return the optional groups that benchmarks are likely to need: their own, or else the tests'."""
+def for_benchmarks(groups: Groups) -> list[str]:
+    """Return the optional groups that benchmarks are likely to need: their own, or else the tests'; and JAX's."""
     tiers = (
         [name for name in groups if re.fullmatch(tier, name)] for tier in ("bench.*", "tests?|testing", "dev")
     )
-    return next(filter(None, tiers), [])
+    of_jax = [
+        name
+        for name in ("cpu", "jax")
+        if name in groups and any(is_jax_itself(wish.name) for wish in wishes_in(groups[name].requirements))
+    ]
+    return [*next(filter(None, tiers), []), *of_jax[:1]]
 
 
 def read_pin_file(clone: Path, path: str) -> list[PinSource]:
     """Return the parts of a file. A file of no known name is taken for a requirements file."""
     reader = next((read for pattern, read in _READERS.items() if PurePosixPath(path).match(pattern)), _by_uv)
     try:
-        return [PinSource(path, group, listed) for group, listed in reader(clone / path).items()]
+        return [
+            PinSource(path, group, with_their_sources(listed))
+            for group, listed in reader(clone / path).items()
+        ]
     except UnreachableError:
         raise
     except (

@@ -1,5 +1,6 @@
 """Which of a revision's files say what its benchmarks run on, and which JAX that is."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -14,17 +15,20 @@ from packaging.version import Version
 
 from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest
+from jaxperf.project import ASV_CONFIGS
+from jaxperf.targets.package_sources import with_their_sources
+from jaxperf.targets.revisions.asv_matrix import own_config
+from jaxperf.targets.revisions.locks import PYTHONS, holds_on
 from jaxperf.targets.revisions.pin_files import (
     LISTS,
     LOCKS,
     MANIFESTS,
-    PYTHONS,
     PinSource,
     for_benchmarks,
     is_pin_file,
     read_pin_file,
 )
-from jaxperf.targets.revisions.tree import Tree
+from jaxperf.targets.revisions.tree import Tree, submodules_in
 from jaxperf.targets.spec import Released, Revision
 from jaxperf.targets.versions.catalogue import catalogue
 
@@ -35,12 +39,17 @@ _known: dict[str, list[PinSource]] = {}
 
 
 def _from_the_top(source: PinSource, clone: Path, top: Path) -> PinSource:
-    """A local project becomes ./PATH, and a folder of wheels is the working tree's."""
-    listed = source.listed
-    lines = [
-        f".{line.removeprefix(str(clone))}" if line.startswith(str(clone)) else line
-        for line in listed.requirements
-    ]
+    """A project in the repository becomes ./PATH. Any other, and a folder of wheels, are those on disk."""
+    listed, scratch = source.listed, str(clone).removesuffix(str(top))
+    lines: list[str] = []
+    beside: list[str] = []
+    for line in listed.requirements:
+        if (place := Path(line.partition("[")[0])).is_relative_to(clone) and place.exists():
+            lines.append(f".{line.removeprefix(str(clone))}")
+        else:
+            (beside if line.startswith(scratch) else lines).append(line.removeprefix(scratch))
+    listed = with_their_sources(replace(listed, requirements=beside))
+    lines += listed.requirements
     places = {name: value.replace(str(clone), str(top)) for name, value in listed.index_variables.items()}
     return replace(source, listed=replace(listed, requirements=lines, index_variables=places))
 
@@ -48,10 +57,9 @@ def _from_the_top(source: PinSource, clone: Path, top: Path) -> PinSource:
 def sources_of(tree: Tree, paths: Iterable[str]) -> list[PinSource]:
     """Read these files. Most commits leave them, and what they may include, as they were."""
     paths = sorted(paths)
-    states = {
-        p: s for p, s in tree.files().items() if is_pin_file(p) or p in paths or p.endswith((".txt", ".in"))
-    }
-    if paths and (key := digest([str(tree.top), paths, states])) not in _known:
+    files = tree.files()
+    states = {p: s for p, s in files.items() if is_pin_file(p) or p in paths or p.endswith((".txt", ".in"))}
+    if paths and (key := digest([str(tree.top), paths, states, submodules_in(files)])) not in _known:
         with tree.checked_out(states) as clone:
             read = (source for path in paths for source in read_pin_file(clone, path))
             _known[key] = [_from_the_top(source, clone, tree.top) for source in read]
@@ -65,7 +73,11 @@ def folder_of(path: str) -> PurePosixPath:
 
 
 def _first(paths: Sequence[str], folder: PurePosixPath, patterns: Iterable[str]) -> list[str]:
-    beside = [path for path in paths if PurePosixPath(path).parent == folder]
+    beside = [
+        path
+        for path in paths
+        if PurePosixPath(path).parent == folder and not _UNRELATED.search(PurePosixPath(path).name)
+    ]
     return [path for pattern in patterns for path in beside if PurePosixPath(path).match(pattern)][:1]
 
 
@@ -76,13 +88,11 @@ def project_folder(paths: Iterable[str], folders: Sequence[PurePosixPath]) -> Pu
 
 
 def wishes_for_jax(sources: Iterable[PinSource], python: str | None = None) -> list[Requirement]:
-    facts = {"python_version": python or "", "python_full_version": f"{python}.0"}
     return [
         wish
         for source in sources
         for wish in source.wishes()
-        if wish.name.lower() in ("jax", "jaxlib")
-        and (not python or not wish.marker or wish.marker.evaluate(facts))
+        if wish.name.lower() in ("jax", "jaxlib") and (not python or holds_on(wish.marker, python))
     ]
 
 
@@ -91,17 +101,28 @@ def _holds_jax_back(sources: Iterable[PinSource]) -> bool:
     return any(clause.operator in ("==", "===", "~=", "<", "<=") for clause in clauses)
 
 
+def _asv_config(tree: Tree, paths: Sequence[str], folders: Sequence[PurePosixPath]) -> list[str]:
+    """Return the asv.conf.json whose benchmarks these are, if there is one."""
+    for path in (PurePosixPath(path) for path in paths if PurePosixPath(path).name in ASV_CONFIGS):
+        with suppress(ValueError, TypeError):  # asv itself could not use it.
+            if config := own_config(tree.read(str(path)) or b""):
+                home = os.path.normpath(path.parent / config.get("benchmark_dir", "benchmarks"))
+                if PurePosixPath(home) in folders or path.parent == folders[0]:
+                    return [str(path)]
+    return []
+
+
 def _usual(tree: Tree, folders: Sequence[PurePosixPath]) -> list[PinSource]:
     """Return what the files of the usual names say, from the benchmarks' folder up to the first lock."""
-    paths, chosen = list(filter(is_pin_file, tree.files())), []
-    project = project_folder(paths, folders)
+    paths = list(filter(is_pin_file, tree.files()))
+    project, chosen = project_folder(paths, folders), [*sources_of(tree, _asv_config(tree, paths, folders))]
     for folder in folders:
         lock = _first(paths, folder, LOCKS)
         found = sources_of(tree, lock or _first(paths, folder, LISTS))
         is_complete = lock and any(source.listed.requirements for source in found)
         manifest = _first(paths, folder, MANIFESTS) if folder == project and not is_complete else []
         found = [*found, *sources_of(tree, manifest)]
-        wanted = for_benchmarks([source.group for source in found])
+        wanted = for_benchmarks({source.group: source.listed for source in found})
         chosen += [source for source in found if source.group in ("", *wanted)]
         if lock:
             break
@@ -134,7 +155,8 @@ def chosen_sources(tree: Tree, folders: Sequence[PurePosixPath], named: Sequence
         chosen = _usual(tree, folders)
     if not parts and not _holds_jax_back(chosen):
         near = _others(tree, (path for path in files if folder_of(path) in folders))
-        pinning = [source for source in near if not source.group and _holds_jax_back([source])]
+        pinning = [source for source in near if _holds_jax_back([source])]
+        pinning = [source for source in pinning if not source.group] or pinning
         if len({str(sorted(str(wish.specifier) for wish in wishes_for_jax([one]))) for one in pinning}) > 1:
             raise BuildError(f"{' and '.join(one.name for one in pinning)} pin jax differently. {NAME_IT}")
         unread = (
@@ -146,8 +168,13 @@ def chosen_sources(tree: Tree, folders: Sequence[PurePosixPath], named: Sequence
     return chosen
 
 
-def jax_of(sources: Sequence[PinSource], python: str, dates: Sequence[str]) -> Released:
-    """Return the release that fits. For a range that is the newest at the first of the dates that has one."""
+def jax_of(
+    sources: Sequence[PinSource], python: str, dates: Sequence[str], must_run: bool = False
+) -> Released:
+    """Return the release that fits. For a range that is the newest at the first of the dates that has one.
+
+    With `must_run`, a range passes over the releases that have no build for this Python.
+    """
     owners = " and ".join(dict.fromkeys(one.name for one in sources if wishes_for_jax([one], python)))
     wanted: dict[str, SpecifierSet] = defaultdict(SpecifierSet)
     for wish in wishes_for_jax(sources, python):
@@ -169,6 +196,7 @@ def jax_of(sources: Sequence[PinSource], python: str, dates: Sequence[str]) -> R
             f"Choose one with --jax. Or: {NAME_IT}"
         )
     fitting = [release for release in fitting if release.jaxlib in wanted["jaxlib"]] or fitting
+    fitting = [release for release in fitting if must_run and python in release.pins] or fitting
     release = next((r for day in dates for r in reversed(fitting) if r.date <= day), fitting[0])
     jaxlibs = [
         *filter(None, [exact.get("jaxlib")]),

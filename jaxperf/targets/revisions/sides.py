@@ -2,14 +2,14 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import InvalidSpecifier
 from packaging.utils import canonicalize_name
 
 from jaxperf.errors import BuildError, UnreachableError
@@ -18,7 +18,8 @@ from jaxperf.targets.environments import local_packages
 from jaxperf.targets.environments.pythons import installed_python
 from jaxperf.targets.requirement_files import RequirementsFile
 from jaxperf.targets.revisions import pins
-from jaxperf.targets.revisions.pin_files import PYTHONS, PinSource
+from jaxperf.targets.revisions.locks import PYTHONS, poetry_range, pythons_within
+from jaxperf.targets.revisions.pin_files import PinSource
 from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Extra, Library, Released, Revision, Spec
 from jaxperf.targets.versions.catalogue import catalogue
@@ -40,8 +41,8 @@ class ProjectAt:
         self._files = tree.files()
         self.folder = pins.project_folder(self._files, self.folders) or PurePosixPath()
 
-    def _text(self, name: str) -> str:
-        path = str(self.folder / name)
+    def _text(self, name: str, folder: PurePosixPath | None = None) -> str:
+        path = str((folder or self.folder) / name)
         return (self.tree.read(path) or b"").decode("utf-8-sig", "replace") if path in self._files else ""
 
     @cached_property
@@ -80,34 +81,51 @@ class ProjectAt:
     def _local(self, path: str) -> str:
         """Return how an extra names a project or a wheel within the repository. Commits build quicker."""
         last = self.tree.last_commit
-        added = [name for name in self._files.keys() - last.files().keys() if "/" in name and name[0] != "."]
-        if added or self.tree.differing(last) or not last.commit:
+        if self._files != last.files() or not last.commit:
             return str(self.tree.top / path)
         return f"git:{last.commit.hash}:{PurePosixPath(path)}"
 
-    def _allowed_pythons(self) -> list[str]:
-        bounds = SpecifierSet()
-        with suppress(InvalidSpecifier):
-            bounds = SpecifierSet(self._declared.get("requires-python", ""))
-        allowed = [python for python in PYTHONS if f"{python}.0" in bounds or f"{python}.99" in bounds]
-        pinned = [python for python in allowed if self._text(".python-version").strip().startswith(python)]
-        # That file is a developer's preference. Only the manifest says what the project needs.
-        return list(filter(installed_python, pinned)) or allowed or list(PYTHONS)
+    def _wishes_for_python(self, sources: Sequence[PinSource]) -> Iterator[tuple[str, str, bool]]:
+        """Yield each file's range of Pythons, and whether the project needs that or its developers only use it."""
+        of_poetry = self._manifest.get("tool", {}).get("poetry", {}).get("dependencies", {}).get("python", "")
+        yield "pyproject.toml", self._declared.get("requires-python") or poetry_range(of_poetry), True
+        for name in ("setup.py", "setup.cfg"):
+            if found := re.search(r"python_requires\s*=\s*[\"']?([<>=!~][<>=!~\d.*, ]+)", self._text(name)):
+                yield name, found[1], True
+        yield from ((source.name, source.listed.python, False) for source in sources)
+        texts = (self._text(".python-version", folder) for folder in self.folders)
+        if found := re.search(r"(?m)^[\w@-]*?(3\.\d+)", next(filter(None, texts), "")):
+            yield ".python-version", f"=={found[1]}.*", False
 
-    def _jax(self, sources: Sequence[PinSource], python: str | None, day: str) -> tuple[Released, list[str]]:
+    def _allowed_pythons(self, sources: Sequence[PinSource]) -> tuple[list[str], list[str]]:
+        """Return the Pythons to choose from, and a note on each wish that none of them meets."""
+        allowed, notes = list(PYTHONS), []
+        for file, bounds, is_needed in self._wishes_for_python(sources):
+            with suppress(InvalidSpecifier):
+                fitting = [python for python in allowed if python in pythons_within(bounds)]
+                if fitting != allowed and not is_needed:
+                    fitting = list(filter(installed_python, fitting))
+                if not fitting:
+                    notes.append(f"{file} asks for Python {bounds}, which cannot be had here.")
+                allowed = fitting or allowed
+        return allowed, notes
+
+    def _jax(
+        self, sources: Sequence[PinSource], pythons: Sequence[str], day: str
+    ) -> tuple[Released, list[str]]:
         """Where the pins differ by Python, those of the newest one here count: older ones' stand still."""
-        pythons = [python] if python else self._allowed_pythons()
-        by_python, failures = {}, []
-        for one in pythons:
-            try:
-                by_python[one] = pins.jax_of(sources, one, [day, self.tree.date])
-            except BuildError as error:
-                failures.append(error)
-        if not by_python:
-            raise failures[-1]
-        able = [one for one, jax in by_python.items() if one in catalogue().find(jax.version).pins] or list(
-            by_python
-        )
+        by_python, failures, able = {}, [], []
+        for must_run in (False, True):
+            for one in pythons:
+                try:
+                    by_python[one] = pins.jax_of(sources, one, [day, self.tree.date], must_run)
+                except BuildError as error:
+                    failures.append(error)
+            if not by_python:
+                raise failures[-1]
+            if able := [one for one, jax in by_python.items() if one in catalogue().find(jax.version).pins]:
+                break
+        able = able or list(by_python)
         jax = by_python[next(filter(installed_python, reversed(able)), able[0])]
         return jax, [one for one in able if by_python[one] == jax]
 
@@ -138,18 +156,30 @@ class ProjectAt:
                 Extra(line, file=source.name, is_constraint=True) for line in source.listed.constraints
             ]
         library, needs = self._package(itself[-1]) if itself and revision.has_code else (None, [])
-        jax, pythons = spec.jax, self._allowed_pythons()
+        jax, (pythons, notes) = (
+            spec.jax,
+            ([spec.python], []) if spec.python else self._allowed_pythons(sources),
+        )
         if not revision.is_jax_given:
-            jax, pythons = self._jax([*sources, *needs], spec.python, day)
-        places = {name: value for one in sources for name, value in one.listed.index_variables.items()}
-        names = tuple(source.name for source in sources)
+            jax, pythons = self._jax([*sources, *needs], pythons, day)
+        whole = RequirementsFile()
+        for source in sources:
+            whole.extend(source.listed)
+        revision = replace(
+            revision,
+            extras=tuple(dict.fromkeys(extras)),
+            pythons=tuple(pythons),
+            sources=tuple(source.name for source in sources),
+            variables=whole.variables,
+            notes=(*notes, *whole.notes),
+        )
         return replace(
             spec,
             jax=jax,
             library=library,
             anchor=library and replace(library, date=max(day, self.tree.date)),
-            index_variables=places | dict(spec.index_variables),
-            revision=replace(revision, extras=tuple(extras), pythons=tuple(pythons), sources=names),
+            index_variables=whole.index_variables | dict(spec.index_variables),
+            revision=revision,
         )
 
     def as_side(self, spec: Spec, revision: Revision, day: str) -> Spec:

@@ -1,21 +1,24 @@
 """The files of the user's repository, at a commit or as they lie on disk. Nothing in it is ever written."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from jaxperf.errors import BuildError
 from jaxperf.files import file_state
 from jaxperf.targets.versions.commits import Commit, GitError, Repository, git
 
-_SUBMODULE = "160000 "
+_SUBMODULE, _LINK = "160000", "120000"
+_KINDS = {"100644": "file", "100755": "program", _LINK: "link"}
 _UNTRACKED = "untracked "
+_BY_PRODUCT = re.compile(r"(^|/)(__pycache__|\.asv|jaxperf-explain)/")
 
 
 def _entries(listing: bytes) -> Iterator[str]:
@@ -28,18 +31,48 @@ def _committed(commit: Commit) -> Mapping[str, str]:
     return {path: state for state, _, path in (entry.partition("\t") for entry in _entries(listing))}
 
 
+def _flagged(top: Path) -> list[str]:
+    """Return the files that `git status` does not look at: those assumed unchanged, or outside a sparse checkout."""
+    return [entry[2:] for entry in _entries(git("-C", top, "ls-files", "-v", "-z")) if entry[0] in "hsS"]
+
+
+def _by_products(untracked: Collection[str]) -> Iterator[str]:
+    """Yield the files that Python and jaxperf leave behind. They are no part of anyone's work."""
+    environments = tuple(
+        path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg")
+    )
+    return (path for path in untracked if path.startswith(environments) or _BY_PRODUCT.search(path))
+
+
 def _on_disk(top: Path) -> dict[str, str]:
     states = dict(_committed(Repository(top).commit("HEAD")))
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    for entry in _entries(git("--no-optional-locks", "-C", top, "status", *options)):
-        path = entry[3:]
-        kind = (
-            _UNTRACKED if entry.startswith("??") else _SUBMODULE * states.get(path, "").startswith(_SUBMODULE)
-        )
-        states[path] = kind + file_state(str(top / path))
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+    listing = _entries(git("--no-optional-locks", "-C", top, "status", *options))
+    is_untracked = dict.fromkeys((path for path in _flagged(top) if os.path.lexists(top / path)), False)
+    # A repository within this one is listed as a folder, with a slash at its end.
+    is_untracked |= {entry[3:].rstrip("/"): entry.startswith("??") for entry in listing}
+    for path in _by_products([path for path in is_untracked if is_untracked[path] and path not in states]):
+        del is_untracked[path]
+    for path in is_untracked:
         if not os.path.lexists(top / path):
-            del states[path]
+            states.pop(path, None)
+        else:
+            mark = _UNTRACKED if is_untracked[path] and path not in states else ""
+            states[path] = f"{mark}{_mode(top / path)} {file_state(str(top / path))}"
     return states
+
+
+def _mode(path: Path) -> str:
+    """Return what git would record as the kind of this file."""
+    if path.is_symlink():
+        return _LINK
+    if path.is_dir():
+        return _SUBMODULE if (path / ".git").exists() else "040000"
+    return "100755" if path.stat().st_mode & 0o100 else "100644"
+
+
+def submodules_in(files: Mapping[str, str]) -> dict[str, str]:
+    return {path: state for path, state in files.items() if state.startswith(_SUBMODULE)}
 
 
 @dataclass(frozen=True)
@@ -64,13 +97,33 @@ class Tree:
         """Return each file that git does not ignore, by its path from the top, with a text that changes with it."""
         return _committed(self.commit) if self.commit else _on_disk(self.top)
 
+    def kind(self, path: str) -> str | None:
+        """Return file, program, link or folder, or None for a path that it lacks."""
+        state = self.files().get(path, "").removeprefix(_UNTRACKED)
+        return _KINDS.get(state.split()[0], "folder") if state else None
+
+    def link_targets(self) -> list[str]:
+        links = (path for path in self.files() if self.kind(path) == "link")
+        if self.commit:
+            return [os.fsdecode(self.read(path) or b"") for path in links]
+        return [os.readlink(self.top / path) for path in links if (self.top / path).is_symlink()]
+
     def tracked(self) -> set[str]:
         return {path for path, state in self.files().items() if not state.startswith(_UNTRACKED)}
+
+    def untracked(self) -> set[str]:
+        return {path for path, state in self.files().items() if state.startswith(_UNTRACKED)}
+
+    def absent(self) -> set[str]:
+        """Return the files that a sparse checkout leaves off the disk."""
+        return {path for path in _flagged(self.top) if not os.path.lexists(self.top / path)}
 
     def read(self, path: str) -> bytes | None:
         with suppress(OSError, GitError):
             if self.commit:
                 return git("-C", self.top, "cat-file", "blob", f"{self.commit.hash}:{path}")
+            if not os.path.lexists(self.top / path) and path in self.absent():
+                return self.last_commit.read(path)
             return (self.top / path).read_bytes()
         return None
 
@@ -86,7 +139,7 @@ class Tree:
         submodules = [path for path in paths if files[path].startswith(_SUBMODULE)]
         plain = set(paths) - set(submodules)
         if not self.commit:
-            for path in plain:
+            for path in (path for path in plain if os.path.lexists(self.top / path)):
                 (destination / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(self.top / path, destination / path, follow_symlinks=False)
             return
@@ -96,7 +149,11 @@ class Tree:
             options = ("--force", "--ignore-skip-worktree-bits", "-z", "--stdin", f"--prefix={destination}/")
             names = b"".join(os.fsencode(path) + b"\0" for path in plain)
             git("-C", self.top, "checkout-index", *options, variables=index, given=names)
-        for path in (path for path in submodules if (self.top / path / ".git").exists()):
+        self._export_submodules(submodules, destination)
+
+    def _export_submodules(self, paths: Iterable[str], destination: Path) -> None:
+        files = self.files()
+        for path in (path for path in paths if (self.top / path / ".git").exists()):
             if not (commit := Repository(self.top / path).find(files[path].split()[-1])):
                 raise BuildError(
                     f"The submodule {path} lacks its commit for {self.name}. Run `git fetch` in it."
@@ -105,13 +162,27 @@ class Tree:
             inner.export(inner.files(), destination / path)
 
     @contextmanager
-    def checked_out(self, uncommitted: Collection[str]) -> Iterator[Path]:
+    def checked_out(self, uncommitted: Collection[str] = ()) -> Iterator[Path]:
         """Yield a scratch clone. For the working tree that is its last commit, with these paths as they are now."""
         with tempfile.TemporaryDirectory(prefix="jaxperf-clone-") as scratch:
-            clone = Path(scratch).resolve()
-            (self.commit or Repository(self.top).commit("HEAD")).check_out(clone)
+            # Under its whole path, so that a path that leads out of it cannot reach another's temporary files.
+            clone, last = Path(f"{Path(scratch).resolve()}{self.top}"), self.last_commit
+            assert last.commit
+            last.commit.check_out(clone)
+            last._export_submodules(submodules_in(last.files()), clone)
             if not self.commit:
-                for path in uncommitted:
+                for path in set(uncommitted) - self.absent():
                     (clone / path).unlink(missing_ok=True)
                 self.export(uncommitted, clone)
             yield clone
+
+
+class Snapshot(Tree):
+    """A tree that asks git for its files only once, for code that looks at each of them."""
+
+    @cached_property
+    def _files(self) -> Mapping[str, str]:
+        return super().files()
+
+    def files(self) -> Mapping[str, str]:
+        return self._files

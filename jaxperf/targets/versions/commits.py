@@ -8,13 +8,14 @@ import tarfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from shutil import rmtree
+from shutil import copy, rmtree
 
 from packaging.version import InvalidVersion, Version
 
 from jaxperf import deadline
 from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import cache_dir, digest, locked
+from jaxperf.processes import without_git_variables
 from jaxperf.progress import log
 from jaxperf.records.ancestry import NAME_LENGTH
 from jaxperf.redact import without_credentials
@@ -30,7 +31,7 @@ def git(*arguments: str | Path, variables: dict[str, str] | None = None, given: 
             ["git", *arguments],
             capture_output=True,
             input=given,
-            env=os.environ | (variables or {}),
+            env=without_git_variables(os.environ) | (variables or {}),
             timeout=deadline.remaining(),
         )
     except subprocess.TimeoutExpired:
@@ -52,6 +53,7 @@ class Repository:
         if Path(location).expanduser().is_dir():
             local = cls(Path(location).expanduser().resolve())
             if not local.find("HEAD"):
+                local._raise_a_refusal()
                 raise JaxperfError(f"{location} is not a git repository with commits. Give a clone.")
             return local
         if not re.match(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:", location):
@@ -82,6 +84,22 @@ class Repository:
                 return found if found.find("HEAD") else None
         return None
 
+    @classmethod
+    def here(cls, advice: str) -> "Repository":
+        """Return the repository of the working folder, or raise an error that ends with the advice."""
+        if found := cls.around(Path.cwd()):
+            return found
+        cls(Path.cwd())._raise_a_refusal()
+        raise JaxperfError(f"This is no git repository with commits. {advice}")
+
+    def _raise_a_refusal(self) -> None:
+        """git refuses a repository of another user, as one that is mounted in a container often is."""
+        try:
+            self.text("rev-parse", "--git-dir")
+        except GitError as error:
+            if "safe.directory" in str(error):
+                raise
+
     @property
     def origin(self) -> str:
         with suppress(GitError):
@@ -89,12 +107,21 @@ class Repository:
         return ""
 
     @property
-    def default_branch(self) -> str:
-        """Its name, without a remote's. Where nothing says which it is, the branch that is checked out stands in."""
+    def default_branch(self) -> str | None:
+        """Its name, without a remote's. None where nothing says which branch it is."""
         with suppress(GitError):
-            return self.text("symbolic-ref", "--short", "refs/remotes/origin/HEAD").partition("/")[2]
-        usual = (name for name in ("main", "master", "trunk") if self.tips(name))
-        return next(usual, None) or self.text("rev-parse", "--abbrev-ref", "HEAD")
+            # In a clone of a single branch, origin/HEAD can only ever name that one.
+            if "*" in self.text("config", "--get-all", "remote.origin.fetch"):
+                return self.text("symbolic-ref", "--short", "refs/remotes/origin/HEAD").partition("/")[2]
+        if usual := next((name for name in ("main", "master", "trunk") if self.tips(name)), None):
+            return usual
+        branches = self.text("for-each-ref", "--format=%(refname:short)", "refs/heads").split()
+        return branches[0] if len(branches) == 1 and not self.text("remote") else None
+
+    @property
+    def current_branch(self) -> str:
+        """HEAD where no branch is checked out."""
+        return self.text("rev-parse", "--abbrev-ref", "HEAD")
 
     def tips(self, branch: str) -> "list[Commit]":
         """Return the branch as it is here, and as it was last fetched."""
@@ -109,7 +136,8 @@ class Repository:
             return None
 
     def commit(self, revision: str) -> "Commit":
-        if found := self.find(revision):
+        """A branch that was fetched and never checked out goes by its own name, as it does in `git checkout`."""
+        if found := self.find(revision) or self.find(f"origin/{revision}"):
             return found
         raise JaxperfError(f"{self.path} has no revision {revision!r}. Check the name, or fetch it.")
 
@@ -212,8 +240,18 @@ class Commit:
         with suppress(GitError):  # A partial clone fetches its files as they are read.
             if self.repository.text("config", "--get-regexp", "promisor"):
                 git("-C", source, "archive", "--format=tar", f"--output={os.devnull}", self.hash)
-        git("clone", "--shared", "--no-checkout", "--", source, destination)
+        # Not `git clone --shared`, which takes only the local branches of a shallow repository.
+        hashing = self.repository.text("rev-parse", "--show-object-format")
+        git("init", "--template=", f"--object-format={hashing}", "--", destination)
+        (destination / ".git/objects/info/alternates").write_bytes(os.fsencode(source / "objects"))
+        if (source / "shallow").exists():
+            copy(source / "shallow", destination / ".git")
+        tags = git(
+            "-C", self.repository.path, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"
+        )
+        (destination / ".git/packed-refs").write_bytes(tags)
         clone = Repository(destination)
+        clone.text("remote", "add", "origin", str(source))
         clone.text("update-ref", "--no-deref", "HEAD", self.hash)
         clone.text("read-tree", self.hash)
         with suppress(GitError):
