@@ -135,13 +135,11 @@ def test_a_benchmark_that_needs_heads_code_is_new_and_one_that_head_breaks_fails
     assert repository.gate("-b", "cost", code=2)["results"][0]["verdict"] == "failed"
 
 
-def test_what_the_benchmarks_do_not_use_passes_without_measuring(repository):
+def test_prose_comments_and_formatting_pass_without_measuring(repository):
     repository.commit(
         {
             "README.md": "Reworded.",
             repository.model: "# A comment.\n" + MODEL.format("(1)"),
-            repository.model.replace("model", "unused"): "COST = 9",
-            "examples/old/requirements.txt": "jax==0.1.1",
         }
     )
     found = repository.gate(code=0)

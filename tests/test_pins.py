@@ -11,10 +11,22 @@ from jaxperf.options import Options
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.revisions.log import commit_url, fork_point
 from jaxperf.targets.revisions.pins import refuse_unseen_moves
+from jaxperf.targets.spec import Extra
+from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.commits import Repository
 
 PROJECT = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["jax"]\n'
 LOCKED = '[[package]]\nname = "jax"\nversion = "0.4.NN"'
+POETRY_EXTRA = """
+[tool.poetry.dependencies]
+jax = { version = "*", optional = true }
+[tool.poetry.extras]
+cpu = ["jax"]
+"""
+POETRY_BY_PYTHON = """
+[tool.poetry.dependencies]
+jax = [{ version = "<0.4.21", python = "<3.11" }, { version = ">=0.4.21", python = ">=3.11" }]
+"""
 PYLOCK = """
 lock-version = "1.0"
 created-by = "pdm"
@@ -79,6 +91,14 @@ def moved(commit, files, **options):
         {"pyproject.toml": '[tool.poetry.group.dev.dependencies]\njax = "^0.4.20,<=0.4.NN"'},
         {"pyproject.toml": PROJECT + '[tool.uv]\nconstraint-dependencies = ["jax==0.4.NN"]'},
         {"pyproject.toml": PROJECT + '[dependency-groups]\nbench = ["jax==0.4.NN"]\nold = ["jax==0.4.20"]'},
+        {"pyproject.toml": PROJECT + '[project.optional-dependencies]\ncuda = ["jax[cuda12]==0.4.NN"]'},
+        {"pyproject.toml": POETRY_EXTRA, "poetry.lock": LOCKED + "\nmarkers = 'extra == \"cpu\"'"},
+        {"pyproject.toml": POETRY_BY_PYTHON, "poetry.lock": LOCKED.replace("NN", "20") + "\n" + LOCKED},
+        {"pylock.toml": PYLOCK, "pylock.docs.toml": PYLOCK.replace("NN", "20")},
+        {"asv.conf.json": '{"benchmark_dir": ".", "matrix": {"pip+jax": ["0.4.20", "0.4.NN"]}}'},
+        {
+            "environment.yml": "dependencies:\n- tzdata=2024b=hc8b5060_0\n- _libgcc_mutex=0.1\n- jax=0.4.NN=py_0"
+        },
         {"environment.yml": "dependencies:\n- conda-forge::jax=0.4.NN=pyhd8_0"},
         {"environment.yml": "dependencies:\n- jax >=0.4.20, <=0.4.NN\n- python=3.11"},
         {"environment.yml": "dependencies:\n- pip:\n  - jax==0.4.NN"},
@@ -97,6 +117,11 @@ def test_an_upgrade_is_seen(commit, files):
     ("files", "named"),
     [
         ({"pixi.lock": "packages:\n- conda: jax-0.4.NN.conda", "pyproject.toml": PROJECT}, "pixi.lock"),
+        ({"pyproject.toml": PROJECT + '[tool.uv.sources]\njax = { path = "jaxNN" }'}, "pyproject.toml"),
+        (
+            {"pyproject.toml": PROJECT + '[tool.uv.sources]\njax = { git = "file:///jaxNN" }'},
+            "pyproject.toml",
+        ),
         ({"requirements.txt": "jax = 0.4.NN"}, "requirements.txt"),
         ({"requirements.txt": "jax==0.2.NN"}, "requirements.txt"),
         ({"Dockerfile": "FROM registry.invalid/jax:24.NN"}, "Dockerfile"),
@@ -135,6 +160,101 @@ def test_uvs_own_lock_is_read_with_its_other_pins(commit, workspace):
     assert "six==1.16.0" in [extra.text for extra in spec.revision.extras]
 
 
+def side(**options):
+    (spec,) = SpecReader(Options(**{"suite": "b.py"} | options)).specs("HEAD")
+    assert not spec.revision.problem
+    return spec
+
+
+def installed(spec):
+    return [extra.text for extra in spec.all_extras if not extra.is_constraint]
+
+
+def test_uvs_lock_holds_for_a_members_jax_in_any_extra_whatever_uv_it_asks_for(commit, workspace):
+    root = PROJECT.replace('"jax"', "") + '[tool.uv.workspace]\nmembers = ["member"]\n'
+    member = PROJECT.replace('"jax"', '"six"').replace("app", "member")
+    workspace.write("pyproject.toml", root)
+    workspace.write("member/pyproject.toml", member + '[project.optional-dependencies]\nfast = ["jax"]')
+    subprocess.run([BIN / "uv", "lock", "-q", f"--python={BIN}/python", "-P", "jax==0.4.31"], check=True)
+    commit({"pyproject.toml": root + '[tool.uv]\nrequired-version = "==0.5.0"', "member/b.py": ""})
+    spec = side(suite="member/b.py")
+    assert (spec.jax.version, installed(spec)) == ("0.4.31", ["six"])
+
+
+FORK = "git+https://example.invalid/six@abc"
+
+
+@pytest.mark.parametrize(
+    ("manifest", "source"),
+    [
+        ('[tool.uv.sources]\nsix = { git = "https://example.invalid/six", rev = "abc" }', f"six @ {FORK}"),
+        ('[tool.uv.sources]\nsix = { path = "libs/six", editable = true }', ":libs/six"),
+        ('[tool.uv.sources]\nsix = { url = "https://example.invalid/six.zip" }', "invalid/six.zip"),
+        ('[tool.poetry.dependencies]\nsix = { path = "libs/six" }', ":libs/six"),
+        ('[tool.poetry.dependencies]\nsix = { url = "https://example.invalid/six.zip" }', "invalid/six.zip"),
+    ],
+)
+def test_a_package_with_a_source_of_its_own_is_not_asked_for_by_name(commit, manifest, source):
+    commit({"pyproject.toml": PROJECT.replace('"jax"', '"six"') + manifest, "libs/six/setup.py": ""})
+    (text,) = installed(side())
+    assert text.endswith(source)
+
+
+def test_a_project_beside_the_repository_and_a_private_index_are_followed(commit, workspace, elsewhere):
+    sources = f'six = {{ path = "../{elsewhere.name}" }}\nours = {{ index = "team" }}\n'
+    index = '[[tool.uv.index]]\nname = "team"\nurl = "file:///team"\nexplicit = true'
+    commit(
+        {"pyproject.toml": PROJECT.replace('"jax"', '"six", "ours"') + f"[tool.uv.sources]\n{sources}{index}"}
+    )
+    spec = side()
+    assert (installed(spec), spec.index_variables) == (
+        ["ours", str(elsewhere)],
+        {"UV_INDEX": "team=file:///team"},
+    )
+
+
+def test_a_project_that_is_named_with_with_brings_its_sources(workspace, monkeypatch):
+    monkeypatch.setattr("jaxperf.targets.reader._extra", lambda text, file="": Extra(text, file=file))
+    sources = '[tool.uv.sources]\nsix = { git = "https://example.invalid/six", rev = "abc" }'
+    workspace.write("pyproject.toml", PROJECT.replace('"jax"', '"six"') + sources)
+    (spec,) = SpecReader(Options(extras=[str(workspace.path)])).specs("0.4.33")
+    assert installed(spec) == [f"six @ {FORK}", str(workspace.path)]
+
+
+def test_pipenvs_files_and_condas_other_names_are_installed(commit):
+    entries = {"a": {"file": "https://example.invalid/a.zip"}, "b": {"file": "libs/b"}}
+    commit({"Pipfile.lock": json.dumps({"_meta": {}, "default": entries}), "libs/b/setup.py": ""})
+    assert [text.split(":")[-1].strip() for text in installed(side())] == [
+        "//example.invalid/a.zip",
+        "libs/b",
+    ]
+    commit({"env.py": "import yaml", "environment.yml": "dependencies:\n- pyyaml=6.0.2=py311_1\n- git=2.4"})
+    assert installed(side(requirements=["environment.yml"])) == ["pyyaml==6.0.2.*"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": PROJECT.replace(">=3.11", "==3.11.*")},
+        {"pyproject.toml": '[tool.poetry.dependencies]\npython = "~3.11.4"\njax = "*"'},
+        {"environment.yml": "dependencies:\n- python=3.11.9\n- jax"},
+        {".python-version": "3.11.9"},
+    ],
+    ids=lambda files: "+".join(files),
+)
+def test_an_open_range_gives_the_newest_jax_that_runs_on_the_projects_python(commit, monkeypatch, files):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2040-01-01T00:00:00")
+    commit(files)
+    newest = [release.version for release in catalogue().releases if "3.11" in release.pins][-1]
+    spec = side()
+    assert (spec.revision.pythons, spec.jax.version) == (("3.11",), newest)
+
+
+def test_a_python_that_cannot_be_had_is_named(commit):
+    commit({"pyproject.toml": PROJECT.replace(">=3.11", "==3.9.*")})
+    assert side().revision.notes == ("pyproject.toml asks for Python ==3.9.*, which cannot be had here.",)
+
+
 def test_pins_lists_the_upgrades_in_any_folder(commit, workspace):
     for jaxlib in ("0.4.30", "0.4.31"):
         commit(
@@ -159,7 +279,7 @@ def test_the_base_is_where_the_work_left_the_default_branch(commit, workspace):
     workspace.git("checkout", "-b", "work", start)
     commit({"a": ""})
     repository = Repository(workspace.path)
-    assert fork_point(repository, repository.commit("HEAD"), None).hash == start
+    assert fork_point(repository, repository.commit("HEAD"), repository.default_branch).hash == start
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from jaxperf.suites.changes import changed_files, is_prose
 from jaxperf.suites.revisions import suite_in
 from jaxperf.targets.reader import WORKING_TREE, SpecReader
 from jaxperf.targets.revisions.log import fork_point
-from jaxperf.targets.revisions.tree import Snapshot, Tree
+from jaxperf.targets.revisions.tree import ListedTree, Tree
 from jaxperf.targets.spec import Spec
 from jaxperf.targets.versions.commits import Repository
 from jaxperf.units import a_few
@@ -96,7 +96,7 @@ def _usual_base(args: argparse.Namespace) -> str:
         )
     base = fork_point(repository, last := repository.commit("HEAD"), branch)
     if base == last and repository.current_branch in (branch, "HEAD"):
-        on_disk = Snapshot(repository.path)
+        on_disk = ListedTree(repository.path)
         edited = set(changed_files(Tree(repository.path, last), on_disk, _outputs(args)))
         if not edited - {path for path in on_disk.untracked() if is_prose(path)}:
             raise JaxperfError(

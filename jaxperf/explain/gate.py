@@ -29,7 +29,7 @@ from jaxperf.targets.environments import local_packages
 from jaxperf.targets.environments.local_packages import Wanted, is_jax_itself
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.revisions.pin_files import is_pin_file
-from jaxperf.targets.revisions.tree import Snapshot, Tree
+from jaxperf.targets.revisions.tree import ListedTree, Tree
 from jaxperf.targets.spec import Revision, Spec
 from jaxperf.units import a_few
 
@@ -243,7 +243,7 @@ def gate(
     """
     options, differences = executor.options, None
     if revisions := _revisions(*specs):
-        base, head = (Snapshot(one.tree.top, one.tree.commit) for one in revisions)
+        base, head = (ListedTree(one.tree.top, one.tree.commit) for one in revisions)
         given = [*options.script_args, *options.env.values(), *revisions[1].variables.values()]
         paths = that_matter(changed_files(base, head, outputs), base, head, executor.suite, given)
         if not paths:
@@ -255,7 +255,8 @@ def gate(
     specs, survey = surveyed(executor, specs)
     if revisions:
         seen = {os.path.relpath(path, head.top) for path in survey.footprint["code"]}
-        suspects = sorted(own, key=lambda path: path not in seen)
+        lent = head.untracked().difference(*(spec.revision.withheld for spec in specs if spec.revision))
+        suspects = sorted((path for path in own if path not in lent), key=lambda path: path not in seen)
         differences = _differences(specs, survey.targets, suspects)
     comparison, cases = compare_specs(executor, reader, specs, survey.listing)
     announce(comparison)

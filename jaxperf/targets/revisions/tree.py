@@ -177,7 +177,7 @@ class Tree:
             yield clone
 
 
-class Snapshot(Tree):
+class ListedTree(Tree):
     """A tree that asks git for its files only once, for code that looks at each of them."""
 
     @cached_property

@@ -1,0 +1,202 @@
+"""The gate in the repositories that people have: with hooks, worktrees, untracked files, and parts missing."""
+
+import fcntl
+import os
+import subprocess
+
+import pytest
+from conftest import BIN, Workspace
+
+from jaxperf.files import locked
+
+BENCHMARK = "from lib import cost\ndef track_cost(): return cost()\n"
+PACKAGE = """
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+[project]
+name = "{}"
+version = "1"
+dependencies = {}
+"""
+
+
+def costing(value):
+    return f"def cost(): return {value}\n"
+
+
+def commit(workspace, files):
+    for name, text in files.items():
+        workspace.write(name, text)
+    workspace.git("add", ".")
+    workspace.git("commit", "--allow-empty", "-m", "Change")
+
+
+@pytest.fixture
+def start(workspace):
+    def with_files(files=None, branch="main"):
+        workspace.git("init", "-b", branch)
+        usual = {"requirements.txt": "jax==0.4.33", "benchmarks/b.py": BENCHMARK, "lib.py": costing(1)}
+        commit(workspace, usual | (files or {}))
+        workspace.git("checkout", "-b", "work")
+
+    return with_files
+
+
+def values(workspace, *words, code=1):
+    return [(one["base"], one["head"]) for one in workspace.json("gate", *words, code=code)["results"]]
+
+
+def clone_of(workspace, folder, *options):
+    workspace.git("clone", *options, workspace.path.as_uri(), str(folder))
+    return Workspace(folder)
+
+
+def add_hook(workspace, name):
+    workspace.write(f".git/hooks/{name}", f"#!/bin/sh\nexec {BIN}/jaxperf gate\n").chmod(0o755)
+
+
+def test_as_a_pre_commit_hook_it_leaves_the_commit_alone_though_the_program_calls_git(start, workspace):
+    calls_git = "import os, tempfile\nos.system(f'cd {tempfile.mkdtemp()}; git init -q; git read-tree --empty')\n"
+    start({"lib.py": calls_git + costing(1)})
+    commit(workspace, {"feature.py": "NAME = 1"})
+    add_hook(workspace, "pre-commit")
+    workspace.write("feature.py", "NAME = 2")
+    workspace.git("commit", "-am", "Edit")
+    assert workspace.git("diff", "--name-status", "HEAD~1", "HEAD") == "M\tfeature.py"
+    assert workspace.git("show", "HEAD:feature.py") == "NAME = 2"
+
+
+def test_as_a_pre_push_hook_in_a_worktree_it_stops_a_slower_change_and_leaves_the_branch(
+    start, workspace, elsewhere
+):
+    start()
+    workspace.git("init", "--bare", str(elsewhere / "remote"))
+    workspace.git("worktree", "add", "-b", "other", str(elsewhere / "tree"))
+    commit(tree := Workspace(elsewhere / "tree"), {"lib.py": costing(2)})
+    add_hook(workspace, "pre-push")
+    last = tree.git("rev-parse", "HEAD")
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        tree.git("push", str(elsewhere / "remote"), "other")
+    assert "1 slower" in refusal.value.stdout + refusal.value.stderr
+    assert (tree.git("branch", "--show-current"), tree.git("rev-parse", "HEAD")) == ("other", last)
+    assert (tree.git("status", "--porcelain", "-uno"), tree.git("config", "core.bare")) == ("", "false")
+
+
+def test_an_untracked_package_belongs_to_head(start, workspace):
+    start()
+    (workspace.path / "lib.py").unlink()
+    workspace.write("lib/__init__.py", costing(6))
+    assert values(workspace) == [(1, 6)]
+
+
+def test_base_gets_only_the_untracked_files_that_it_cannot_run_without(start, workspace):
+    reads = "int((top / 'local.txt').read_text()) * sum(int(p.read_text()) for p in top.glob('parts/*/size'))"
+    finds_top = "import pathlib\ntop = pathlib.Path(__file__).parent\n"
+    start({"lib.py": finds_top + costing(reads), "parts/a/size": "1"})
+    for name, text in {"local.txt": "7", "parts/b/size": "2", "unused.txt": ""}.items():
+        workspace.write(name, text)
+    found = workspace.json("gate", code=1)
+    assert [(one["base"], one["head"]) for one in found["results"]] == [(7, 21)]
+    assert any("Both sides get the untracked local.txt, as" in note for note in found["base"]["notes"])
+
+
+def test_a_library_beside_its_benchmark_comes_from_each_side(start, workspace):
+    files = {"app/__init__.py": "", "app/perf/__init__.py": "", "app/perf/kernels.py": costing(1)}
+    start(files | {"app/perf/b.py": BENCHMARK.replace("lib", "app.perf.kernels")})
+    commit(workspace, {"app/perf/kernels.py": costing(6)})
+    assert values(workspace, "--suite", "app/perf/b.py") == [(1, 6)]
+
+
+@pytest.mark.thorough
+def test_a_change_to_the_benchmarks_is_on_both_sides_and_the_summary_says_so(start, workspace):
+    start()
+    commit(workspace, {"benchmarks/b.py": BENCHMARK.replace("return", "return 5 *")})
+    assert "no change to benchmarks/b.py is compared" in workspace.run("gate").stdout
+
+
+def test_without_a_base_the_gate_does_not_pass(start, workspace, tmp_path_factory):
+    start(branch="develop")
+    commit(workspace, {"lib.py": costing(6)})
+    shallow = clone_of(workspace, tmp_path_factory.mktemp("shallow"), "--depth=1", "--branch=work")
+    for place in (workspace, shallow):
+        assert "nothing here says which branch is the default" in place.run("gate", code=2).stderr
+    workspace.git("branch", "-m", "main")
+    workspace.write("summary.md", "Passed.")
+    assert "this is main itself" in workspace.run("gate", code=2).stderr
+
+
+def test_a_shallow_clone_is_compared_with_a_branch_that_was_only_fetched(start, workspace, elsewhere):
+    start()
+    commit(workspace, {"lib.py": costing(6)})
+    shallow = clone_of(workspace, elsewhere, "--depth=1", "--no-single-branch", "--branch=work")
+    assert values(shallow, "main", "HEAD") == [(1, 6)]
+
+
+def test_a_sparse_checkout_is_measured_with_the_files_that_it_has(start, workspace):
+    start({"other/requirements.txt": "six", "other/x.py": "X = 1"})
+    commit(workspace, {"other/x.py": "X = 2"})
+    workspace.git("sparse-checkout", "set", "benchmarks")
+    workspace.write("lib.py", costing(6))
+    found = workspace.json("gate", code=1)
+    assert [(one["base"], one["head"]) for one in found["results"]] == [(1, 6)]
+    assert any("leaves out other/x.py" in note for note in found["head"]["notes"])
+
+
+def test_gits_refusal_of_another_users_repository_is_passed_on(start, workspace):
+    start()
+    unowned = {
+        "GIT_TEST_ASSUME_DIFFERENT_OWNER": "1",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+    for words in (["gate"], ["compare", "git:main", "."]):
+        assert "--add safe.directory" in workspace.run(*words, env=unowned, code=2).stderr
+
+
+@pytest.mark.thorough
+def test_a_revisions_wheel_has_its_submodules(start, workspace, elsewhere):
+    inner = Workspace(elsewhere)
+    inner.git("init", "-b", "main")
+    commit(inner, {"__init__.py": costing(1)})
+    start({"pyproject.toml": PACKAGE.format("app", []), "src/app/__init__.py": ""})
+    workspace.git("-c", "protocol.file.allow=always", "submodule", "add", str(elsewhere), "src/app/kernels")
+    commit(workspace, {"lib.py": "from app.kernels import cost"})
+    commit(Workspace(workspace.path / "src/app/kernels"), {"__init__.py": costing(6)})
+    commit(workspace, {})
+    assert values(workspace, "HEAD~1") == [(1, 6)]
+
+
+def test_a_local_package_is_not_taken_from_the_index_though_only_another_one_asks_for_it(start, workspace):
+    sources = '[tool.uv.workspace]\nmembers = ["libs/*"]\n[tool.uv.sources]\n'
+    manifest = f'[project]\nname = "app"\nversion = "1"\ndependencies = ["middle"]\n{sources}'
+    start(
+        {
+            "pyproject.toml": manifest + "middle = { workspace = true }\nsix = { workspace = true }",
+            "libs/middle/pyproject.toml": PACKAGE.format("middle", ["six"]),
+            "libs/middle/middle.py": "from six import cost",
+            "libs/six/pyproject.toml": PACKAGE.format("six", []),
+            "libs/six/six.py": costing(1),
+            "lib.py": "from middle import cost",
+        }
+    )
+    commit(workspace, {"libs/six/six.py": costing(6)})
+    assert values(workspace) == [(1, 6)]
+
+
+def test_an_asv_projects_matrix_gives_each_side_its_jax_packages_and_variables(start, workspace):
+    config = '{"matrix": {"req": {"jax": ["0.4.31"], "six": "", "no-such": null}, "env": {"COST": ["%s"]}}}'
+    uses = "import importlib.metadata, os, six\n" + costing(
+        "int(os.environ['COST']) * int(importlib.metadata.version('jax')[4:])"
+    )
+    start({"requirements.txt": "", "asv.conf.json": config % 1, "lib.py": uses})
+    commit(workspace, {"asv.conf.json": config % 2})
+    assert values(workspace) == [(31, 62)]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_lock_is_taken_on_a_file_that_is_open_as_nfs_needs_it(tmp_path, monkeypatch, shared):
+    modes = []
+    monkeypatch.setattr("fcntl.flock", lambda stream, _: modes.append(fcntl.fcntl(stream, fcntl.F_GETFL)))
+    with locked(tmp_path / "lock", shared=shared):
+        assert [mode & os.O_ACCMODE for mode in modes] == [os.O_RDWR]
