@@ -237,4 +237,5 @@ def test_without_benchmarks_or_a_repository_the_gate_does_not_pass(workspace):
     assert "no git repository" in workspace.run("gate", code=2).stderr
     workspace.git("init", "-b", "main")
     workspace.git("commit", "--allow-empty", "-m", "Start")
+    workspace.git("checkout", "-b", "work")
     assert "Name them with --suite" in workspace.run("gate", code=2).stderr

@@ -57,7 +57,9 @@ def add_hook(workspace, name):
 
 
 def test_as_a_pre_commit_hook_it_leaves_the_commit_alone_though_the_program_calls_git(start, workspace):
-    calls_git = "import os, tempfile\nos.system(f'cd {tempfile.mkdtemp()}; git init -q; git read-tree --empty')\n"
+    calls_git = (
+        "import os, tempfile\nos.system(f'cd {tempfile.mkdtemp()}; git init -q; git read-tree --empty')\n"
+    )
     start({"lib.py": calls_git + costing(1)})
     commit(workspace, {"feature.py": "NAME = 1"})
     add_hook(workspace, "pre-commit")
