@@ -76,7 +76,10 @@ def _build_wheel(project: Path, destination: Path, label: str) -> None:
             f"{label} has no pyproject.toml or setup.py. Give the folder of an installable project."
         )
     # In a view, as a build leaves its folders, and may write a version into the source.
-    with closing(Views([project])) as views, views.lend(str(destination)) as view:
+    uvs_cache = uv("cache", "dir", doing="finding uv's cache").strip()
+    os.makedirs(uvs_cache, exist_ok=True)
+    with closing(Views([project])) as views, views.lend(str(destination), uvs_cache) as view:
+        view["UV_CACHE_DIR"] = uvs_cache
         options = ("--wheel", f"--python={sys.executable}", f"--out-dir={destination}")
         uv("build", *options, project, doing=f"building {label}", variables=view, launcher=LAUNCHER)
 
