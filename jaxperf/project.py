@@ -21,7 +21,9 @@ _EXPECTED = {
     "device": "must be cpu or gpu",
     "size": "must be default or full",
     "track": 'must list "commits", "releases" or both',
-    **dict.fromkeys(("branches", "requirements", "arguments"), "must be a list of texts in quotes"),
+    **dict.fromkeys(
+        ("branches", "requirements", "arguments", "writable"), "must be a list of texts in quotes"
+    ),
 }
 
 
@@ -38,6 +40,7 @@ class Project:
     branches: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
     commit_url: str = ""
     asv_results: Path | None = None
     """In an adopted asv project: its own results, by commit. jaxperf only reads them."""
@@ -55,6 +58,7 @@ class _Settings(_Section):
     branches: list[str] = []
     requirements: list[str] = []
     arguments: list[str] = []
+    writable: list[str] = []
     suite: Path | None = None
     results: Path | None = None
     asv: Path | None = None
