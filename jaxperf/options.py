@@ -74,6 +74,8 @@ class Options:
     """What may be stored and shown: variables, a script's options, its `output`, or `all`."""
     in_place: bool = False
     """Run the user's code in the real working folder, and not in a private view of it."""
+    writable: Sequence[str | Path] = ()
+    """Folders and files that the user's code may really change. All its other writes are private or denied."""
     accept: Mapping[str, float] = field(default_factory=dict)
     """Slowdowns that are tolerated up to a ratio, by name."""
 
@@ -89,7 +91,7 @@ class Options:
             )
         if self.python is not None and not re.fullmatch(r"3\.\d+", str(self.python)):
             raise JaxperfError(f"--python takes a version such as 3.12, not {self.python!r}.")
-        for name in ("requirements", "extras", "public"):
+        for name in ("requirements", "extras", "public", "writable"):
             if isinstance(value := getattr(self, name), (str, Path)):
                 raise JaxperfError(f"{name} is a list. Write [{str(value)!r}].")
         if self.device not in ("cpu", "gpu") or self.size not in ("default", "full"):

@@ -70,6 +70,7 @@ def cluster(tmp_path_factory, python_of):
 @pytest.fixture
 def suite(workspace, cluster, monkeypatch):
     monkeypatch.setenv("VICTIM", str(cluster[2]))
+    monkeypatch.setenv("JAXPERF_WRITABLE", str(cluster[2].parent))
     workspace.write("b.py", SUITE)
     workspace.write("helper.py", "FACTOR = 20")
     workspace.write("data/size.txt", "7")

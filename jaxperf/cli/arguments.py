@@ -43,7 +43,12 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add("--list", action="store_true", help="only list the benchmarks")
     add_list("--env", metavar="NAME=VALUE", help="set a variable, such as XLA_FLAGS")
     add_list("--public", metavar="NAME", help="store the value of this variable or script option, or of all")
-    add("--in-place", action="store_true", help="let your code write to the real working folder")
+    add_list("--writable", metavar="PATH", help="let your code really write to this folder or file")
+    add(
+        "--in-place",
+        action="store_true",
+        help="run your code in the real folder, with no guard on its writes",
+    )
     add("--device", choices=["cpu", "gpu"], help="default: cpu")
     add("--cluster", metavar="ADDRESS", help="run the trials on this Dask cluster")
     add("--size", choices=["default", "full"], help="the size of the built-in studies")

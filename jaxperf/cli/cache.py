@@ -7,6 +7,7 @@ from jaxperf.cli.console import answer_console
 from jaxperf.cli.terminal import print_table, say
 from jaxperf.files import cache_dir
 from jaxperf.targets.environments import cache
+from jaxperf.targets.environments.downloads import remove_all_downloads
 from jaxperf.targets.versions.resolver import forget_answers
 from jaxperf.units import format_value
 
@@ -21,7 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     amount.add_argument(
         "--max-size", metavar="SIZE", help=f"such as 5GB (JAXPERF_CACHE_SIZE, or {cache.DEFAULT_CAP})"
     )
-    amount.add_argument("--all", action="store_true", help="remove every environment that is not in use")
+    amount.add_argument(
+        "--all",
+        action="store_true",
+        help="remove every environment that is not in use, and all kept downloads",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
             say(console, f"Removed {entry.label}")
         if args.all:
             forget_answers()
+            remove_all_downloads()
     entries = cache.entries()
     if args.action == "list" and entries:
         rows = [

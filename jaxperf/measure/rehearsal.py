@@ -1,16 +1,16 @@
 """Runs the user's program once on each side, untimed and watched, to learn what it uses and what it leaves behind."""
 
+import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
-from jaxperf.files import cache_dir, digest, write_atomically
 from jaxperf.measure.workers import Lineage, Side, Workers
-from jaxperf.probe.protocol import Address, Reply, Request, stamp_of
+from jaxperf.probe.protocol import Address, Reply, Request
 from jaxperf.progress import log, status
 from jaxperf.suites.case import Case
 from jaxperf.suites.footprint import Footprint
+from jaxperf.targets.environments.views import Views
 
 # How far the first process's work must lie from that of both later ones to be other work. A file that later
 # processes find is evidence by itself. A server is not, and answers at its own pace.
@@ -101,61 +101,51 @@ def play(
     return found
 
 
-def _mark(path: str) -> Path:
-    return cache_dir() / "left" / digest(path)
-
-
-def _left_by_us(footprint: Footprint) -> set[str]:
-    """Return the paths that the program found just as an earlier command's processes had left them."""
-    found = (
-        (path, stamp) for use in ("read", "sought", "listed") for path, stamp in footprint.uses[use].items()
-    )
-    marks = {mark.name: mark for mark in (cache_dir() / "left").glob("*")}
-    return {
-        path
-        for path, stamp in found
-        if marks and (mark := marks.get(digest(path))) and mark.read_text() == stamp
-    }
-
-
-def _blame_files(paths: set[str], is_remembered: bool) -> str:
-    for path in paths if is_remembered else ():
-        with suppress(OSError):
-            write_atomically(_mark(path), stamp_of(path, listed=True) or "gone")
-    log.info(f"State outside the working folder: {', '.join(sorted(paths)[:5])}")
-    return (
-        f"later processes do other work than the first, as it keeps state in {min(paths)}, outside the working "
-        "folder. Delete that, and keep it under the working folder; or `touch` it, if every run should start from it"
-    )
-
-
-def with_state_checked(
-    perform: Callable[[], Performance], is_private: Callable[[str], bool] | None
-) -> Performance:
-    """Perform once, and twice more if the program may have kept state where no view can undo it.
-
-    `is_private` tells the paths that a view covers. It is None where the user has asked for no view.
-    """
+def after_downloads(perform: Callable[[], Performance], views: Views | None) -> Performance:
+    """Perform once. If that downloads files into a cache, keep them for later processes, and perform as those will."""
     first = perform()
-    first.outputs = first.footprint.changed(is_private or (lambda path: False))
-    servers = first.footprint["server"]
-    if not is_private:
+    if not views or not (kept := views.keep_downloads(is_whole=not any(first.failures.values()))):
         return first
-    if left := {path for path in _left_by_us(first.footprint) if not is_private(path)}:
-        first.lasting_state = _blame_files(left, is_remembered=True)
-    elif first.outputs or servers:
-        second = perform()
-        # A log is sought in order to give it a header, and every process writes to it.
-        logs = second.footprint["written"] - second.footprint["read"] - second.footprint["listed"]
-        files = first.outputs - logs
-        factor = _OTHER_WORK_WITH_A_FILE if files else _OTHER_WORK_WITH_A_SERVER
-        unlike = first.unlike(second, factor) if files or servers else set()
-        if unlike and unlike & first.unlike(perform(), factor):
-            # What a download has left is the same for every later command, so that one may go ahead.
-            first.lasting_state = (
-                _blame_files(files, is_remembered=not servers)
-                if files
-                else "later processes do other work than the first, as a server that it connects to keeps state. "
-                "Let the program reset that state, or start a server of its own"
-            )
+    second = perform()
+    views.keep_downloads(is_whole=False)
+    # A download saves no tracing or compiling. A checkpoint does, and would hide the work that is to be measured.
+    unlike = first.unlike(second, _OTHER_WORK_WITH_A_SERVER)
+    if any(isinstance(key, tuple) and key[-1] == "staging" for key in unlike):
+        views.forget_downloads(kept)
+        return first
+    log.info(
+        f"The program has downloaded into {os.path.commonpath(kept)}. jaxperf keeps those files in its own cache, "
+        "and every later process finds them."
+    )
+    return second
+
+
+def with_lasting_state(perform: Callable[[], Performance], views: Views | None) -> Performance:
+    """Perform once, and twice more if the program may keep state in a server or in a writable path.
+
+    `views` is None where the user has asked for no view.
+    """
+    first = after_downloads(perform, views)
+    first.outputs = first.footprint.changed(views.covers if views else lambda path: False)
+    servers = first.footprint["server"]
+    if not views or not (first.outputs or servers):
+        return first
+    second = perform()
+    # A log is sought in order to give it a header, and every process writes to it.
+    logs = second.footprint["written"] - second.footprint["read"] - second.footprint["listed"]
+    files = first.outputs - logs
+    factor = _OTHER_WORK_WITH_A_FILE if files else _OTHER_WORK_WITH_A_SERVER
+    unlike = first.unlike(second, factor) if files or servers else set()
+    if unlike and unlike & first.unlike(perform(), factor):
+        first.lasting_state = "later processes do other work than the first, as " + (
+            f"it keeps state in {min(files)}, which is writable. Delete that file, and do not make it writable"
+            if files
+            else "a server that it connects to keeps state. Let the program reset that state, or start a server "
+            "of its own"
+        )
+    views.keep_downloads(is_whole=False)
     return first
+
+
+def with_state_checked(perform: Callable[[], Performance], is_private: Any) -> Performance:
+    return with_lasting_state(perform, is_private and is_private.__self__)

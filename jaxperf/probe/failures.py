@@ -2,11 +2,13 @@
 
 import glob
 import os
+import re
 import traceback
 
+from jaxperf.probe import view
 from jaxperf.probe.case import Failed, Skipped
 from jaxperf.probe.identity import WrongTarget
-from jaxperf.probe.protocol import Reply
+from jaxperf.probe.protocol import VIEW, Reply
 
 _DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
@@ -15,6 +17,9 @@ _DISTRIBUTIONS = {
     "cv2": "opencv-python",
     "absl": "absl-py",
 }
+_REFUSAL = re.compile(
+    r"read-?only (file system|database)|permission denied|unable to open database", re.IGNORECASE
+)
 _MOST_FRAMES, _DEEPEST_FOLDER = 8, 4
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -64,9 +69,25 @@ def _advice(error: BaseException, root: str) -> str:
             hint = f". {package} lies in your project. If it is not found, add --env PYTHONPATH={folder}"
             return hint if package == error.name else ""
         return f". If {package} is a package, add --with {_DISTRIBUTIONS.get(package, package)}"
-    if isinstance(error, PermissionError):
-        return ". If it must write to your own folder, pass --in-place"
     return ""
+
+
+def _denial(error: BaseException) -> tuple[str, str]:
+    """If the view's guard seems to be behind the error, say so: once fit to be stored, and once with the path."""
+    general = ". jaxperf denies writes outside its private view, unless --writable PATH allows them"
+    causes: list[BaseException] = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    for cause in causes if VIEW in os.environ else ():
+        said = f"{_message(cause)} {getattr(cause, 'stderr', '')}"
+        if _REFUSAL.search(said):
+            named = [getattr(cause, name, None) for name in ("filename2", "filename")]
+            paths = [os.fsdecode(name) for name in named if isinstance(name, str | bytes | os.PathLike)]
+            paths = paths or re.findall(r"[\w.~-]*/[^\s'\":,\]]+", said)
+            if denied := [path for path in paths if view.denies(os.path.realpath(path))]:
+                return general, f". {view.denial(denied[0])}"
+            return ("", "") if paths else (general, general)
+    return "", ""
 
 
 def _message(error: BaseException) -> str:
@@ -82,9 +103,10 @@ def describe(error: BaseException, root: str) -> Failed:
     if isinstance(error, SystemExit):
         code = error.code if isinstance(error.code, int | None) else "..."
         return Failed(f"it called sys.exit({code}){rest}", f"it called sys.exit({_message(error)}){rest}")
+    denial, denial_in_full = _denial(error)
     return Failed(
-        f"{type(error).__name__}{rest}",
-        f"{type(error).__name__}: {_message(error)}{rest}{_frames(error, root)}",
+        f"{type(error).__name__}{rest}{denial}",
+        f"{type(error).__name__}: {_message(error)}{rest}{denial_in_full}{_frames(error, root)}",
     )
 
 

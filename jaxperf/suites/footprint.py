@@ -21,7 +21,7 @@ class Footprint:
     | incidental | A file that only its framework or an import read, such as pytest.ini |
     | sought, listed | A path whose existence it asked about; a folder whose entries it asked for |
     | written | A path that it made, changed or removed |
-    | beyond | A relative path that it would have written outside its view |
+    | beyond | In place of a name, the message for a write that its view denied |
     | variable, server | One that it read, set or not; one that it connected to |
     """
 

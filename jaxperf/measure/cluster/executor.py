@@ -68,7 +68,9 @@ class ClusterExecutor(Executor):
             self.options,
             self._archive,
             {name: self.shell.get(name) for name in names},
-            (self.views.folders, list(self.views.written)) if self.views else ((), ()),
+            (self.views.folders, self.views.writable, list(self.views.written))
+            if self.views
+            else ((), (), ()),
             any(spec.needs_this_disk for spec in specs),
             jobs.code_version(),
             self._hosts.called_off,

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, chdir
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -52,8 +52,8 @@ class Job:
     archive: SuiteArchive
     variables: Mapping[str, str | None]
     """The sender's settings, and the variables that the program reads. None is one that the sender has not set."""
-    views: tuple[Sequence[str], Sequence[str]]
-    """The folders of the sender's views, and the files that the program writes."""
+    views: tuple[Sequence[str], Sequence[str], Sequence[str]]
+    """The folders of the sender's views, the paths that are writable, and the files that the program writes."""
     needs_senders_disk: bool
     code_version: str
     called_off: str
@@ -100,7 +100,7 @@ def _work(job: Job) -> Any:
     with ExitStack() as stack:
         stack.enter_context(locked(cache_dir() / "locks" / "host"))
         suite, cwd = job.archive.suite, job.archive.cwd
-        folders, written = job.views
+        folders, writable, written = job.views
         if not job.needs_senders_disk:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxperf-suite-"))).resolve()
             suite, cwd = job.archive.unpack(folder)
@@ -108,8 +108,10 @@ def _work(job: Job) -> Any:
             folders = [str(folder)]
             written = [str(folder / path.relative_to(job.archive.top)) for path in near]
         stack.enter_context(chdir(cwd))
-        executor = LocalExecutor(job.options, suite, _shell(job))
-        executor.views = executor.views and Views(map(Path, folders), written)
+        executor = LocalExecutor(replace(job.options, writable=()), suite, _shell(job))
+        executor.views = executor.views and Views(
+            map(Path, folders), filter(os.path.exists, writable), written
+        )
         executor.secrets.hide(
             {name: value for name, value in job.variables.items() if value and is_input(name)}
         )

@@ -1,19 +1,23 @@
 """Notes the files, variables and servers that the user's program uses, as lines of a file that outlasts a crash."""
 
-import functools
+import errno
 import json
+import linecache
 import os
+import re
 import select
-import stat
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache, partial
 from types import FrameType
 from typing import Any
 
 from jaxperf.probe import own_code, view
 from jaxperf.probe.protocol import REHEARSAL, Use, stamp_of
+from jaxperf.probe.rehearsal import variables
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__)))) + os.sep
 _WATCHING = (f"{_OURS}probe/rehearsal/", f"{_OURS}probe/view.py")
@@ -30,10 +34,11 @@ _SYSTEM = (
     "/usr/share/",
     f"{sys.base_prefix}/lib/",
 )
+_ADDRESS = re.compile(r"\b(https?|ftp|gs|s3|file)://")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 
 
-@functools.cache
+@cache
 def _acts_for_the_user(file: str, function: str) -> bool | None:
     """Whether a frame is the user's, or surely not. None for a library's, which acts for whoever called it."""
     if file.startswith("<"):
@@ -53,6 +58,9 @@ class Hooks:
         self._lock, self._busy = threading.RLock(), threading.local()
         self._scratch = os.environ.get("JAXPERF_SCRATCH", "/dev") + os.sep
         self._variables = dict(os.environ)
+        self._copiers: set[str] = set()
+        """The files whose code was running when the program copied all of its variables."""
+        self._searched: set[str] = set()
         self._native: Any = None
         os.register_at_fork(after_in_child=self._after_fork)
 
@@ -99,17 +107,18 @@ class Hooks:
             stamp = self._stamps.setdefault(path, stamp_of(path))
             self._note("sought" if ("written", path) in self._noted and use == "read" else use, path, stamp)
 
-    def _writing(self, given: Any, replaces: bool) -> None:
+    def _writing(self, given: Any, replaces: bool, follows: bool = False) -> None:
+        """With `follows`, a write to a link changes the file that the link leads to."""
         if not (path := self._absolute(given)):
             return
-        if view.escapes(path):
-            raise PermissionError(
-                f"{path} lies in your own folder. Name it by a relative path, or pass --in-place"
-            )
-        real, is_relative = view.outside(path), not os.path.isabs(given)
-        if is_relative and view.is_covered(view.outside(os.getcwd())) and not view.is_covered(real):
-            self._note("beyond", real)
-            raise PermissionError(f"{real} lies outside the private view")
+        folder, name = os.path.split(path)
+        resolved = os.path.realpath(path) if follows else os.path.join(os.path.realpath(folder), name)
+        if view.denies(resolved):
+            # The system denies it at any point of the run. Only here can we tell of it if the program carries on.
+            self._note("beyond", view.denial(resolved))
+            if not view.is_guarded():
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+            return
         self._stamps.setdefault(path, stamp_of(path))
         self._note("written", path)
         if replaces:
@@ -120,9 +129,11 @@ class Hooks:
         if flags & os.O_ACCMODE != os.O_WRONLY and not replaces:
             self._reading("read", given)
         if flags & _WRITING:
-            self._writing(given, replaces)
-            if (path := self._absolute(given)) and not flags & os.O_EXCL:
-                _detach(path, keeps_content=not replaces)
+            if path := self._absolute(given):
+                self._stamps.setdefault(path, stamp_of(path))
+                if not flags & os.O_EXCL:
+                    _detach(path, keeps_content=not replaces)
+            self._writing(given, replaces, follows=True)
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         match event, arguments:
@@ -141,6 +152,10 @@ class Hooks:
                 self._opening(arguments[0], None, os.O_WRONLY)
             case "sqlite3.connect", (path,) if not os.fsdecode(path).startswith((":memory:", "file:")):
                 self._reading("read", path)
+            case "subprocess.Popen" | "os.system" | "urllib.Request", _ if _ADDRESS.search(
+                str(arguments[:2])
+            ):
+                self._note("server", "an address")
             case "socket.connect", _ if self._is_for_the_user():
                 self._note("server", str(arguments[1]))
 
@@ -157,20 +172,19 @@ class Hooks:
         if isinstance(name, str) and self._variables.get(name) == value and self._is_for_the_user():
             self._note("variable", name)
 
-    def _hook_variables(self) -> None:
-        kind: Any = type(os.environ)
-        real = kind.__getitem__
+    def _on_copy(self) -> None:
+        """What the program takes from a copy of its variables cannot be seen, so its source has to tell."""
+        if self._is_for_the_user():
+            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            self._copiers |= {frame.f_code.co_filename for frame in frames}
 
-        def get(variables: Any, name: Any) -> Any:
-            try:
-                value = real(variables, name)
-            except KeyError:
-                self._guarded(self._on_variable, name, None)
-                raise
-            self._guarded(self._on_variable, name, value)
-            return value
-
-        kind.__getitem__ = get
+    def _take_copied_variables(self) -> None:
+        modules = {name for use, name in list(self._noted) if use == "code"} if self._copiers else set()
+        for file in (self._copiers | modules) - self._searched:
+            self._searched.add(file)
+            if own_code.is_own(file):
+                for name in variables.named_in("".join(linecache.getlines(file)), self._variables):
+                    self._note("variable", name)
 
     def _hook_stat(self) -> None:
         """Python reports no event for it, and it is how a program asks whether a file exists."""
@@ -186,7 +200,14 @@ class Hooks:
         os.stat = looking
 
     def install(self) -> None:
-        events = {"open", "sqlite3.connect", "socket.connect"}
+        events = {
+            "open",
+            "sqlite3.connect",
+            "socket.connect",
+            "subprocess.Popen",
+            "os.system",
+            "urllib.Request",
+        }
         events |= {
             f"os.{name}" for name in ("listdir", "scandir", "mkdir", "remove", "rmdir", "rename", "truncate")
         }
@@ -195,7 +216,7 @@ class Hooks:
             if event in events:
                 self._guarded(self._on_event, event, arguments)
 
-        self._hook_variables()
+        variables.listen(partial(self._guarded, self._on_variable), partial(self._guarded, self._on_copy))
         self._hook_stat()
         sys.addaudithook(hook)
 
@@ -232,16 +253,20 @@ class Hooks:
         """Bring the log up to date."""
         self._guarded(self._take_native_events)
         self._guarded(self._take_modules)
+        self._guarded(self._take_copied_variables)
 
 
 def _detach(path: str, keeps_content: bool) -> None:
     """In a mirror a large file is a link to the real one, and must become a copy before it is written."""
+    real = os.path.realpath(path)
+    own = view.mirrored(real)
     with suppress(OSError):
-        if os.readlink(path) == (real := view.outside(path)) != path and stat.S_ISREG(os.stat(real).st_mode):
+        is_ours = own and view.is_private(os.path.realpath(os.path.dirname(own))) and os.readlink(own) == real
+        if own and is_ours and view.denies(real) and os.path.isfile(real):
             import shutil
 
-            os.unlink(path)
-            shutil.copy2(real, path) if keeps_content else open(path, "x").close()
+            os.unlink(own)
+            shutil.copy2(real, own) if keeps_content else open(own, "x").close()
 
 
 def watch(log: str, folders: Iterable[str]) -> Hooks:
