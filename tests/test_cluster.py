@@ -89,15 +89,19 @@ def test_a_host_gets_the_variables_and_files_that_the_program_reads_and_none_of_
     source = """
         import os, subprocess
         def track_batch(): return int(os.environ["BAT" + "CH"])
+        settings = os.environ.copy()
+        def track_tokens(): return sum(value == "hunter2" for value in settings.values())
         STRAYS = ("MALLOC_TRIM_THRESHOLD_", "OMP_NUM_THREADS", "ONLY_THERE")
         def track_strays(): return sum(name in os.environ for name in STRAYS)
         def track_data(): return int(subprocess.check_output(["cat", os.path.dirname(__file__) + "/" + "n" * 2]))
     """
     workspace.write("b.py", source)
     workspace.write("nn", "5")
-    rows = workspace.results("0.4.8", "0.4.8", "--suite", "b.py", "--cluster", cluster[0], env={"BATCH": "8"})
+    shell = {"BATCH": "8", "MY_GH_PAT": "hunter2"}
+    rows = workspace.results("0.4.8", "0.4.8", "--suite", "b.py", "--cluster", cluster[0], env=shell)
     assert {name: row["head"] for name, row in rows.items()} == {
         "b.track_batch": 8,
+        "b.track_tokens": 0,
         "b.track_strays": 0,
         "b.track_data": 5,
     }

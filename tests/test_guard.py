@@ -286,10 +286,16 @@ def test_a_trainer_needs_no_option_and_what_it_downloads_comes_once(world, resul
 
 @only("ordinary-mirror")
 def test_a_denied_write_names_its_path_and_the_option_that_allows_it(world, results):
-    source = 'def track_one(): write(f"{WORLD}/far/model", "new"); return 1'
+    source = """
+        def track_one():
+            os.system(f"echo junk > {WORLD}/by_a_shell")
+            write(f"{WORLD}/far/model", "new")
+            return 1
+    """
     done, before = world.measure(source, results, code=2)
     far = world.all.path / "far"
     assert f"denied a write to {far}/model" in done.stderr and f"--writable {far}" in done.stderr
+    assert f"denied a write to {world.all.path}/by_a_shell" in done.stderr
     assert world.files() == before
     world.measure(source, results, "--writable", far)
     assert (far / "model").read_text() == "new"

@@ -51,8 +51,9 @@ def test_a_file_that_only_has_to_exist_counts_once_it_does(workspace):
     [
         "os.getenv('BAT' + 'CH', 1)",
         "subprocess.check_output([sys.executable, '-c', 'import os; print(os.getenv(\"BATCH\", 1))'])",
+        "dict(os.environ).get('BATCH', 1)",
     ],
-    ids=["itself", "in a child"],
+    ids=["itself", "in a child", "from a copy"],
 )
 def test_a_changed_variable_is_measured_again(workspace, reading):
     workspace.write("b.py", f"{PRELUDE}def track_n(): return int({reading})")
@@ -66,6 +67,7 @@ def track_n():
     with open(here / "log.csv", "a") as log:
         log.write("header" * is_new + os.environ["HOME"])
     (here / "out.txt").write_text("3")
+    subprocess.run(["true"], env=os.environ.copy())
     return int((here / "out.txt").read_text()) * int((here / "n.txt").read_text())
 def track_other():
     return int((here / "other.txt").read_text())

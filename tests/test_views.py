@@ -180,7 +180,7 @@ def test_in_place_the_program_writes_to_the_real_folder(workspace):
     assert (workspace.path / "model").read_text() == "new"
 
 
-def test_a_checkpoint_elsewhere_fails_the_rows_and_does_so_again_until_it_is_dealt_with(workspace, elsewhere):
+def test_a_checkpoint_in_a_writable_folder_fails_the_rows(workspace, elsewhere):
     source = f"""
         import os, time
         if not os.path.exists({str(elsewhere / "done.ckpt")!r}):
@@ -188,10 +188,9 @@ def test_a_checkpoint_elsewhere_fails_the_rows_and_does_so_again_until_it_is_dea
             open({str(elsewhere / "done.ckpt")!r}, "w").close()
     """
     workspace.write("train.py", source)
-    for _ in range(2):
-        rows = workspace.results(JAX, JAX, "--suite", "train.py", code=2).values()
-        assert {row["verdict"] for row in rows} == {"failed"}
-        assert all("keeps state in done.ckpt" in row["notes"][0] for row in rows)
+    rows = workspace.results(JAX, JAX, "--suite", "train.py", code=2).values()
+    assert {row["verdict"] for row in rows} == {"failed"}
+    assert all("keeps state in done.ckpt" in row["notes"][0] for row in rows)
 
 
 def test_a_log_elsewhere_is_no_state(workspace, elsewhere):

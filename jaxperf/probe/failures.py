@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import traceback
 
 from jaxperf.probe import view
@@ -17,9 +16,6 @@ _DISTRIBUTIONS = {
     "cv2": "opencv-python",
     "absl": "absl-py",
 }
-_REFUSAL = re.compile(
-    r"read-?only (file system|database)|permission denied|unable to open database", re.IGNORECASE
-)
 _MOST_FRAMES, _DEEPEST_FOLDER = 8, 4
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -79,13 +75,13 @@ def _denial(error: BaseException) -> tuple[str, str]:
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)
     for cause in causes if VIEW in os.environ else ():
-        said = f"{_message(cause)} {getattr(cause, 'stderr', '')}"
-        if _REFUSAL.search(said):
+        if (in_text := view.paths_refused_in(_message(cause))) is not None:
             named = [getattr(cause, name, None) for name in ("filename2", "filename")]
-            paths = [os.fsdecode(name) for name in named if isinstance(name, str | bytes | os.PathLike)]
-            paths = paths or re.findall(r"[\w.~-]*/[^\s'\":,\]]+", said)
-            if denied := [path for path in paths if view.denies(os.path.realpath(path))]:
-                return general, f". {view.denial(denied[0])}"
+            paths = [
+                os.fsdecode(name) for name in named if isinstance(name, str | bytes | os.PathLike)
+            ] or in_text
+            if denied := next(filter(view.denies, map(os.path.realpath, paths)), None):
+                return general, f". {view.denial(denied)}"
             return ("", "") if paths else (general, general)
     return "", ""
 

@@ -18,6 +18,8 @@ from jaxperf.probe import landlock, overlay
 from jaxperf.probe.protocol import PROGRAMS, VIEW
 
 _SPARE = ".jaxperf"
+_PATH = re.compile(r"[\w.~-]*/[^\s'\":,;\]\u2019]+")
+_REFUSAL = re.compile(r"read-?only (file system|database)|permission denied", re.IGNORECASE)
 
 
 class Layout(TypedDict):
@@ -127,13 +129,19 @@ def denies(resolved_path: str) -> bool:
     return is_covered(resolved_path) or not lies_in(resolved_path, landlock.OF_THE_SYSTEM)
 
 
-def denial(path: str) -> str:
-    """Say that a write to this path was denied, and how to allow it."""
-    real = outside(os.path.realpath(path))
-    folder = real if os.path.isdir(real) else os.path.dirname(real)
-    holds_the_project = _layout and any(lies_in(own, [folder]) for own in _layout["folders"])
-    offer = f"--writable {shlex.quote(real if holds_the_project else folder)}"
-    return f"jaxperf denied a write to {real}, as it cannot keep that private. To allow it, pass {offer}"
+def denial(real_path: str, project: Iterable[str] = ()) -> str:
+    """Say that a write to this path was denied, and how to allow it. Within a view the `project` is known."""
+    folder = real_path if os.path.isdir(real_path) else os.path.dirname(real_path)
+    holds_the_project = any(lies_in(own, [folder]) for own in (_layout["folders"] if _layout else project))
+    offer = f"--writable {shlex.quote(real_path if holds_the_project else folder)}"
+    return f"jaxperf denied a write to {real_path}, as it cannot keep that private. To allow it, pass {offer}"
+
+
+def paths_refused_in(text: str) -> list[str] | None:
+    """Return the paths in those lines of an error that speak of a refused write, or None if no line does."""
+    lines = list(filter(_REFUSAL.search, text.splitlines()))
+    # A line may start with the name of the program that complains, so its last path is the refused one.
+    return [path for line in lines for path in _PATH.findall(line)[-1:]] if lines else None
 
 
 def inside(text: str) -> str:

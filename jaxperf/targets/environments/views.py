@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -91,6 +92,15 @@ class Views:
                 self._may_have_downloaded = True
             elif use == "beyond":
                 self._warn_once(f"{name}.")
+
+    def tell_of_denials(self, printed: str) -> None:
+        """A child process or native code may only print that a write was refused, and carry on."""
+        for named in view.paths_refused_in(printed) or ():
+            path = os.path.realpath(re.sub(r".*/\d+\.view(?=/)", "", named))
+            if os.access(path if os.path.exists(path) else os.path.dirname(path), os.W_OK) and self.covers(
+                path
+            ):
+                self._warn_once(f"{view.denial(path, self.folders)}.")
 
     def keep_downloads(self, is_whole: bool) -> list[str]:
         """Call this after a rehearsal, which `is_whole` if nothing failed. Returns the real paths of what is kept."""
