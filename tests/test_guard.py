@@ -19,8 +19,9 @@ from pathlib import Path
 import pytest
 from conftest import BIN, Workspace
 
-from jaxperf.files import cache_dir
+from jaxperf.files import cache_dir, remove_tree
 from jaxperf.targets.environments import views
+from jaxperf.targets.environments.downloads import Downloads
 
 JAX = "0.4.31"
 
@@ -112,7 +113,7 @@ ORDINARY = {
     """,
     "temporary files": """
         import tempfile
-        with tempfile.TemporaryDirectory() as folder: write(folder + "/a"); os.replace(folder + "/a", "a")
+        with tempfile.TemporaryDirectory() as folder: write(folder + "/a"); shutil.move(folder + "/a", "a")
         open(tempfile.gettempdir() + "/fixed name", "x").close()
         subprocess.run("mktemp > /dev/null", shell=True, check=True)
     """,
@@ -250,7 +251,9 @@ def test_a_folder_of_another_group_gets_a_mirror(world):
 
 
 @only("root-overlay", "ordinary-mirror")
-def test_a_trainer_needs_no_option_and_what_it_downloads_comes_once(world, results):
+def test_a_trainer_needs_no_option_and_what_it_downloads_comes_once(world, results, request):
+    kept = Downloads([str(world.project.path)], [], "").folder
+    request.addfinalizer(lambda: remove_tree(kept))
     requests = []
 
     class Files(http.server.BaseHTTPRequestHandler):
@@ -265,6 +268,7 @@ def test_a_trainer_needs_no_option_and_what_it_downloads_comes_once(world, resul
         source = f"""
             import http.client
             def setup():
+                os.chdir(os.path.dirname(__file__))
                 for folder in (HOME + "/.cache/hub", HOME + "/.keras/datasets"):
                     os.makedirs(folder, exist_ok=True)
                     write(folder + "/lock", "")
@@ -274,7 +278,8 @@ def test_a_trainer_needs_no_option_and_what_it_downloads_comes_once(world, resul
                         write(folder + "/data", server.getresponse().read().decode())
             def track_size():
                 assert read("checkpoints/model") == "mine" and not os.path.exists(HOME + "/done")
-                write("checkpoints/model"); write(HOME + "/done"); write(HOME + "/.cache/hub/first")
+                write(HOME + "/done"); write(HOME + "/.cache/hub/first")
+                write(draft := os.environ["JAXPERF_SCRATCH"] + "/draft"); os.replace(draft, "checkpoints/model")
                 return len(read(HOME + "/.cache/hub/data") + read(HOME + "/.keras/datasets/data"))
         """
         for words in ((), ("--again",)):

@@ -60,20 +60,28 @@ def is_read_only(path: str) -> bool:
 
 
 def _copying_across_layers(rename: Callable[..., None]) -> Callable[..., None]:
-    """An unprivileged overlay cannot rename a folder of the lower layer, but the user's program expects to."""
+    """The user's program expects to rename as it does on one disk.
+
+    But no file can move from one overlay to another, and an ordinary user's overlay cannot rename a real folder.
+    """
 
     def renaming(source: Any, target: Any, **options: Any) -> None:
         try:
             rename(source, target, **options)
         except OSError as error:
-            if error.errno != errno.EXDEV or options or not os.path.isdir(source):
+            if error.errno != errno.EXDEV or options:
                 raise
             import shutil
 
+            is_folder = os.path.isdir(source) and not os.path.islink(source)
             with suppress(FileNotFoundError):
-                os.rmdir(target)
-            shutil.copytree(source, target, symlinks=True)
-            shutil.rmtree(source)
+                os.rmdir(target) if is_folder else os.unlink(target)
+            if is_folder:
+                shutil.copytree(source, target, symlinks=True)
+                shutil.rmtree(source)
+            else:
+                shutil.copy2(source, target, follow_symlinks=False)
+                os.unlink(source)
 
     return renaming
 
@@ -86,7 +94,7 @@ def _leave_the_shared_mounts() -> None:
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-        os.rename, os.replace = map(_copying_across_layers, (os.rename, os.replace))
+    os.rename, os.replace = map(_copying_across_layers, (os.rename, os.replace))
     _mount("none", "/", "", _MS_REC | _MS_PRIVATE)
 
 

@@ -21,6 +21,7 @@ from jaxperf.records import store
 from jaxperf.suites.case import Case
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.suite import SuiteFile
+from jaxperf.targets.environments.views import WRITABLE
 
 
 def content_hashes(paths: Iterable[str], root: Path) -> dict[str, str]:
@@ -61,6 +62,9 @@ class Inputs:
         self._own_file = {str(entry.source.path)} if entry.source else set()
         self._is_varying = bool(self._own_file & varying)
         self._variables = {name: variables[name] for name in footprint.variables & variables.keys()}
+        if footprint["beyond"]:
+            # What a program did while its writes were denied must not stand once --writable allows them.
+            self._variables[WRITABLE] = ""
         self._code = set(filter(os.path.isfile, footprint["code"] - self._own_file - varying))
         self._data = footprint.data() - self._own_file - set(outputs) - varying
         self._present = footprint.present() - self._data - set(outputs) - varying

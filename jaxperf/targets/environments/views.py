@@ -91,7 +91,7 @@ class Views:
             elif use == "server":
                 self._may_have_downloaded = True
             elif use == "beyond":
-                self._warn_once(f"{name}.")
+                self._warn_once(name)
 
     def tell_of_denials(self, printed: str) -> None:
         """A child process or native code may only print that a write was refused, and carry on."""
@@ -100,7 +100,7 @@ class Views:
             if os.access(path if os.path.exists(path) else os.path.dirname(path), os.W_OK) and self.covers(
                 path
             ):
-                self._warn_once(f"{view.denial(path, self.folders)}.")
+                self._warn_once(view.denial(path, self.folders))
 
     def keep_downloads(self, is_whole: bool) -> list[str]:
         """Call this after a rehearsal, which `is_whole` if nothing failed. Returns the real paths of what is kept."""
