@@ -18,6 +18,8 @@ from jaxperf.probe import landlock, overlay
 from jaxperf.probe.protocol import PROGRAMS, VIEW
 
 _SPARE = ".jaxperf"
+# A socket's path can have 107 bytes, and multiprocessing adds 32 to the temporary folder's.
+_LONGEST_TEMPORARY_FOLDER = 75
 _PATH = re.compile(r"[\w.~-]*/[^\s'\":,;\]\u2019]+")
 _REFUSAL = re.compile(r"read-?only (file system|database)|permission denied", re.IGNORECASE)
 
@@ -35,7 +37,7 @@ class Layout(TypedDict):
     """Takes the process's changes. In a mirror, each real path stands under it in full."""
     is_mirror: bool
     variables: dict[str, str]
-    """These lead the program to a mirror's home and temporary folders."""
+    """The variables whose folders a mirror stands in for, such as HOME, each with its value if it is not set."""
     downloads: list[tuple[str, str, bool]]
     """What an earlier process downloaded: its path, where it is kept, and whether to copy it or link to it."""
 
@@ -51,7 +53,12 @@ def _enter_mirror(layout: Layout) -> None:
     if landlock.is_available():
         landlock.allow_only([layout["place"], *layout["shared"]], layout["folders"])
     sys.path[:] = map(inside, sys.path)
-    os.environ.update(layout["variables"])
+    for name, default in layout["variables"].items():
+        if os.path.isabs(path := os.environ.get(name) or default):
+            os.environ[name] = layout["place"] + path
+    if len(os.environ["TMPDIR"]) > _LONGEST_TEMPORARY_FOLDER:
+        os.environ["TMPDIR"] = os.path.join(layout["place"], _SPARE)
+        os.makedirs(os.environ["TMPDIR"], exist_ok=True)
     if tempfile := sys.modules.get("tempfile"):
         vars(tempfile)["tempdir"] = None  # It remembers the folder that it found first.
 

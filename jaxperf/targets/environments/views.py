@@ -116,8 +116,7 @@ class Views:
             Path(self._downloads.folder + path).unlink(missing_ok=True)
 
     def _layout(self, place: str, shared: Sequence[str]) -> dict[str, str]:
-        moved = {name: os.environ.get(name, "") for name in ("HOME", *CACHE_VARIABLES)}
-        moved["TMPDIR"] = tempfile.gettempdir()
+        defaults = {"HOME": os.path.expanduser("~"), "TMPDIR": tempfile.gettempdir()}
         layout = view.Layout(
             folders=self.folders,
             surroundings=self._around.existing,
@@ -125,7 +124,7 @@ class Views:
             shared=[*shared, *self.writable],
             place=place,
             is_mirror=bool(self._plan),
-            variables={name: place + path for name, path in moved.items() if os.path.isabs(path)},
+            variables=dict.fromkeys(CACHE_VARIABLES, "") | defaults,
             downloads=list(self._downloads.to_lay()),
         )
         return {VIEW: json.dumps(layout)}
@@ -154,15 +153,14 @@ class Views:
                 self._warn_once(NO_GUARD)
 
     def _new_place(self) -> str:
-        """The name is short, as a mirror's temporary folder lies in it, and a socket's path has only 107 bytes."""
         os.mkdir(place := f"{self._home}/{next(self._numbers):02}.view")
         return place
 
     @contextmanager
     def _mirror(self, plan: MirrorPlan) -> Iterator[str]:
-        for path in filter(self.covers, self.written):
+        for path in self.written:
             folder, name = os.path.split(path)
-            if plan.get(folder, {}).get(name) == "link" and os.path.isfile(path):
+            if plan.get(folder, {}).get(name) == "link" and os.path.isfile(path) and self.covers(path):
                 plan[folder][name] = "copy"
         idle = self._idle
         mirror = idle.pop() if idle else Mirror(self._new_place(), plan)
