@@ -91,7 +91,8 @@ class Executor:
         self.options = replace(options, env=merged(inherited, options.env))
         self.shell = shell
         self.secrets = Secrets(options, shell)
-        self.views = None if options.in_place or self.suite.is_builtin else Views(_folders_of(self.suite))
+        is_viewed = not (options.in_place or self.suite.is_builtin)
+        self.views = Views(_folders_of(self.suite), options.writable) if is_viewed else None
         self.machine = this_machine(options.machine)
         self.journal = Journal()
         self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
@@ -184,33 +185,27 @@ class Executor:
         return found
 
     def _survey(self, specs: Sequence[Spec], for_history: bool, rehearse: bool) -> Survey:
-        views = self.views
         overruled = set.intersection(*(set(spec.variables) for spec in specs))
         variables = {name: value for name, value in self.shell.items() if name not in overruled}
         with ExitStack() as stack:
             groups = [[spec] for spec in specs] if for_history else [specs]
             sides = [side for group in groups for side in stack.enter_context(self._opened(group))]
-            while True:
-                folders = views and views.folders
-                surveyor = Surveyor(
-                    self.suite,
-                    sides,
-                    self.secrets,
-                    variables,
-                    views.covers if views else None,
-                    for_history,
-                    self.options.device == "gpu",
-                    self._revisits,
-                    varying(specs, self.suite) if for_history else set(),
-                )
-                everything, listing = surveyor.listings(self._patterns)
-                unseen: list[bool] = []
-                if rehearse and not self.suite.is_builtin:
-                    with deadline.or_leave_open(unseen, True):  # The trial that follows names what is open.
-                        listing = surveyor.rehearsed(everything, listing)
-                # A program that was stopped from writing beyond its view starts again in a wider one.
-                if folders == (views and views.folders):
-                    break
+            surveyor = Surveyor(
+                self.suite,
+                sides,
+                self.secrets,
+                variables,
+                self.views,
+                for_history,
+                self.options.device == "gpu",
+                self._revisits,
+                varying(specs, self.suite) if for_history else set(),
+            )
+            everything, listing = surveyor.listings(self._patterns)
+            unseen: list[bool] = []
+            if rehearse and not self.suite.is_builtin:
+                with deadline.or_leave_open(unseen, True):  # The trial that follows names what is open.
+                    listing = surveyor.rehearsed(everything, listing)
         has_failures = bool(unseen or listing.broken or surveyor.has_failures)
         if len(listing.cases) > 10:
             log.info(f"{len(listing.cases)} benchmarks. --list shows them, and -b chooses among them.")

@@ -154,7 +154,10 @@ class ProcessLink:
             self._take_sightings()
             self._held.close()
         printed = self._output.decode(errors="replace")
-        return self._side.secrets.scrub(printed) if self._side.secrets else printed
+        printed = self._side.secrets.scrub(printed) if self._side.secrets else printed
+        if self._side.views:
+            self._side.views.tell_of_denials(printed)
+        return printed
 
 
 class _ForkedLink:

@@ -1,7 +1,7 @@
 """Finds a suite's cases on the sides: lists them, picks those that -b asks for, rehearses them and keys them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +22,7 @@ from jaxperf.suites.listing import list_cases
 from jaxperf.suites.outline import STOPPED, whole_rows
 from jaxperf.suites.selection import NoMatch, matching, select
 from jaxperf.suites.suite import Suite, SuiteFile
+from jaxperf.targets.environments.views import Views
 
 IMPORT_TIMEOUT = 120.0
 
@@ -51,8 +52,8 @@ class Surveyor:
     secrets: Secrets
     variables: Mapping[str, str]
     """Those of the shell that reach the program."""
-    is_private: Callable[[str], bool] | None
-    """Whether a view covers a path. None where the program runs in place."""
+    views: Views | None
+    """None where the program runs in place."""
     for_history: bool
     on_gpu: bool
     keeps_parents: bool
@@ -85,9 +86,9 @@ class Surveyor:
             # A file that failed may need to set a flag before JAX starts.
             found = found if all("rows" in reply for reply in found.replies) else alone()
         elif entry.form.rows_are_independent:
-            found = alone()
+            found = rehearsal.after_downloads(alone, self.views)
         else:
-            found = rehearsal.with_state_checked(alone, self.is_private)
+            found = rehearsal.with_lasting_state(alone, self.views)
         self._discoveries[entry.address["file"], entry.address["form"]] = found
         return self._learn(found)
 
@@ -137,8 +138,8 @@ class Surveyor:
         ):
             return whole_run
         lineage = Lineage("", 0) if may_fork or self.keeps_parents else None
-        found = rehearsal.with_state_checked(
-            partial(rehearsal.play, self.sides, cases, lineage, is_one_run), self.is_private
+        found = rehearsal.with_lasting_state(
+            partial(rehearsal.play, self.sides, cases, lineage, is_one_run), self.views
         )
         return self._learn(found)
 

@@ -41,17 +41,6 @@ NEEDS_OWN_PROCESS = 97
 TURN_SECONDS = 0.004
 """Long enough to warm the CPU's caches again, short enough for both sides to meet the same noise."""
 
-
-class Layout(TypedDict):
-    folders: list[str]
-    """The real folders that the view covers. None lies within another."""
-    shared: list[str]
-    """Folders of ours that stay real, even within those."""
-    place: str
-    """Takes the process's changes. In a mirror, each real path stands under it in full."""
-    is_mirror: bool
-
-
 Use = Literal[
     "code", "read", "incidental", "sought", "listed", "written", "made", "beyond", "variable", "server"
 ]
