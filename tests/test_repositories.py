@@ -3,6 +3,7 @@
 import fcntl
 import os
 import subprocess
+import textwrap
 
 import pytest
 from conftest import BIN, Workspace
@@ -115,6 +116,40 @@ def test_a_change_to_the_benchmarks_is_on_both_sides_and_the_summary_says_so(sta
     start()
     commit(workspace, {"benchmarks/b.py": BENCHMARK.replace("return", "return 5 *")})
     assert "no change to benchmarks/b.py is compared" in workspace.run("gate").stdout
+
+
+@pytest.mark.thorough
+def test_base_gets_an_untracked_file_without_which_it_skips_a_benchmark(start, workspace):
+    skips = """
+        import pathlib
+        def setup():
+            if not (pathlib.Path(__file__).parents[1] / "local.txt").exists():
+                raise NotImplementedError
+    """
+    start({"benchmarks/b.py": BENCHMARK + textwrap.dedent(skips)})
+    workspace.write("local.txt", "")
+    workspace.write("lib.py", costing(6))
+    assert values(workspace) == [(1, 6)]
+
+
+def test_with_no_row_that_both_sides_ran_the_gate_does_not_pass(start, workspace):
+    start()
+    commit(
+        workspace, {"lib.py": "def toil(): return 9", "benchmarks/b.py": BENCHMARK.replace("cost", "toil")}
+    )
+    assert "nothing was compared" in workspace.run("gate", code=2).stdout
+
+
+@pytest.mark.parametrize(
+    "end", ["bytearray(1 << 60)", pytest.param("os.kill(os.getpid(), 9)", marks=pytest.mark.thorough)]
+)
+def test_a_base_that_runs_out_of_memory_makes_no_row_new(start, workspace, end):
+    start(
+        {"lib.py": "import os\n" + costing(end), "benchmarks/b.py": BENCHMARK + "def track_other(): return 1"}
+    )
+    commit(workspace, {"lib.py": costing(1)})
+    rows = workspace.json("gate", code=2)["results"]
+    assert [(row["verdict"], row["new"]) for row in rows] == [("failed", False), ("same", False)]
 
 
 def test_without_a_base_the_gate_does_not_pass(start, workspace, tmp_path_factory):

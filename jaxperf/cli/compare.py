@@ -53,7 +53,7 @@ def _fails(result: Result, strict: bool) -> bool:
 def exit_code(results: Sequence[Result], strict: bool, unfinished: bool = False) -> int:
     if any(_fails(result, strict) for result in results):
         return 1
-    verdicts = {"new" if result.new else result.verdict for result in results}
+    verdicts = {result.verdict for result in results}
     return 2 if unfinished or "failed" in verdicts or verdicts <= {"skipped"} else 0
 
 

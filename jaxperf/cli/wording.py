@@ -101,6 +101,8 @@ def not_held_still(axis: AxisInfo, targets: Sequence[TargetInfo]) -> list[str]:
 def caveats(comparison: Comparison) -> list[str]:
     """What the verdicts do not cover."""
     lines = []
+    if all(result.verdict == "skipped" for result in comparison.results):
+        lines.append("No benchmark ran on both sides, so nothing was compared.")
     if lost := [result.name for result in comparison.results if result.lost]:
         lines.append(f"Warning: run on base, but skipped on head: {', '.join(lost)}. --strict fails on this.")
     if calls := [

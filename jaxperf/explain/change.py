@@ -20,6 +20,7 @@ from jaxperf.measure.compare import worst_first
 from jaxperf.measure.executor import Executor, Survey
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Report, Trial
+from jaxperf.measure.untracked import surveyed
 from jaxperf.progress import log
 from jaxperf.records.diagnoses import Workaround
 from jaxperf.records.model import Machine, Result, TargetInfo
@@ -313,7 +314,8 @@ def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanati
         reader, stop = SpecReader(executor.options), UntilVerdict.of(executor.options)
         old, new = reader.specs(base, head)
         out.mkdir(parents=True, exist_ok=True)
-        report, change, case = largest_change(executor, (old, new), survey := executor.survey((old, new)))
+        (old, new), survey = surveyed(executor, (old, new))
+        report, change, case = largest_change(executor, (old, new), survey)
         command = shlex.join(
             ["jaxperf", "compare", public(base), public(head), "-b", case.name, *reader.arguments()]
         )

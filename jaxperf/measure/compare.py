@@ -1,6 +1,7 @@
 """`compare`: one trial of two targets, from their names to a record."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from jaxperf.measure.executor import Executor
 from jaxperf.measure.local_executor import executor_for
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Report, Trial
+from jaxperf.measure.untracked import surveyed
 from jaxperf.options import Options
 from jaxperf.progress import log
 from jaxperf.records import store
@@ -18,6 +20,7 @@ from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Spec
 
 _WORST_FIRST = ("slower", "failed", "unsure", "faster", "same", "skipped")
+_EXHAUSTED = re.compile(r"its process |it ran past |\w*(Memory|(Xla|Jax)Runtime|ResourceExhausted)Error")
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,14 @@ def worst_first(results: Sequence[Result]) -> tuple[Result, ...]:
     return tuple(sorted(results, key=place))
 
 
+def _is_lacking(base: Reading) -> bool:
+    """Whether it may lack code that the benchmark needs. To crash, or run out of time or memory, is to fail."""
+    return base.status != "measured" and not base.overran and not _EXHAUSTED.match(base.reason)
+
+
 def _between_revisions(result: Result, pairs: Sequence[Sequence[Reading]]) -> Result:
     """Head's benchmarks may need head's code. One that head no longer runs has gone unchecked."""
-    if pairs and all(
-        base.status != "measured" and not base.overran and head.samples and head.finite
-        for base, head in pairs
-    ):
+    if pairs and all(_is_lacking(base) and head.samples and head.finite for base, head in pairs):
         return replace(
             result, verdict="skipped", new=True, notes=("new: only head can run it", *result.notes)
         )
@@ -132,5 +137,6 @@ def compare(
             reader.for_one_side(old, base_env or {}, base_extras),
             reader.for_one_side(new, head_env or {}, head_extras),
         )
-        comparison, _ = compare_specs(executor, reader, specs, executor.survey(specs).listing)
+        specs, survey = surveyed(executor, specs)
+        comparison, _ = compare_specs(executor, reader, specs, survey.listing)
     return comparison

@@ -94,7 +94,7 @@ def play(
             ended = found.ask(workers, filter(workers.alive, ready), case.timeout, {"do": "finish"})
             replies = [*loaded.items(), *turns.items(), *ended.items()]
             failed = {side for side, reply in replies if "failed" in reply}
-            found.failures[case.name] = failed
+            found.failures[case.name] = failed | {side for side, reply in replies if "skipped" in reply}
             for side in failed:
                 workers.dismiss(side)
             able = [side for side in able if not (is_one_run and side in failed)]

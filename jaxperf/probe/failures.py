@@ -6,16 +6,10 @@ import traceback
 
 from jaxperf.probe import view
 from jaxperf.probe.case import Failed, Skipped
+from jaxperf.probe.distributions import DISTRIBUTIONS
 from jaxperf.probe.identity import WrongTarget
 from jaxperf.probe.protocol import VIEW, Reply
 
-_DISTRIBUTIONS = {
-    "sklearn": "scikit-learn",
-    "PIL": "pillow",
-    "yaml": "pyyaml",
-    "cv2": "opencv-python",
-    "absl": "absl-py",
-}
 _MOST_FRAMES, _DEEPEST_FOLDER = 8, 4
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -64,7 +58,7 @@ def _advice(error: BaseException, root: str) -> str:
         if folder := _folder_with(package, root):
             hint = f". {package} lies in your project. If it is not found, add --env PYTHONPATH={folder}"
             return hint if package == error.name else ""
-        return f". If {package} is a package, add --with {_DISTRIBUTIONS.get(package, package)}"
+        return f". If {package} is a package, add --with {DISTRIBUTIONS.get(package, package)}"
     return ""
 
 

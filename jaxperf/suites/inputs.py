@@ -10,15 +10,14 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from jaxperf.errors import JaxperfError
 from jaxperf.files import cache_dir, digest, file_state, write_atomically
 from jaxperf.privacy import sealed
 from jaxperf.probe.fingerprint import canonical
-from jaxperf.probe.forms import syntax
 from jaxperf.probe.protocol import Row
 from jaxperf.progress import status
 from jaxperf.records import store
 from jaxperf.suites.case import Case
+from jaxperf.suites.changes import code_hash
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.suite import SuiteFile
 from jaxperf.targets.environments.views import WRITABLE
@@ -72,13 +71,12 @@ class Inputs:
     @cached_property
     def _code_hashes(self) -> list[str]:
         """Comments and formatting do not count."""
-        hashes = []
+        hashes: list[str] = []
         for path in self._code:
-            try:
-                tree = syntax.read_python(Path(path)).tree
-                hashes += [digest(canonical(tree))] if tree.body else []
-            except JaxperfError:  # It is compiled, or too large to parse.
+            if (found := code_hash(Path(path).read_bytes(), for_a_curve=True)) is None:
                 hashes += content_hashes([path], self._root).values()
+            elif found:
+                hashes.append(found)
         return sorted(hashes)
 
     @cached_property
