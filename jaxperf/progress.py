@@ -1,6 +1,8 @@
 """Messages for the person waiting. The command line shows them; a library user can attach a handler."""
 
 import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 log = logging.getLogger("jaxperf")
 
@@ -10,3 +12,15 @@ STATUS = logging.INFO - 1
 
 def status(message: str) -> None:
     log.log(STATUS, message)
+
+
+class Standing(NamedTuple):
+    result: Any
+    """The `Result` of a row's pairs so far."""
+    is_final: bool
+
+
+def standings(rows: Sequence[Standing]) -> None:
+    """Report where a comparison stands. A handler finds the rows in the record's `standings`."""
+    settled = sum(row.is_final for row in rows)
+    log.log(STATUS, f"{settled} of {len(rows)} rows have their verdict", extra={"standings": rows})

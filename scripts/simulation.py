@@ -97,6 +97,8 @@ class SimulatedSide:
     """From a row of the suite to its cost."""
     info: TargetInfo
     start_mark: Path | None = None
+    programs: Path | None = None
+    settings: str = ""
 
     def start(self, lineage: Lineage | None) -> "SimulatedLink":
         return SimulatedLink(self, self.machine.process_offset())
@@ -150,6 +152,9 @@ class SimulatedLink:
         if self.request["do"] == "sample" and self.program:
             return self._sample(self.program, timeout)
         return {"seconds": self.side.machine.run(0.001)[0]}
+
+    def has_replied(self, timeout: float) -> bool:
+        return True
 
     def close(self) -> str:
         self.alive = False

@@ -9,6 +9,7 @@ from jaxperf.judge.judgement import judge
 from jaxperf.judge.rule import Rule
 from jaxperf.measure.efforts import Progress, ShortRun
 from jaxperf.measure.rounds import Rounds
+from jaxperf.measure.shortcuts import Shortcuts
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Trial
 from jaxperf.records.model import Reading, TargetInfo
@@ -47,7 +48,7 @@ def test_turns_are_balanced_and_the_first_side_alternates():
     machine = Machine(0)
     sides = [SimulatedSide(machine, lambda row: 1e-6, TargetInfo(name, "", "", "")) for name in "AB"]
     for number in range(2):
-        list(Rounds(sides, needs_all=True).run([(CASE, ShortRun(limit=9, spread=1))], number))
+        list(Rounds(sides, True, Shortcuts()).run([(CASE, ShortRun(limit=9, spread=1))], number))
     assert "".join(machine.turns) == "ABBAABBA" + "BAABBAAB"
 
 
@@ -200,5 +201,7 @@ def test_benchmarks_that_share_workers_share_the_cost_of_their_start(monkeypatch
     machine = Machine(0, stalls_per_second=0)
     sides = [SimulatedSide(machine, lambda row: 1e-4, TargetInfo(name, "", "", "")) for name in "AB"]
     cases = [replace(CASE, info=replace(CASE.info, function=name)) for name in "wxyz"]
-    outcomes = Rounds(sides, needs_all=True).run([(case, ShortRun(limit=9, spread=1)) for case in cases], 0)
+    outcomes = Rounds(sides, True, Shortcuts()).run(
+        [(case, ShortRun(limit=9, spread=1)) for case in cases], 0
+    )
     assert [outcome.seconds for _, outcome in outcomes] == pytest.approx([0.5] * 4, abs=0.02)

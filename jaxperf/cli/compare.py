@@ -29,7 +29,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="exit 1 on `unsure` too, on different results, and on a benchmark that only head skips",
+        help="exit 1 on `unsure` too, on different results, and on anything that went unmeasured",
     )
     parser.add_argument(
         "--accept", metavar="FILE", type=Path, help="tolerated slowdowns: lines of NAME RATIO"
@@ -44,14 +44,19 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def _fails(result: Result, strict: bool) -> bool:
     if strict and (result.outputs_differ or result.lost):
         return True
+    if result.outweighed:
+        return False
     if result.verdict == "slower" and not result.tolerated:
         return True
     is_open = result.verdict in ("slower", "unsure") and not result.accepted
     return is_open and (strict or (result.accepted is False and result.changed))
 
 
-def exit_code(results: Sequence[Result], strict: bool, unfinished: bool = False) -> int:
-    if any(_fails(result, strict) for result in results):
+def exit_code(
+    results: Sequence[Result], strict: bool, unfinished: bool = False, is_partial: bool = False
+) -> int:
+    """`is_partial` says that some of the program was not measured."""
+    if any(_fails(result, strict) for result in results) or (strict and is_partial):
         return 1
     verdicts = {result.verdict for result in results}
     return 2 if unfinished or "failed" in verdicts or verdicts <= {"skipped"} else 0
@@ -59,7 +64,10 @@ def exit_code(results: Sequence[Result], strict: bool, unfinished: bool = False)
 
 def print_comparison(console: Console, comparison: Comparison) -> None:
     terminal.print_header(console, comparison.base, comparison.head)
-    terminal.print_results(console, comparison.results)
+    rows, folded = wording.arranged(comparison)
+    terminal.print_results(console, rows)
+    for line in folded:
+        terminal.say(console, line, "dim")
     for side, output in zip(("base", "head"), comparison.printed, strict=True):
         if output.strip():
             terminal.say(console, f"\n{side} printed:", "bold")
@@ -68,7 +76,11 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
         terminal.say(console, "\nThe first difference in what they print:", "bold")
         for side, text in zip(("base", "head"), comparison.differing_texts, strict=True):
             terminal.say(console, f"  {side}: {text}")
-    terminal.say(console, f"\n{wording.tally(comparison.results, comparison.threshold)}", "bold")
+    terminal.say(
+        console,
+        f"\n{wording.tally(comparison.results, comparison.threshold, comparison.not_measured)}",
+        "bold",
+    )
     for line in wording.caveats(comparison):
         terminal.say(console, line)
 
@@ -107,4 +119,4 @@ def run(args: argparse.Namespace) -> int:
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
     write_json(args.json, **document(args, comparison))
-    return exit_code(comparison.results, args.strict, bool(comparison.open))
+    return exit_code(comparison.results, args.strict, bool(comparison.open), bool(comparison.not_measured))

@@ -35,7 +35,7 @@ def result(found: Result) -> Document:
     figures = _keys(
         found, "name verdict unit ratio interval base head pairs notes basis higher_is_better calls"
     )
-    return figures | _keys(found, "lost outputs_differ accepted new")
+    return figures | _keys(found, "lost outputs_differ accepted new outweighed")
 
 
 def benchmark(info: BenchmarkInfo) -> Document:
@@ -60,7 +60,7 @@ def comparison(found: compare.Comparison, shows_output: bool) -> Document:
         "head": target(found.head),
         "results": list(map(result, found.results)),
         "machine": machine(found.machine),
-        **_keys(found, "threshold open"),
+        **_keys(found, "threshold open not_measured"),
         "printed": found.printed if shows_output else ("", ""),
         "differing_texts": found.differing_texts if shows_output else (),
         "record": found.record and str(found.record),
@@ -125,6 +125,7 @@ def examination(found: "examine.Examination") -> Document:
     return {
         **_keys(found, "name seconds phase parts under_jit open"),
         "advice": advice(found.advice),
+        "ruled_out": advice(found.ruled_out),
         "target": target(found.target),
         "phases": [{"name": phase.name, "unit": phase.unit, "value": phase.head} for phase in found.phases],
         **_lines(found.lines),

@@ -41,7 +41,7 @@ def results_table(results: Sequence[Result], subject: str = "benchmark") -> str:
         values = (
             (base, head) if result.unit in ("seconds", "bytes", "count", "") else (code(base), code(head))
         )
-        shown = f"**{verdict}**" if verdict in ("slower", "failed") else verdict
+        shown = f"**{verdict}**" if verdict in ("slower", "larger", "failed") else verdict
         rows.append([shown, ratio, interval, *values, "<br>".join(map(code, (name, *result.notes)))])
     return table((*wording.COLUMNS[:-1], subject), rows)
 
@@ -50,7 +50,9 @@ def comparison_report(comparison: Comparison, causes: Sequence[str] = ()) -> str
     """`causes` are paragraphs of Markdown, which come first."""
     notable = [result for result in comparison.results if result.verdict != "same" or result.outputs_differ]
     same = [result for result in comparison.results if result not in notable]
-    parts = [f"### jaxperf: {wording.tally(comparison.results, comparison.threshold)}"]
+    parts = [
+        f"### jaxperf: {wording.tally(comparison.results, comparison.threshold, comparison.not_measured)}"
+    ]
     parts += causes
     parts.append(
         f"{header(comparison.base, comparison.head)}\n- machine: {code(wording.machine_line(comparison.machine))}"

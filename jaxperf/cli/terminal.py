@@ -10,9 +10,11 @@ from jaxperf.cli import wording
 from jaxperf.cli.console import plain
 from jaxperf.records.model import Result, TargetInfo
 
-_STYLES = {
+VERDICT_STYLES = {
     "slower": "bold red",
+    "larger": "bold red",
     "faster": "green",
+    "smaller": "green",
     "unsure": "yellow",
     "failed": "bold magenta",
     "skipped": "dim",
@@ -46,8 +48,13 @@ def print_header(console: Console, base: TargetInfo, head: TargetInfo) -> None:
 
 def print_results(console: Console, results: Sequence[Result], subject: str = "benchmark") -> None:
     rows: list[list[str | Text]] = []
-    for result in wording.without_repeats(results):
+    shown, shared_notes = wording.with_each_note_once(wording.without_repeats(results))
+    for result in shown:
         verdict, *numbers, name = wording.row(result)
         notes = (plain(f"\n  {note}", "dim") for note in result.notes)
-        rows.append([plain(verdict, _STYLES.get(verdict, "")), *numbers, Text.assemble(plain(name), *notes)])
+        rows.append(
+            [plain(verdict, VERDICT_STYLES.get(verdict, "")), *numbers, Text.assemble(plain(name), *notes)]
+        )
     print_table(console, (*wording.COLUMNS[:-1], subject), rows)
+    for line in shared_notes:
+        say(console, line, "dim")

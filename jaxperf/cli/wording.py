@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from jaxperf.measure.compare import Comparison, differences
+from jaxperf.probe.protocol import Unmeasured
 from jaxperf.records.model import AxisInfo, Machine, Result, TargetInfo
 from jaxperf.search.culprit import Culprit
 from jaxperf.search.dependencies import differing
@@ -17,6 +18,7 @@ BRIDGE_NOTE = (
     "Changes inside jaxlib are not seen."
 )
 _MOST_VERSIONS = 12
+_MOST_NAMES = 8
 
 
 def target_line(target: TargetInfo) -> str:
@@ -47,11 +49,17 @@ def machine_line(machine: Machine) -> str:
     )
 
 
+def verdict_word(result: Result) -> str:
+    if result.unit == "bytes" and result.changed and not result.higher_is_better:
+        return "larger" if result.verdict == "slower" else "smaller"
+    return "new" if result.new else result.verdict
+
+
 def row(result: Result) -> tuple[str, ...]:
     values = (format_value(value, result.unit) for value in (result.base, result.head))
     ratio = (">" if result.worsening > 0 else "<") * (result.basis == "bound") + format_ratio(result.ratio)
     return (
-        "new" if result.new else result.verdict,
+        verdict_word(result),
         ratio,
         format_interval(result.interval),
         *values,
@@ -72,11 +80,51 @@ def without_repeats(results: Sequence[Result]) -> list[Result]:
     return list(shown.values())
 
 
-def tally(results: Sequence[Result], threshold: float) -> str:
-    counts = Counter("new" if result.new else result.verdict for result in results)
+def _some(names: Sequence[str]) -> str:
+    return (
+        ", ".join(names)
+        if len(names) <= _MOST_NAMES
+        else f"{', '.join(names[:_MOST_NAMES])} and {len(names) - _MOST_NAMES} more"
+    )
+
+
+def with_each_note_once(results: Sequence[Result]) -> tuple[list[Result], list[str]]:
+    """Take the notes that several measured rows share out of those rows, and return a line for each."""
+    owners: dict[str, list[str]] = {}
+    for result in (result for result in results if result.pairs):
+        for note in dict.fromkeys(result.notes):
+            owners.setdefault(note, []).append(result.name)
+    shared = {note: names for note, names in owners.items() if len(names) > 1}
+    rows = [
+        replace(one, notes=tuple(note for note in one.notes if one.name not in shared.get(note, ())))
+        for one in results
+    ]
+    return rows, [f"{_some(names)}: {note}" for note, names in shared.items()]
+
+
+def arranged(comparison: Comparison) -> tuple[list[Result], list[str]]:
+    """Return the rows for the table, and a line for the parts of a program that did not change, if there are any."""
+    leading = {name: place for place, name in enumerate(comparison.leading)}
+    rows = sorted(comparison.results, key=lambda result: leading.get(result.name, len(leading)))
+    folded = [row for row in rows if row.name in comparison.parts and row.verdict == "same"]
+    # A difference in the results belongs to no row in particular, but must be seen on one.
+    if len(folded) in (1, len(rows)) or not any(row.outputs_differ for row in rows if row not in folded):
+        folded = [row for row in folded if not row.outputs_differ and 1 < len(folded) < len(rows)]
+    names = [f"{row.name} {format_ratio(row.ratio)}" for row in folded]
+    return [row for row in rows if row not in folded], [
+        f"Parts that are the same: {_some(names)}"
+    ] if names else []
+
+
+def tally(results: Sequence[Result], threshold: float, not_measured: Sequence[Unmeasured] = ()) -> str:
+    counts = Counter(map(verdict_word, results))
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     differing = sum(bool(result.outputs_differ) for result in results)
     warning = f"; outputs differ in {differing}" if differing else ""
+    if not_measured:
+        warning += f"; not all of it was measured: {not_measured[0]['why']}"
+    if len(not_measured) > 1:
+        warning += ", and more was left out, as listed below"
     return f"{verdicts} (threshold {format_ratio(threshold)}){warning}"
 
 
@@ -100,7 +148,11 @@ def not_held_still(axis: AxisInfo, targets: Sequence[TargetInfo]) -> list[str]:
 
 def caveats(comparison: Comparison) -> list[str]:
     """What the verdicts do not cover."""
-    lines = []
+    lines = [
+        f"Not measured: {one['file']}:{one['line']}: {one['why']}." for one in comparison.not_measured[1:]
+    ]
+    if comparison.not_measured:
+        lines.append("--loop none runs the whole program, and --strict fails unless it has run.")
     if all(result.verdict == "skipped" for result in comparison.results):
         lines.append("No benchmark ran on both sides, so nothing was compared.")
     if lost := [result.name for result in comparison.results if result.lost]:

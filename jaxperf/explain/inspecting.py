@@ -25,6 +25,9 @@ def asking(case: Case, question: Question) -> Case:
         timeout=_PATIENCE * case.timeout,
         growth_over=0,
         one_run=False,
+        needs=(),
+        is_projected=False,
+        times_the_start=False,
         notes=(),
     )
 

@@ -33,7 +33,7 @@ class Judgement:
     """A watch showed a cost that a typical call does not pay, and only more watches can judge it."""
 
 
-def _on_sides(names: Sequence[str], texts: Sequence[str]) -> list[str]:
+def on_sides(names: Sequence[str], texts: Sequence[str]) -> list[str]:
     if texts[0] == texts[1]:
         return [f"both sides: {texts[0]}"] if texts[0] else []
     return [f"{name}: {text}" for name, text in zip(names, texts, strict=True) if text]
@@ -63,7 +63,7 @@ def _overrun(info: BenchmarkInfo, pairs: Sequence[Pair], names: Sequence[str]) -
 
 def _trouble(info: BenchmarkInfo, pair: Pair, names: Sequence[str]) -> Result:
     base, head = pair
-    notes = _on_sides(names, [reading.reason for reading in pair])
+    notes = on_sides(names, [reading.reason for reading in pair])
     only_head = base.status == "measured"
     # To asv, nan is a way to skip. That is no excuse for a value that was finite on base.
     if any(reading.status == "failed" for reading in pair) or (only_head and not head.finite):
@@ -154,7 +154,7 @@ def _with_mean(
         return replace(typical, result=plain)
     verdict = rule.decide(watches.log_ratios)
     mean = replace(_measured(info, watches.log_ratios, watches.means), verdict=verdict, calls=plain.calls)
-    growth = _on_sides(names, [watches.growth_words(side, limit) for side in (0, 1)])
+    growth = on_sides(names, [watches.growth_words(side, limit) for side in (0, 1)])
     if plain.verdict == "slower":
         mean_counts = verdict == "slower" and mean.worsening > plain.worsening + limit
     else:
@@ -163,7 +163,7 @@ def _with_mean(
         return replace(typical, result=replace(plain, notes=(*plain.notes, *growth)))
     stalls = [watches.stall_words(side) for side in (0, 1)]
     note = f"this is the mean call, and the typical one is {format_ratio(plain.ratio)}"
-    result = replace(mean, notes=(note, *_on_sides(names, stalls), *growth, *plain.notes), basis="mean")
+    result = replace(mean, notes=(note, *on_sides(names, stalls), *growth, *plain.notes), basis="mean")
     return Judgement(result, watches.log_ratios, needs_watch=True)
 
 
@@ -171,9 +171,7 @@ def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> 
     """Add what the sides had to say. A result that turns to inf or nan in any of head's processes fails."""
     said = [dict.fromkeys(note for pair in pairs for note in pair[side].notes) for side in (0, 1)]
     notes = [
-        line
-        for note in said[0] | said[1]
-        for line in _on_sides(names, [note * (note in one) for one in said])
+        line for note in said[0] | said[1] for line in on_sides(names, [note * (note in one) for one in said])
     ]
     for side, other in ((0, 1), (1, 0)):
         broken = sum(not pair[side].finite for pair in pairs)
@@ -185,6 +183,18 @@ def _with_notes(result: Result, pairs: Sequence[Pair], names: Sequence[str]) -> 
             )
             result = replace(result, verdict="failed") if side else result
     return replace(result, notes=(*result.notes, *notes))
+
+
+def _with_basis(result: Result, pairs: Sequence[Pair]) -> Result:
+    readings = [reading for pair in pairs for reading in pair]
+    if any(reading.projected for reading in readings):
+        return replace(result, basis="projected")
+    if not any(reading.reused for reading in readings):
+        return result
+    note = "programs that are the same on both sides were compiled once, and then loaded"
+    return replace(
+        result, basis="program" if result.verdict == "same" else result.basis, notes=(*result.notes, note)
+    )
 
 
 def judge(
@@ -200,7 +210,7 @@ def judge(
     if troubled := [pair for pair in pairs if any(reading.status != "measured" for reading in pair)]:
         return _overrun(info, pairs, names) or Judgement(_trouble(info, troubled[-1], names), is_final=True)
     found = _with_mean(info, Watches(pairs), rule, names, _typical(info, pairs, rule))
-    result = _with_notes(found.result, pairs, names)
+    result = _with_basis(_with_notes(found.result, pairs, names), pairs)
     if not tolerated or result.verdict not in ("slower", "unsure"):
         return replace(found, result=result, is_final=result.verdict != "unsure")
     accepted = rule.accepts(found.observations, tolerated)

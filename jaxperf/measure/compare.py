@@ -11,7 +11,9 @@ from jaxperf.measure.local_executor import executor_for
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Report, Trial
 from jaxperf.measure.untracked import surveyed
+from jaxperf.measure.unmeasured import not_measured
 from jaxperf.options import Options
+from jaxperf.probe.protocol import Unmeasured
 from jaxperf.progress import log
 from jaxperf.records import store
 from jaxperf.records.model import Machine, Reading, Result, TargetInfo
@@ -38,6 +40,12 @@ class Comparison:
     """The benchmarks that the time limit left without their verdict."""
     differing_texts: tuple[str, ...] = ()
     """The first texts in which what the sides printed differs."""
+    not_measured: tuple[Unmeasured, ...] = ()
+    """What no row covers, each with its `file`, its `line` and `why`. It is empty when the whole program ran."""
+    leading: tuple[str, ...] = ()
+    """Where one program was measured: the rows of its step or its call, of its whole run, and of its memory."""
+    parts: tuple[str, ...] = ()
+    """The rows that time a part of a program."""
 
     @property
     def slower(self) -> list[Result]:
@@ -77,6 +85,38 @@ def _between_revisions(result: Result, pairs: Sequence[Sequence[Reading]]) -> Re
     return replace(result, verdict="failed") if result.lost else result
 
 
+def _weighed_against_whole_runs(results: Sequence[Result], cases: Sequence[Case]) -> list[Result]:
+    """A slower step is no harm if the run makes fewer of them, or if a long run as a whole is not slower.
+
+    A short run that makes the same passes proves nothing, as it may be mostly imports.
+    """
+    verdicts = {result.name: result.verdict for result in results}
+    outweighed: set[str] = set()
+    for step in (case for case in cases if case.in_step and verdicts.get(case.name) == "slower"):
+        rows = [
+            case for case in cases if case.address["file"] == step.address["file"] and not case.growth_over
+        ]
+        totals = (
+            case for case in rows if case.is_whole_run and verdicts.get(case.name) in ("same", "faster")
+        )
+        if any(total.is_projected or len(set(step.passes)) > 1 for total in totals) and not step.growth_over:
+            outweighed |= {case.name for case in rows if case.depth and verdicts.get(case.name) == "slower"}
+    note = "the whole run is not slower, so this does not fail the command"
+    return [
+        replace(one, outweighed=True, notes=(*one.notes, note)) if one.name in outweighed else one
+        for one in results
+    ]
+
+
+def _leading_and_parts(cases: Sequence[Case]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    ranked = sorted((case for case in cases if case.rank is not None), key=lambda case: case.rank or 0)
+    parts = (case.name for case in cases if case.rank is None and (case.one_run or case.depth))
+    is_one_program = (
+        any(case.one_run for case in cases) and len({case.address["file"] for case in cases}) == 1
+    )
+    return tuple(case.name for case in ranked if is_one_program), tuple(parts)
+
+
 def compare_specs(
     executor: Executor, reader: SpecReader, specs: tuple[Spec, Spec], listing: Listing
 ) -> tuple[Comparison, Sequence[Case]]:
@@ -90,7 +130,7 @@ def compare_specs(
             results = tuple(
                 _between_revisions(one, report.record.rounds.get(one.name, ())) for one in results
             )
-        return worst_first([*results, *listing.failures()])
+        return worst_first([*_weighed_against_whole_runs(results, report.cases), *listing.failures()])
 
     def keep(report: Report) -> None:
         if options.results and (report.record.rounds or listing.broken):
@@ -102,7 +142,7 @@ def compare_specs(
                     f"No record was kept: {error}. Free some space, or name another folder with --results."
                 )
 
-    report = executor.run(Trial(specs, tuple(listing.cases), UntilVerdict.of(options)), keep)
+    report = executor.run(Trial(specs, tuple(listing.cases), UntilVerdict.of(options), is_shown=True), keep)
     comparison = Comparison(
         report.record.targets[0],
         report.record.targets[1],
@@ -113,6 +153,8 @@ def compare_specs(
         kept[0] if kept else None,
         report.unfinished,
         next((one.texts for one in report.agreements.values() if any(one.texts)), ()),
+        not_measured(report.cases, report.record.results, report.passes, specs, executor.suite.root),
+        *_leading_and_parts(report.cases),
     )
     return comparison, report.cases
 
@@ -137,6 +179,7 @@ def compare(
             reader.for_one_side(old, base_env or {}, base_extras),
             reader.for_one_side(new, head_env or {}, head_extras),
         )
+        executor.stops_at_a_crash = True
         specs, survey = surveyed(executor, specs)
         comparison, _ = compare_specs(executor, reader, specs, survey.listing)
     return comparison

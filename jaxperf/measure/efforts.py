@@ -160,6 +160,9 @@ class PointWatch(Watch):
 class Untimed(ShortRun):
     """One more run with other clocks, which shows whether a printed difference is only in a time, or by chance."""
 
+    passes: int = 0
+    """For a step: repeat so many passes, to see whether each side's results after them repeat."""
+
 
 def passes_of_a_turn(wanted: int | None, sides: Sequence[Progress]) -> int:
     """Return how many passes of a loop every side makes next. `wanted` is what a watch asks for."""

@@ -15,6 +15,7 @@ from jaxperf.files import digest
 from jaxperf.measure.journal import Journal, journal_for
 from jaxperf.measure.rounds import Rounds
 from jaxperf.measure.scrubbing import Secrets
+from jaxperf.measure.shortcuts import Shortcuts
 from jaxperf.measure.stopping import (
     FixedRounds,
     FixedTally,
@@ -25,10 +26,11 @@ from jaxperf.measure.stopping import (
 )
 from jaxperf.measure.surveying import Surveyor, identify
 from jaxperf.measure.trial import Report, Trial
+from jaxperf.measure.unmeasured import changed_files
 from jaxperf.measure.workers import Side, Workers
 from jaxperf.options import Options
 from jaxperf.probe.programs import package_root
-from jaxperf.progress import STATUS, log, status
+from jaxperf.progress import STATUS, Standing, log, standings, status
 from jaxperf.records import store
 from jaxperf.records.model import Record, TargetInfo
 from jaxperf.suites.case import Case, Listing
@@ -56,6 +58,16 @@ class Survey:
     """Whether anything failed, or was left unrehearsed, on any side."""
 
 
+def _names_of_sides(specs: Sequence[Spec]) -> Sequence[str]:
+    labels = [spec.label for spec in specs]
+    return labels if len(set(labels)) > 1 and not any("/" in label for label in labels) else ("base", "head")
+
+
+def _vital_sides(specs: Sequence[Spec]) -> Sequence[int]:
+    """Between two revisions, a program that only head can run is new, and head must show that it can."""
+    return [1] if all(spec.revision for spec in specs) else [0, 1]
+
+
 def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
     """A benchmark's first round is unlike its later ones, so its latest stands for those to come."""
     if not log.isEnabledFor(STATUS):
@@ -66,6 +78,13 @@ def _show_progress(heading: str, tallies: Sequence[Tally], case: Case) -> None:
         left = format_duration(sum(count * cost for count, cost in zip(rounds, each, strict=True)))
         heading += f", {rounds.count(0)} of {len(tallies)} done, about {left} left"
     status(f"{heading}: {case.name}")
+
+
+def _show_standings(trial: Trial, tallies: Sequence[Tally]) -> None:
+    if trial.is_shown and log.isEnabledFor(STATUS):
+        paired = [tally for tally in tallies if isinstance(tally, PairedTally)]
+        paired.sort(key=lambda tally: (tally.case.rank is None, tally.case.rank or 0))
+        standings([Standing(tally.estimate(), is_final=not tally.next_effort()) for tally in paired])
 
 
 def _folders_of(suite: Suite) -> list[Path]:
@@ -97,6 +116,9 @@ class Executor:
         self.journal = Journal()
         self._targets: dict[tuple[str, ...], tuple[TargetInfo, ...]] = {}
         self._revisits = False
+        self._shortcuts = Shortcuts()
+        self.stops_at_a_crash = False
+        """Whether a script that crashes on one side is given up at once, with its rows failed."""
 
     def sides(self, specs: Sequence[Spec]) -> AbstractContextManager[Sequence[Side]]:
         """Sides that are ready to start workers. Raises BuildError for a spec that cannot be had."""
@@ -200,6 +222,9 @@ class Executor:
                 self.options.device == "gpu",
                 self._revisits,
                 varying(specs, self.suite) if for_history else set(),
+                changed_files=() if for_history else list(changed_files(specs, self.suite.root)),
+                vital=_vital_sides(specs) if self.stops_at_a_crash else (),
+                names=_names_of_sides(specs),
             )
             everything, listing = surveyor.listings(self._patterns)
             unseen: list[bool] = []
@@ -219,15 +244,13 @@ class Executor:
 
     def _tallies(self, trial: Trial, key: str, known: Sequence[Tally]) -> list[Tally]:
         """A tally for each case, and after it one for any row that it calls for, with what the journal has."""
-        labels = [spec.label for spec in trial.specs]
-        names = (
-            labels if len(set(labels)) > 1 and not any("/" in label for label in labels) else ("base", "head")
-        )
+        names = _names_of_sides(trial.specs)
+        chosen = {case.name for case in trial.cases}
         made = {tally.case.name: tally for tally in known}
 
         def tally_of(case: Case) -> Tally:
             if case.name not in made:
-                stop = trial.stop
+                stop = replace(trial.stop, watch=0) if case.watched_by in chosen else trial.stop
                 made[case.name] = (
                     FixedTally(case, stop, trial.rows)
                     if isinstance(stop, FixedRounds)
@@ -246,16 +269,22 @@ class Executor:
     def _measure(self, trial: Trial, key: str, tallies: list[Tally]) -> None:
         with ExitStack() as stack:
             sides = [side for group in trial.groups for side in stack.enter_context(self._opened(group))]
-            rounds = Rounds(sides, trial.is_paired, trial.attempt, self._revisits)
+            rounds = Rounds(sides, trial.is_paired, self._shortcuts, trial.attempt, self._revisits)
+            number = -1
+            _show_standings(trial, tallies)
             while work := [(tally.case, effort) for tally in tallies if (effort := tally.next_effort())]:
                 by_name = {tally.case.name: tally for tally in tallies}
-                number = max(len(by_name[case.name].outcomes) for case, _ in work)
+                if trial.is_paired and self._shortcuts.compiles_much(sides):  # Cold pairs come last.
+                    work = [(case, effort) for case, effort in work if not case.is_cold] or work
+                number = max(number + 1, *(len(by_name[case.name].outcomes) for case, _ in work))
                 heading = f"{trial.title}, {'pair' if trial.is_paired else 'round'} {number + 1}"
                 for case, outcome in rounds.run(work, number, partial(_show_progress, heading, tallies)):
                     by_name[case.name].add(outcome)
                     self.journal.add(f"{key} {case.key}", outcome)
+                    _show_standings(trial, tallies)
                 self._after_round()
                 tallies[:] = self._tallies(trial, key, tallies)
+                _show_standings(trial, tallies)
 
     def _report(self, trial: Trial, targets: Sequence[TargetInfo], tallies: Sequence[Tally]) -> Report:
         sampled = [tally for tally in tallies if tally.outcomes]
@@ -279,8 +308,18 @@ class Executor:
         cases = tuple(tally.case for tally in tallies)
         findings = {tally.case.name: [outcome.findings for outcome in tally.outcomes] for tally in sampled}
         agreements = {tally.case.name: tally.agreement() for tally in sampled}
+        passes = {
+            tally.case.name: most for tally in sampled if (most := max(one.passes for one in tally.rounds))
+        }
         return Report(
-            record, cases, unfinished, printed[-1] if printed else ("", ""), machines, findings, agreements
+            record,
+            cases,
+            unfinished,
+            printed[-1] if printed else ("", ""),
+            machines,
+            findings,
+            agreements,
+            passes,
         )
 
     def _targets_of(self, trial: Trial) -> tuple[TargetInfo, ...]:

@@ -17,14 +17,16 @@ from pathlib import Path
 from typing import IO
 
 from jaxperf import deadline
+from jaxperf.files import digest
 from jaxperf.measure.parents import Fork, Parents, can_fork
 from jaxperf.measure.scrubbing import Secrets
 from jaxperf.measure.workers import Lineage, Link
-from jaxperf.probe.protocol import EDITS, NEEDS_OWN_PROCESS, Reply, Request, Sighting
+from jaxperf.probe.protocol import EDITS, NEEDS_OWN_PROCESS, PROGRAMS, Reply, Request, Reusable, Sighting
 from jaxperf.processes import ProcessGroup
 from jaxperf.project import builtin_folder
 from jaxperf.records.model import TargetInfo
 from jaxperf.suites.revisions import Edits
+from jaxperf.targets.environments.shell import is_setting
 from jaxperf.targets.environments.views import Views
 from jaxperf.targets.preparing import Target
 
@@ -72,6 +74,9 @@ class ProcessLink:
             if (file := request["address"]["file"]) in self._side.edits.contents:
                 request["address"]["content"] = self._side.edits.contents[file]
             if request["address"].get("rehearse") and not self._sightings:
+                request["reusable"] = Reusable(
+                    in_set_up={}, in_timing={}
+                )  # It compiles for the pairs to come.
                 descriptor, request["sightings"] = tempfile.mkstemp(
                     dir=self._side.target.variables["JAXPERF_SCRATCH"]
                 )
@@ -83,6 +88,9 @@ class ProcessLink:
             os.write(self._requests, json.dumps(request).encode() + b"\n")
         except BrokenPipeError:
             return  # `receive` says how it died.
+
+    def has_replied(self, timeout: float) -> bool:
+        return bool(select.select([self._replies], [], [], timeout)[0]) or self._group.poll() is not None
 
     def _read_reply(self, timeout: float) -> Reply:
         line = bytearray()
@@ -182,6 +190,9 @@ class _ForkedLink:
             self._link = ProcessLink(partial(side.fork, self._lineage) if self._first else side.spawn, side)
         self._link.send(request)
 
+    def has_replied(self, timeout: float) -> bool:
+        return not self._link or self._link.has_replied(timeout)
+
     def receive(self, timeout: float) -> Reply:
         assert self._link and self._side.parents
         if self._first:
@@ -218,6 +229,17 @@ class ProcessSide:
     @property
     def info(self) -> TargetInfo:
         return self.target.info
+
+    @property
+    def programs(self) -> Path | None:
+        return Path(folder) if (folder := self.target.variables.get(PROGRAMS)) else None
+
+    @property
+    def settings(self) -> str:
+        variables = self.target.variables
+        return digest(
+            {name: variables[name] for name in variables if is_setting(name) or name.startswith("LD_")}
+        )
 
     def spawn(self, variables: Mapping[str, str], output: int, passed: Sequence[int]) -> ProcessGroup:
         return ProcessGroup(

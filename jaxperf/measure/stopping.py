@@ -12,11 +12,13 @@ from jaxperf.judge.rule import MOST_PAIRS, Rule
 from jaxperf.measure.efforts import Effort, PointRun, PointWatch, ShortRun, Untimed, Watch, error_of_a_pair
 from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
+from jaxperf.probe.protocol import Summary
 from jaxperf.records.model import Result
 from jaxperf.stats.intervals import log_ratio, trimmed_estimate
 from jaxperf.stats.levels import error_of_a_level
 from jaxperf.stats.watch import LEAST_GROWTH_BYTES
 from jaxperf.suites.case import Case
+from jaxperf.units import format_ratio
 
 # A watch of the user's code: so many calls, within these seconds. Many rows share the longer time between them.
 _WATCHED_CALLS = 1000
@@ -240,9 +242,36 @@ class PairedTally(Tally):
         is_checked = len(self.rounds) >= max(len(self.outcomes) + 1, _PAIRS_FOR_A_PRINTED_DIFFERENCE)
         return not is_checked and bool(self._printed.differs)
 
+    @staticmethod
+    def _results(outcomes: Sequence[Outcome]) -> list[tuple[Summary, ...]]:
+        return [outcome.results for outcome in outcomes if all(outcome.results or [{}])]
+
+    @property
+    def _furthest(self) -> list[Outcome]:
+        """The rounds in which a stopped loop made the most passes."""
+        most = max((one.passes for one in self.rounds), default=0)
+        return [one for one in self.rounds if one.passes == most > 0]
+
+    def _doubts_the_last_pass(self) -> bool:
+        """Pairs make different numbers of passes, so a difference after the last one may be a toss of a coin."""
+        is_checked = any(one.is_untimed for one in self.rounds) or len(self._furthest) != 1
+        return not is_checked and bool(agreement(2 * self._results(self._furthest)).differs)
+
+    def _after_the_last_pass(self) -> Agreement:
+        if len(results := self._results(self._furthest)) == 1:
+            return Agreement() if (alone := agreement(2 * results)).differs else alone
+        found = agreement(results)
+        return (
+            found._replace(note=f"after {self._furthest[0].passes:,} passes {found.note}")
+            if found.differs
+            else found
+        )
+
     def agreement(self) -> Agreement:
         """A printed difference comes first, as it can be shown."""
-        returned = agreement([outcome.results for outcome in self.outcomes if all(outcome.results or [{}])])
+        returned = (
+            self._after_the_last_pass() if self.case.in_step else agreement(self._results(self.outcomes))
+        )
         printed = Agreement() if self._doubts_what_is_printed() else self._printed
         return max(printed, returned, key=lambda one: (bool(one.differs), one.differs is not None))
 
@@ -252,6 +281,8 @@ class PairedTally(Tally):
     @cached_property
     def _effort(self) -> Effort | None:
         if self._is_settled() or not self._is_affordable():
+            if self._doubts_the_last_pass():
+                return Untimed(self._limit, _USUAL_SPREAD, passes=self._furthest[0].passes)
             return Untimed(self._limit, _USUAL_SPREAD) if self._doubts_what_is_printed() else None
         if self.case.growth_over:
             return self._watch_of_growth()
@@ -263,10 +294,26 @@ class PairedTally(Tally):
         pairs = len(self.outcomes)
         return max(self._rule.least_pairs - pairs, 1 + pairs // 4) if self.next_effort() else 0
 
+    def estimate(self) -> Result:
+        """Return what is known so far. Before the first pair, that is what the rehearsal saw."""
+        result = self.judgement.result
+        if self.outcomes or len(self.case.estimate) != 2 or not all(self.case.estimate):
+            return result
+        base, head = self.case.estimate
+        return replace(result, ratio=head / base, base=base, head=head)
+
+    def _suggestion(self) -> str:
+        if not (result := self.judgement.result).ratio:
+            return ""
+        pairs = "its one pair suggests" if result.pairs == 1 else f"its {result.pairs} pairs suggest"
+        change = "worse" if result.worsening > 0 else "better"
+        size = f"{format_ratio(math.exp(abs(result.worsening)))} {change}"
+        return f", and {pairs} {size if abs(result.worsening) > self._limit else 'no change'}"
+
     def _what_would_settle(self) -> str:
         observations = self.judgement.observations
         if self.next_effort():
-            return "it was stopped before its verdict; the same command goes on with it"
+            return f"it was stopped before its verdict{self._suggestion()}; the same command goes on with it"
         if self.judgement.result.ratio is None:
             return "its value is zero in some processes and not in others, so it has no ratio"
         if observations and (pairs := self._rule.pairs_to_settle(observations)):

@@ -1,17 +1,19 @@
 """Finds a suite's cases on the sides: lists them, picks those that -b asks for, rehearses them and keys them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from jaxperf.errors import BuildError
 from jaxperf.files import write_atomically
+from jaxperf.judge.judgement import on_sides
 from jaxperf.measure import rehearsal
 from jaxperf.measure.rehearsal import Performance
 from jaxperf.measure.scrubbing import Secrets
-from jaxperf.measure.workers import Lineage, Side, Workers
+from jaxperf.measure.workers import Lineage, Side, Workers, is_a_crash
+from jaxperf.probe.forms.program import ProgramForm
 from jaxperf.probe.protocol import Address
 from jaxperf.progress import log, status
 from jaxperf.redact import public
@@ -19,8 +21,9 @@ from jaxperf.suites.case import Case, Listing
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.inputs import Inputs
 from jaxperf.suites.listing import list_cases
-from jaxperf.suites.outline import STOPPED, whole_rows
-from jaxperf.suites.selection import NoMatch, matching, select
+from jaxperf.suites.program_rows import whole_rows
+from jaxperf.suites.selection import NoMatch, matching, select, without_excluded_files
+from jaxperf.suites.stopped import STOPPED
 from jaxperf.suites.suite import Suite, SuiteFile
 from jaxperf.targets.environments.views import Views
 
@@ -45,6 +48,11 @@ def identify(workers: Workers, sides: Sequence[Side]) -> None:
         workers.dismiss(index)  # It has imported JAX, and the user's file may have to set a variable first.
 
 
+def _is_one_piece(entry: SuiteFile) -> bool:
+    """Statements that a program times before it crashes still have their verdicts."""
+    return isinstance(entry.form, ProgramForm) and not entry.form.times_itself(entry.address)
+
+
 @dataclass
 class Surveyor:
     suite: Suite
@@ -59,6 +67,11 @@ class Surveyor:
     keeps_parents: bool
     varying: set[str]
     """The files that change along the history."""
+    changed_files: Sequence[str] = ()
+    vital: Collection[int] = ()
+    """The sides whose crash ends a script's rehearsal, and fails its rows."""
+    names: Sequence[str] = ()
+    """What the sides are called."""
     footprint: Footprint = field(default_factory=Footprint)
     """All that any case was seen to use."""
     lone_failures: int = 0
@@ -77,8 +90,11 @@ class Surveyor:
         timeout = max(self.suite.timeout or entry.form.timeout, IMPORT_TIMEOUT)
         address: Address = {**entry.address, "rehearse": not self.suite.is_builtin}
 
+        if self.changed_files:
+            address["changed_files"] = list(self.changed_files)
+
         def alone() -> Performance:
-            with Workers(self.sides) as workers:
+            with Workers(self.sides, vital=self.vital if _is_one_piece(entry) else ()) as workers:
                 return rehearsal.discover(workers, len(self.sides), address, timeout)
 
         if not entry.form.discovery_runs_code:
@@ -92,12 +108,25 @@ class Surveyor:
         self._discoveries[entry.address["file"], entry.address["form"]] = found
         return self._learn(found)
 
+    def _crash_of(self, entry: SuiteFile) -> str:
+        """Return how a script crashed on a vital side, if it did."""
+        found = self._discoveries.get((entry.address["file"], entry.address["form"]))
+        if not (
+            found and _is_one_piece(entry) and any(is_a_crash(found.replies[side]) for side in self.vital)
+        ):
+            return ""
+        return "; ".join(on_sides(self.names, [public(reply.get("failed", "")) for reply in found.replies]))
+
     def _listed(self, suite: Suite) -> Listing:
         with Workers(self.sides) as workers:
             identify(workers, self.sides)
-            return list_cases(
+            listing = list_cases(
                 suite, lambda entry: self._discover(workers, entry).replies, self.secrets.masked, self.on_gpu
             )
+        crashes = {case.name: self._crash_of(listing.origin(case)[0]) for case in listing.cases}
+        listing.cases = [case for case in listing.cases if not crashes[case.name]]
+        listing.broken |= {name: crash for name, crash in crashes.items() if crash}
+        return listing
 
     def _run_whole(self, everything: Listing, patterns: Sequence[str]) -> list[SuiteFile]:
         """Return the reading in which a stopped program runs to its end, if -b asks for a row that needs that."""
@@ -117,7 +146,7 @@ class Surveyor:
 
     def listings(self, patterns: Sequence[str]) -> tuple[Listing, Listing]:
         """Return all cases, and the chosen ones. Where a file has several readings, -b says which was meant."""
-        everything = self._listed(self.suite)
+        everything = self._listed(without_excluded_files(self.suite, patterns))
         try:
             return everything, select(everything, patterns)
         except NoMatch:

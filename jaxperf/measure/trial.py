@@ -27,6 +27,8 @@ class Trial:
     """Trials that differ in this share no samples, so a second attempt is a fresh one."""
     among: int = 0
     """For a part of a larger trial: how many benchmarks that has."""
+    is_shown: bool = False
+    """It is the user's own question, so its estimates and verdicts are shown as they come."""
 
     @property
     def rows(self) -> int:
@@ -85,6 +87,8 @@ class Report:
     findings: Mapping[str, Sequence[Sequence[Findings]]] = field(default_factory=dict)
     """For the cases that ask a question: each side's answer in each round."""
     agreements: Mapping[str, Agreement] = field(default_factory=dict)
+    passes: Mapping[str, int] = field(default_factory=dict)
+    """For the step of a stopped loop: the most passes that a pair made."""
 
     def finished(self) -> "Report":
         """Return the report, for a caller that has no use for a part of it. Raises OutOfTime unless it is whole."""

@@ -1,12 +1,21 @@
 """Our end of a worker process. `Link` and `Side` are the seam where tests put in a simulated machine."""
 
-from collections.abc import Iterable, Sequence
+import math
+import time
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from jaxperf import deadline
-from jaxperf.probe.protocol import Reply, Request
+from jaxperf.probe.protocol import Reply, Request, Reusable
 from jaxperf.records.model import TargetInfo
+
+_SECONDS_AFTER_A_CRASH = 2.0
+
+
+def is_a_crash(reply: Reply) -> bool:
+    """A side that runs past its time limit may only be slower."""
+    return "failed" in reply and "limit" not in reply
 
 
 class Lineage(NamedTuple):
@@ -29,6 +38,9 @@ class Link(Protocol):
     def receive(self, timeout: float) -> Reply:
         """The reply, with the `seconds` that it took. A crash or a time-out is a reply with `failed`."""
 
+    def has_replied(self, timeout: float) -> bool:
+        """Wait for at most so long, and return whether `receive` would return at once."""
+
     def close(self) -> str:
         """End the process, and return the last of what it printed."""
 
@@ -41,6 +53,14 @@ class Side(Protocol):
     def start_mark(self) -> Path | None:
         """A file that spares checking again that JAX starts, which takes a second."""
 
+    @property
+    def programs(self) -> Path | None:
+        """The folder in which its workers store what they compile."""
+
+    @property
+    def settings(self) -> str:
+        """Sides for which this differs may take other times to compile the same program."""
+
     def start(self, lineage: Lineage | None) -> Link:
         """Start a worker. It is a new interpreter if there is no lineage, and otherwise may be a fork."""
 
@@ -48,8 +68,15 @@ class Side(Protocol):
 class Workers:
     """A worker for each side, started when first needed and again after a crash."""
 
-    def __init__(self, sides: Sequence[Side], lineage: Lineage | None = None) -> None:
-        self._sides, self._lineage = sides, lineage
+    def __init__(
+        self,
+        sides: Sequence[Side],
+        lineage: Lineage | None = None,
+        reusable: Reusable | None = None,
+        vital: Collection[int] = (),
+    ) -> None:
+        """Once one of the `vital` sides has crashed, the others' answers to that request are not waited for."""
+        self._sides, self._lineage, self._reusable, self._vital = sides, lineage, reusable, vital
         self._workers: dict[int, Link] = {}
 
     def ask(self, sides: Iterable[int], timeout: float, request: Request) -> dict[int, Reply]:
@@ -57,11 +84,33 @@ class Workers:
         deadline.remaining()
         indices = list(sides)
         for index in indices:
-            if not self.alive(index):
+            is_new = not self.alive(index)
+            if is_new:
                 self._workers[index] = self._sides[index].start(self._lineage)
-            self._workers[index].send(request)
+            self._workers[index].send(
+                request | {"reusable": self._reusable} if is_new and self._reusable else request
+            )
+        if self._vital:
+            return self._until_a_crash(indices, timeout)
         # They share the cores, so each may take that much longer.
         return {index: self._workers[index].receive(timeout * max(1, len(indices) / 2)) for index in indices}
+
+    def _until_a_crash(self, indices: Sequence[int], timeout: float) -> dict[int, Reply]:
+        """A side that is given up has an empty reply. It gets a moment first, in which it may crash as well."""
+        replies: dict[int, Reply] = {}
+        started, give_up = time.monotonic(), math.inf
+        while (
+            waiting := [index for index in indices if index not in replies]
+        ) and time.monotonic() < give_up:
+            deadline.remaining()
+            for index in waiting:
+                if self._workers[index].has_replied(0.02) or time.monotonic() - started > timeout:
+                    reply = replies[index] = self._workers[index].receive(timeout)
+                    if index in self._vital and is_a_crash(reply):
+                        give_up = min(give_up, time.monotonic() + _SECONDS_AFTER_A_CRASH)
+        for index in waiting:
+            self.dismiss(index)
+        return {index: replies.get(index, Reply()) for index in indices}
 
     def alive(self, index: int) -> bool:
         return index in self._workers and self._workers[index].alive

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,11 +23,14 @@ class Jitted:
     """The function without jit."""
     static_names: frozenset[str]
     static_positions: frozenset[int]
+    number: int = 1
+    """Counts the functions of this name that its line has made."""
 
 
 Listener = Callable[[Jitted, tuple[Any, ...], dict[str, Any]], Any]
 """Makes a call of a jitted function, given its arguments, and returns the result."""
 _listeners: list[Listener] = []
+_made: Counter[tuple[str, own_code.Place | None]] = Counter()
 
 
 def is_tracing() -> bool:
@@ -72,9 +76,9 @@ def _intercepting(transform: Any) -> Callable[..., Any]:
         )
         plain = args[0] if args else options["fun"]
         names, positions = (_as_set(options.get(name)) for name in ("static_argnames", "static_argnums"))
-        jitted = Jitted(
-            made, _name_of(plain), own_code.innermost(caller), may_donate, plain, names, positions
-        )
+        origin = _name_of(plain), own_code.innermost(caller)
+        _made[origin] += 1
+        jitted = Jitted(made, *origin, may_donate, plain, names, positions, _made[origin])
         return functools.reduce(_heard, _listeners, jitted).function
 
     return intercepted
@@ -86,6 +90,11 @@ def listen(listener: Listener) -> None:
         jax = vars(sys.modules["jax"])
         jax |= {name: _intercepting(jax[name]) for name in ("jit", "pmap") if name in jax}
     _listeners.append(listener)
+
+
+def forget_what_was_made() -> None:
+    """Call this before the program starts again."""
+    _made.clear()
 
 
 def stop_listening(listener: Listener) -> None:

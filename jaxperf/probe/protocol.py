@@ -100,6 +100,10 @@ class Address(TypedDict, total=False):
     """Watch what the program uses, from this request to the end of the process."""
     is_untimed: bool
     """This process only shows which of the printed numbers are results."""
+    replays: int
+    """In an untimed process: make exactly so many passes of the main loop, to see whether their results repeat."""
+    changed_files: list[str]
+    """In a rehearsal: the files that differ between the sides, by their paths from the root."""
     imports_jax_first: bool
     """The script sets nothing that JAX reads as it is imported, so it can run in a fork."""
     question: Question
@@ -111,6 +115,29 @@ class LoopSeen(TypedDict):
     passes: int
     each: float
     """The seconds of a typical pass."""
+    around: list[str]
+    """The loops that it runs within."""
+    began: float
+    """When its third pass began."""
+    settled: int
+    """The passes after which the peak memory rose no more, and no further line printed. Zero if that is not known."""
+    backlog: float
+    """How many times slower its passes become once its loader's backlog is used up. Zero if it has none."""
+
+
+class EndingSeen(TypedDict):
+    """How a stopped program went on, with its long loops cut."""
+
+    outcome: Literal["ended", "failed", "overran", "overran_in_a_visit"]
+    place: str
+    """Where it stood when it overran its time, as FILE:LINE."""
+    cuts: dict[str, int]
+    is_short: bool
+    """Each run of the main loop is short, and only the loops around it are long."""
+    passes: int | None
+    """Of the main loop in a whole run, where that is known."""
+    not_run: dict[str, list[tuple[int, int]]]
+    """For each changed file that it loaded: the first and the last line of each block that never began."""
 
 
 class FunctionSeen(TypedDict):
@@ -134,8 +161,8 @@ class Outline(TypedDict):
     seconds: float
     """Of the run, less imports and `staging`."""
     staging: float
-    is_stopped: bool
-    """It was too long to run to its end."""
+    ending: EndingSeen | None
+    """Set if it was too long to run to its end."""
     main: str | None
     loops: dict[str, LoopSeen]
     """By FILE:LINE."""
@@ -145,8 +172,17 @@ class Outline(TypedDict):
 class ProgramPart(TypedDict, total=False):
     """The `row` of an address, for a part of a program."""
 
-    kind: Required[Literal["first_step", "peak_memory", "step", "function", "first_call"]]
+    kind: Required[Literal["first_step", "peak_memory", "step", "function", "first_call", "ending"]]
     loop: str
+    other_loops: list[str]
+    """Those that this row, or another in its process, may have to cut."""
+    cuts: dict[str, int]
+    watched: int
+    is_short: bool
+    """These three are as in `outline/ending.py`."""
+    backlog: float
+    """Before timing, make passes until they are so many times slower than the first ones."""
+    is_stopped: bool
     after: int
     """The passes that come before it."""
     passes: int
@@ -155,6 +191,25 @@ class ProgramPart(TypedDict, total=False):
     call: int
     calls_functions: bool
     """This row, or another in its process, needs a function's arguments."""
+
+
+class Unmeasured(TypedDict):
+    """A part of the program that no row covers."""
+
+    file: str
+    line: int
+    why: str
+
+
+class Stop(TypedDict):
+    """What is known of a program that is stopped in its main loop."""
+
+    loop: str
+    passes: list[int | None]
+    """For each side: those of a whole run, where that is known."""
+    unmeasured: list[Unmeasured]
+    not_run: dict[str, list[tuple[int, int]]]
+    """As in `EndingSeen`, for the last side."""
 
 
 class Row(TypedDict, total=False):
@@ -191,6 +246,23 @@ class Row(TypedDict, total=False):
     """For a part of a program's own work: how often one run does it."""
     depth: int
     """It is 1 for a pass of a program's loop, and 2 for a jitted function."""
+    is_cold: bool
+    """It belongs to a fresh process that compiles, as a first call and a peak of memory do."""
+    times_the_start: bool
+    """Its one sample runs the program from its first line, so both sides may take it at once."""
+    order: int
+    """Rows that share a process are measured in this order."""
+    needs: list[str]
+    """The rows that must be measured before it, in the same process."""
+    is_projected: bool
+    """It is the time of a whole run, worked out from the rows that it needs."""
+    watched_by: str
+    """The row whose watch covers its calls too."""
+    stop: Stop
+    passes: list[int]
+    """For the step of a program that ends: how many passes each side makes."""
+    estimate: list[float]
+    """Its value on each side in the rehearsal, which is only a first guess."""
     notes: list[str]
     harnessed: bool
     """It is built on our harness, whose workloads keep no state between calls."""
@@ -211,6 +283,8 @@ class Turn(TypedDict, total=False):
     """The time of a typical call, or the benchmark's one value."""
     whole: float
     """For a part of a script: the time of the whole script."""
+    projection: tuple[float, float]
+    """For the ending of a stopped program: a whole run takes these seconds and passes beyond its first step."""
     batches: list[tuple[int, float]]
     """The calls and the seconds of each batch. This and the rest are sent only during a watch."""
     cpu: float
@@ -241,6 +315,10 @@ class Facts(TypedDict, total=False):
     flaws: dict[str, str]
     """For each variable, and each line that printed: "nan" or "inf" if it holds that, and otherwise nothing."""
     printed: Printed
+    passes: int
+    """The passes of a stopped loop that had been made when `values` were taken."""
+    reused: bool
+    """Its process loaded some programs, and did not compile them."""
 
 
 class Cost(TypedDict):
@@ -292,12 +370,23 @@ class Findings(TypedDict, total=False):
     """What `explain/reduction` reads."""
 
 
+class Reusable(TypedDict):
+    """The stored programs that a process may load, each with the seconds that it took to compile."""
+
+    in_set_up: dict[str, float]
+    in_timing: dict[str, float]
+
+
 class Request(TypedDict, total=False):
     do: Required[Literal["identify", "discover", "setup_cache", "load", "sample", "finish"]]
     address: Address
     core: int | None
     calls: int | None
     """During a watch: exactly how many calls to make."""
+    is_at_once: bool
+    """The other sides take this turn at the same time."""
+    reusable: Reusable
+    """With a process's first request: it is to store the programs that it compiles, and may load these."""
     sightings: str
     """With the first request of a rehearsal: the file for what is seen."""
     folders: list[str]
@@ -328,6 +417,10 @@ class Reply(TypedDict, total=False):
     outline: Outline
     freeze: bool
     """Stop the process, and all that it started, until the next request."""
+    is_spoiled: bool
+    """A loaded program gave other results than the compiled one, so nothing that this process measures counts."""
+    is_crowded: bool
+    """In a turn that the sides took at once, this one had to wait for a core."""
     once: bool
     """In answer to `load`: this process can give only one sample."""
     turn: Turn

@@ -12,21 +12,37 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, TextIO
 
-from jaxperf.probe import edits, failures, forked, identity, jax_options, runtime, view
+from jaxperf.probe import edits, failures, forked, identity, jax_options, runtime, scheduling, view
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.forms import form_named
-from jaxperf.probe.protocol import Address, Findings, Question, Reply, Request
+from jaxperf.probe.protocol import PROGRAMS, Address, Findings, Question, Reply, Request
 from jaxperf.probe.timing import compilation_cache, printing
+from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
+
+# Sides that run at once disturb each other if they wait for a core for more than this share of the time.
+_MOST_TIME_IN_THE_QUEUE = 0.05
+
+
+def _turn_at_once(runner: Runner) -> Reply:
+    """The system does not say how long a child has waited, so a program with children counts as crowded."""
+    queued, started = runtime.queued_seconds(), time.perf_counter()
+    turn = runner.sample(None)
+    allowed = _MOST_TIME_IN_THE_QUEUE * max(time.perf_counter() - started, 0.2)
+    return {
+        "turn": turn,
+        "is_crowded": runtime.queued_seconds() - queued > allowed or scheduling.has_children(),
+    }
 
 
 class Worker:
     def __init__(self, requests: TextIO, replies: TextIO) -> None:
         self.address: Address = {"form": "", "file": ""}
         self.timeline = Timeline()
-        self.timeline.on_jax_import += [jax_options.apply, compilation_cache.bypass]
+        self.timeline.on_jax_import += [jax_options.apply, compilation_cache.take_over]
         self._requests, self._replies = requests, replies
         self._received, self._working_folder = 0.0, os.getcwd()
         self._closing: Reply | None = None
@@ -49,6 +65,8 @@ class Worker:
             self.address = address | {"root": view.inside(address["root"]), "arguments": arguments}
             if form_named(address["form"]).sees_the_working_folder and self._working_folder not in sys.path:
                 sys.path.append(self._working_folder)
+        if "reusable" in request and PROGRAMS in os.environ and not programs.folder:
+            programs.begin(Path(os.environ[PROGRAMS]), request["reusable"])
         if "sightings" in request:
             from jaxperf.probe.rehearsal import hooks
 
@@ -65,8 +83,9 @@ class Worker:
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:
                 stream.flush()
+        seconds = time.perf_counter() - self._received
         line = json.dumps(
-            {**reply, "seconds": time.perf_counter() - self._received, "freeze": self._is_to_freeze}
+            {**reply, "seconds": seconds, "freeze": self._is_to_freeze, "is_spoiled": programs.is_spoiled}
         )
         if self._hooks:
             self._hooks.flush()
@@ -110,7 +129,12 @@ class Worker:
     def _sample(self, runner: Runner, request: Request) -> Reply:
         runtime.move_to_core(request.get("core"))
         if not (question := self.address.get("question")):
-            reply = Reply(turn=runner.sample(request.get("calls")))
+            with programs.in_a_turn():
+                reply = (
+                    _turn_at_once(runner)
+                    if request.get("is_at_once")
+                    else Reply(turn=runner.sample(request.get("calls")))
+                )
         elif question["about"] == "phase":
             reply = Reply(turn={"value": self._phase(runner, question)})
         else:
@@ -123,7 +147,7 @@ class Worker:
         if compilation_cache.was_bypassed:
             note = "its compilation cache is set aside, so that every process compiles"
             facts["notes"] = [*facts.get("notes", []), note]
-        return {"facts": facts}
+        return {"facts": facts | {"reused": bool(programs.loads)}}
 
     def offer(self, runner: Runner) -> None:
         self._is_to_freeze = runner.is_frozen_between_turns

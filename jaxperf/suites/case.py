@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from jaxperf.files import digest
-from jaxperf.probe.protocol import Address, Row
+from jaxperf.probe.protocol import Address, Row, Stop
 from jaxperf.records.model import BenchmarkInfo, Result
 from jaxperf.suites.suite import SuiteFile
 
@@ -31,7 +31,16 @@ class Case:
     in_step: bool = False
     repeats: float = 0
     depth: int = 0
-    """These four are as in a `Row`."""
+    is_cold: bool = False
+    times_the_start: bool = False
+    order: int = 0
+    needs: "tuple[Case, ...]" = ()
+    is_projected: bool = False
+    watched_by: str = ""
+    stop: Stop | None = None
+    passes: tuple[int, ...] = ()
+    estimate: tuple[float, ...] = ()
+    """From `one_run` on, these are as in a `Row`."""
     notes: tuple[str, ...] = ()
     """For its result."""
 
@@ -46,6 +55,25 @@ class Case:
             [self.name, self.info.version, self.info.inputs, self.stamp, self.address, self.timeout]
         )
 
+    @property
+    def is_whole_run(self) -> bool:
+        """Whether it is the time of a program from its first line to its exit."""
+        return self.is_projected or (self.address.get("row") == "total" and not self.growth_over)
+
+    @property
+    def rank(self) -> int | None:
+        """Its place among the rows that matter most: the step or the call, then the whole run, then memory."""
+        if self.info.unit == "bytes":
+            return 2
+        if self.is_whole_run:
+            return 1
+        return 0 if self.in_step or not (self.is_cold or self.depth) else None
+
+    @property
+    def counts_compilation(self) -> bool:
+        """Whether its value may depend on what its process had to compile, if it is timed only once."""
+        return not self.phases or "compile" in self.phases
+
     def growth(self, calls: int = 1000) -> "Case":
         """The row that appears beside this one if its calls leave memory behind."""
         info = replace(
@@ -56,7 +84,18 @@ class Case:
             floor=1000.0,
             description="The resident memory that each call leaves behind.",
         )
-        return replace(self, info=info, growth_over=calls, phases=("memory",), repeats=0, notes=())
+        return replace(
+            self,
+            info=info,
+            growth_over=calls,
+            phases=("memory",),
+            repeats=0,
+            notes=(),
+            needs=(),
+            is_projected=False,
+            watched_by="",
+            estimate=(),
+        )
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Turns a suite's files into cases, asking the sides where a file has to be run to tell its rows."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from jaxperf.errors import JaxperfError
@@ -59,7 +59,7 @@ class _CaseMaker:
             without_libraries=is_a_peak and not is_of_the_device,
         )
 
-    def case(self, row: Row, info: BenchmarkInfo) -> Case:
+    def case(self, row: Row, info: BenchmarkInfo, earlier: Mapping[str, Case]) -> Case:
         entry = self._entry
         # A file can change JAX's configuration as it is imported, so only our own files share their workers.
         group = "" if self._suite.is_builtin else f"{stem_of(entry.address)} {row.get('group', '')}"
@@ -75,6 +75,15 @@ class _CaseMaker:
             in_step=row.get("in_step", False),
             repeats=row.get("repeats", 0),
             depth=row.get("depth", 0),
+            is_cold=row.get("is_cold", False),
+            times_the_start=row.get("times_the_start", False),
+            order=row.get("order", 0),
+            needs=tuple(earlier[name] for name in row.get("needs", ())),
+            is_projected=row.get("is_projected", False),
+            watched_by=row.get("watched_by", ""),
+            stop=row.get("stop"),
+            passes=tuple(row.get("passes", ())),
+            estimate=tuple(row.get("estimate", ())),
             notes=tuple(row.get("notes", ())),
         )
 
@@ -112,10 +121,11 @@ def list_cases(
         raise JaxperfError(
             f"The suite holds no benchmarks that can run. jaxperf looked for: {sought}. --form chooses another reading."
         )
-    listing = Listing(broken=broken)
+    listing, by_function = Listing(broken=broken), dict[str, Case]()
     for (maker, entry, row), info in zip(
         wanted, masked([maker.info(row) for maker, _, row in wanted]), strict=True
     ):
-        listing.cases.append(maker.case(row, info))
+        by_function[row["function"]] = case = maker.case(row, info, by_function)
+        listing.cases.append(case)
         listing.origins[info.name] = entry, row
     return listing

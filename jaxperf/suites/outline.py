@@ -6,89 +6,17 @@ from typing import NamedTuple
 
 from jaxperf.errors import JaxperfError
 from jaxperf.probe.forms.form import stem_of
+from jaxperf.probe.outline.loops import LEAST_PASSES
 from jaxperf.probe.outline.marks import OR
-from jaxperf.probe.outline.watching import LEAST_PASSES
-from jaxperf.probe.protocol import Address, FunctionSeen, LoopSeen, Outline, ProgramPart, Reply, Row
+from jaxperf.probe.protocol import Address, FunctionSeen, Outline, ProgramPart, Reply, Row
+from jaxperf.suites.program_rows import function_row, step_row, whole_rows
+from jaxperf.suites.stopped import StoppedProgram
 
-STOPPED = "stopped"
-"""The group of the rows of a program that is too long to run to its end."""
-_LEAST_SECONDS = 0.01
-_PARTS = {
-    "remaining": ("The script's time less import and compilation.", ["dispatch", "execute"]),
-    "import": ("The time that the script spends importing.", ["import"]),
-    "compilation": (
-        "The time that JAX spends tracing, lowering and compiling for the script.",
-        ["trace", "lower", "compile"],
-    ),
-}
-_ALL_PHASES = [phase for _, phases in _PARTS.values() for phase in phases]
 # A loop or a function gets a row if it has this share of the program's own work on any side.
 _REAL_SHARE = 0.05
 # The row of all compilation says as much about a quicker first call.
 _LEAST_SECONDS_OF_A_FIRST_CALL = 0.25
 _MOST_FUNCTIONS = 5
-# A stopped program runs so many passes before its memory is read: the most that every side makes in the time below.
-# The rungs lie far apart, so that two rehearsals agree.
-_PASSES_BEFORE_MEMORY, _SECONDS_BEFORE_MEMORY = (1000, 250, 50, 10, 2), 2.0
-# How many passes a stopped program is taken to make, where they are weighed against its other rows.
-_PASSES_OF_A_LONG_RUN = 1e6
-
-
-def whole_rows(address: Address) -> list[Row]:
-    """Return the rows of a program that runs from start to end."""
-    stem = stem_of(address)
-    times = _PARTS | {"total": ("The script's whole run, from its first line to its exit.", _ALL_PHASES)}
-    rows: list[Row] = [
-        {
-            "function": f"{stem}.{part}",
-            "row": part,
-            "description": text,
-            "phases": phases,
-            "floor": _LEAST_SECONDS,
-        }
-        for part, (text, phases) in times.items()
-    ]
-    rows[0]["repeats"] = 1
-    rows.append(_memory_row(stem, "peak_memory", "The peak resident memory of the script's process."))
-    return [row | {"one_run": True} for row in rows]
-
-
-def _memory_row(stem: str, row: str | ProgramPart, text: str) -> Row:
-    return {
-        "function": f"{stem}.peak_memory",
-        "row": row,
-        "unit": "bytes",
-        "type": "peakmemory",
-        "description": text,
-    }
-
-
-def _step_row(stem: str, part: ProgramPart, loop: LoopSeen, repeats: float) -> Row:
-    return {
-        "function": f"{stem}.step",
-        "row": part,
-        "variant": loop["header"],
-        "group": "step",
-        "in_step": True,
-        "repeats": repeats,
-        "depth": 1,
-        "description": "One pass of the main loop, with its data loading and logging.",
-        "notes": [f"a pass of the loop at {part['loop']}; --loop names another"],
-    }
-
-
-def _function_row(stem: str, name: str, part: ProgramPart) -> Row:
-    is_first = part["kind"] == "first_call"
-    text = "The first call, with its compilation," if is_first else "One call"
-    return {
-        "function": f"{stem}.{'jit_first_call' if is_first else 'jit'}",
-        "params": [name],
-        "param_names": ["function"],
-        "row": part | {"calls_functions": True},
-        "group": "functions",
-        "depth": 2,
-        "description": f"{text} of a jitted function, on the arguments that the program gave it.",
-    }
 
 
 class _Weighty(NamedTuple):
@@ -98,6 +26,8 @@ class _Weighty(NamedTuple):
     seen: FunctionSeen
     in_later_calls: bool
     in_first_call: bool
+    side: Outline
+    """The side on which `seen` was seen."""
 
 
 class _Outlines:
@@ -116,9 +46,7 @@ class _Outlines:
         found = [(side, side["main"]) for side in self._whole if side["main"]]
         if (named := self._address.get("loop", "none")) == "none":
             found = [
-                one
-                for one in found
-                if one[0]["is_stopped"] or seconds(*one) >= _REAL_SHARE * one[0]["seconds"]
+                one for one in found if one[0]["ending"] or seconds(*one) >= _REAL_SHARE * one[0]["seconds"]
             ]
         elif self._whole and not any(side["loops"][label]["passes"] >= LEAST_PASSES for side, label in found):
             loops = [
@@ -128,16 +56,16 @@ class _Outlines:
                 f"No loop at {named} makes {LEAST_PASSES} passes or more outside jitted code and generators. "
                 + (f"Give --loop one of: {', '.join(loops[:20])}" if loops else "Leave out --loop.")
             )
-        return max(found, key=lambda one: (one[0]["is_stopped"], seconds(*one)), default=None)
+        return max(found, key=lambda one: (bool(one[0]["ending"]), seconds(*one)), default=None)
 
     def _functions(self) -> list[_Weighty]:
-        seen: dict[str, FunctionSeen] = {}
+        seen: dict[str, tuple[FunctionSeen, Outline]] = {}
         shares, first_shares = Counter[str](), Counter[str]()
         # The slowest side shows best which of a function's calls matter.
         for side in sorted(self._whole, key=lambda side: -side["seconds"]):
             for one in side["functions"]:
                 key = one["key"]
-                seen.setdefault(key, one)
+                seen.setdefault(key, (one, side))
                 shares |= Counter({key: one["seconds"] / side["seconds"]})
                 if one["staging"] >= _LEAST_SECONDS_OF_A_FIRST_CALL:
                     first_shares |= Counter({key: one["staging"] / (side["seconds"] + side["staging"])})
@@ -152,85 +80,68 @@ class _Outlines:
             for counts in (shares, first_shares)
         )
         found, namesakes = [], Counter[str]()
-        for key, one in seen.items():
+        for key, (one, side) in seen.items():
             namesakes[name := one["name"]] += 1
             if key in later | first:
                 name += f" #{namesakes[name]}" if namesakes[name] > 1 else ""
-                found.append(_Weighty(name, one, key in later, key in first))
+                found.append(_Weighty(name, one, key in later, key in first, side))
         return found
 
+    def _step_of_a_whole_run(self, side: Outline, label: str) -> Row | None:
+        counts = [one["loops"][label]["passes"] if label in one["loops"] else 0 for one in self._whole]
+        if (passes := min(counts)) < LEAST_PASSES:
+            return None
+        # The second pass often compiles again, for the types that the first has returned.
+        part = ProgramPart(kind="step", loop=label, after=1 + (passes > 2 * LEAST_PASSES), passes=passes)
+        loops = [one["loops"][label] for one in (side, *self._whole)]
+        return step_row(self._stem, part, loops, passes) | {"group": "step", "passes": counts}
+
     def _of_a_whole_run(self, main: tuple[Outline, str] | None) -> list[Row]:
+        """A function that is called before the step's turns begin shares the step's process."""
+        step = main and self._step_of_a_whole_run(*main)
         timed: list[tuple[float, Row]] = []
-        for name, one, later, first in self._functions():
+        for name, one, later, first, side in self._functions():
+            rows = []
             if first:
                 part = ProgramPart(kind="first_call", function=one["key"], call=1)
-                timed.append((one["moments"][0], _function_row(self._stem, name, part)))
+                rows.append((one["moments"][0], function_row(self._stem, name, part)))
             if later:
                 part = ProgramPart(kind="function", function=one["key"], call=one["typical_call"])
-                row = _function_row(self._stem, name, part) | {"repeats": one["calls"]}
-                timed.append((one["moments"][1], row))
+                rows.append(
+                    (one["moments"][1], function_row(self._stem, name, part) | {"repeats": one["calls"]})
+                )
+            for moment, row in rows:
+                row["group"] = "functions"
+                if step and step["row"]["after"] > 1 and moment < side["loops"][step["row"]["loop"]]["began"]:
+                    row["group"], row["row"]["loop"] = "step", step["row"]["loop"]
+                if step and one["calls_in_loop"] == one["calls"]:
+                    row["watched_by"] = step["function"]
+                timed.append((moment, row))
         # In the program's own order, so that one run reaches them all.
-        rows = [row for _, row in sorted(timed, key=lambda pair: pair[0])]
-        if main:
-            side, label = main
-            passes = min(one["loops"][label]["passes"] if label in one["loops"] else 0 for one in self._whole)
-            if passes >= LEAST_PASSES:
-                # The second pass often compiles again, for the types that the first has returned.
-                part = ProgramPart(
-                    kind="step", loop=label, after=1 + (passes > 2 * LEAST_PASSES), passes=passes
-                )
-                rows.append(_step_row(self._stem, part, side["loops"][label], passes))
-        return [*rows, *whole_rows(self._address)]
+        functions = [row for _, row in sorted(timed, key=lambda pair: pair[0])]
+        return [*functions, *filter(None, [step]), *whole_rows(self._address)]
 
-    def _passes_before_memory(self, label: str) -> int:
-        loops = [side["loops"][label] for side in self._whole if label in side["loops"]]
-        fitting = (
-            count
-            for count in _PASSES_BEFORE_MEMORY
-            if all(
-                count < loop["passes"] and count * loop["each"] <= _SECONDS_BEFORE_MEMORY for loop in loops
-            )
-        )
-        # Where a side failed in the rehearsal, the row must get as far.
-        failed = (
-            side["loops"][label]["passes"]
+    def _passes_to_a_failure(self, label: str) -> int:
+        """Where a side failed in the rehearsal, the rows must get as far."""
+        passes = [
+            (side in self._whole, side["loops"][label]["passes"])
             for side in self._all
-            if side not in self._whole and label in side["loops"]
-        )
+            if label in side["loops"]
+        ]
         # One that died has left no count, and may have run faster than the others.
-        beyond = (2 * loop["passes"] for loop in loops if self._has_died)
-        return max([next(fitting, 1), *failed, *beyond])
+        beyond = (2 * count for is_whole, count in passes if is_whole and self._has_died)
+        return max([0, *beyond, *(count for is_whole, count in passes if not is_whole)])
 
-    def _of_a_stopped_run(self, side: Outline, label: str) -> list[Row]:
-        """One process serves all its rows, as its start may be long."""
-        loop, after = side["loops"][label], self._passes_before_memory(label)
-        functions = [
-            (name, one) for name, one, later, _ in self._functions() if later and one["calls_in_loop"] > 2
+    def _needs_more_passes_than_a_whole_run(self, label: str) -> bool:
+        """A solver that no longer converges as quickly has no known length, so only its whole run shows the change."""
+        sides = [
+            (side["ending"], side["loops"][label]["passes"]) for side in self._whole if label in side["loops"]
         ]
-        start = ProgramPart(kind="first_step", loop=label, calls_functions=bool(functions))
-        later = start | {"after": after}
-        stopped = f"over its first {after:,} passes; it is stopped in its loop, and what follows that is not measured"
-        rows: list[Row] = [
-            {
-                "function": f"{self._stem}.first_step",
-                "row": start,
-                "description": "From the script's first line to the end of its main loop's first pass.",
-                "phases": _ALL_PHASES,
-            },
-            _memory_row(
-                self._stem, later | {"kind": "peak_memory"}, "The peak resident memory of its first passes."
-            )
-            | {"notes": [stopped]},
-            *(
-                _function_row(
-                    self._stem, name, later | {"kind": "function", "function": one["key"], "call": 1}
-                )
-                | {"repeats": one["calls_in_loop"] / loop["passes"] * _PASSES_OF_A_LONG_RUN}
-                for name, one in functions
-            ),
-            _step_row(self._stem, later | {"kind": "step"}, loop, _PASSES_OF_A_LONG_RUN),
-        ]
-        return [row | {"group": STOPPED, "one_run": True, "variant": loop["header"]} for row in rows]
+        whole = [passes for ending, passes in sides if not ending]
+        return any(
+            ending and ending["passes"] is None and passes > min(whole, default=passes)
+            for ending, passes in sides
+        )
 
     def _under_one_name(self, side: Outline, label: str) -> tuple[Outline, str]:
         """Between two revisions the main loop may have moved. Then it is each side's own."""
@@ -244,7 +155,19 @@ class _Outlines:
     def rows(self) -> list[Row]:
         main = self._main_loop()
         main = main and self._under_one_name(*main)
-        return self._of_a_stopped_run(*main) if main and main[0]["is_stopped"] else self._of_a_whole_run(main)
+        if not main or not main[0]["ending"] or self._needs_more_passes_than_a_whole_run(main[1]):
+            rows = self._of_a_whole_run(main)
+        else:
+            functions = [(one.name, one.seen) for one in self._functions() if one.in_later_calls]
+            rows = StoppedProgram(self._stem, main[1], self._whole, self._passes_to_a_failure(main[1])).rows(
+                functions
+            )
+        for row in rows:
+            if main and row.get("in_step"):
+                row["estimate"] = [
+                    side["loops"][main[1]]["each"] for side in self._whole if main[1] in side["loops"]
+                ]
+        return rows
 
 
 def outline_rows(address: Address, replies: Sequence[Reply]) -> list[Row]:

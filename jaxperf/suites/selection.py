@@ -3,9 +3,17 @@
 import difflib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jaxperf.errors import JaxperfError
+from jaxperf.probe.forms.form import stem_of
 from jaxperf.suites.case import Listing
+from jaxperf.suites.suite import Suite, SuiteFile
+
+_OUR_WORDS = (
+    "total import compilation remaining peak_memory memory_growth first_step after_loop jit_first_call steady_call "
+    "timeit line"
+)
 
 
 class NoMatch(JaxperfError):
@@ -30,6 +38,43 @@ def matching(pattern: str, names: Sequence[str]) -> list[str]:
                 f"-b {pattern!r} is not a valid regular expression ({error}). Put a backslash before ( [ * or +."
             ) from None
     return matches or [name for name in names if pattern in name]
+
+
+def _names_the_file(pattern: str, stem: str) -> bool:
+    if pattern.removeprefix("^").replace("\\.", ".").startswith(f"{stem}.") and "|" not in pattern:
+        return True
+    try:
+        return bool(re.search(pattern, f"{stem}."))
+    except re.error:
+        return False
+
+
+def _may_name_a_row(pattern: str, entry: SuiteFile) -> bool:
+    """A row's name is made of its file's, of words in that file, and of the words for a program's parts."""
+    text = f"{entry.source.text if entry.source else ''}\n{_OUR_WORDS}"
+    return any(word in text for word in re.findall(r"[^\W\d]\w*", re.sub(r"\\.", " ", pattern)))
+
+
+def without_excluded_files(suite: Suite, patterns: Sequence[str]) -> Suite:
+    """Listing a file's rows may take a run of it. So where -b names files, the others are left out beforehand."""
+    kept: set[int] = set()
+    for pattern in patterns:
+        named = {id(entry) for entry in suite.entries if _names_the_file(pattern, stem_of(entry.address))}
+        if not named:
+            return suite
+        is_anchored = pattern.startswith("^") and "|" not in pattern
+        is_a_full_name = (
+            any(pattern.startswith(f"{stem_of(entry.address)}.") for entry in suite.entries)
+            and "|" not in pattern
+        )
+        others = () if is_anchored or is_a_full_name else suite.entries
+        kept |= named | {id(entry) for entry in others if _may_name_a_row(pattern, entry)}
+    is_narrowed = patterns and not suite.is_builtin
+    return (
+        replace(suite, entries=tuple(one for one in suite.entries if id(one) in kept))
+        if is_narrowed
+        else suite
+    )
 
 
 def select(listing: Listing, patterns: Sequence[str]) -> Listing:

@@ -137,9 +137,9 @@ class _Placing(ast.NodeTransformer):
     def __init__(self, file: str, text: str, offset: int) -> None:
         self.file, self._text, self._offset = file, text, offset
 
-    def visit(self, node: ast.AST) -> Any:
+    def visit(self, node: Any) -> Any:
         linecache.cache[self.file] = len(self._text), None, self._text.splitlines(keepends=True), self.file
-        return marks.Marker(self.file).visit(ast.increment_lineno(node, self._offset))
+        return marks.marked(ast.increment_lineno(node, self._offset), self.file)
 
 
 def _placings(path: Path, cells: list[str]) -> list[_Placing]:

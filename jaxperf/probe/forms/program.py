@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from jaxperf.probe import runtime
@@ -14,6 +15,7 @@ from jaxperf.probe.forms.form import Form, Source, stem_of
 from jaxperf.probe.protocol import Address, Facts, Reply, Turn
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.printing import WatchedOutput
+from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.statements import Sites
 from jaxperf.probe.timing.timeline import Timeline
 
@@ -30,6 +32,12 @@ def _wait_for_the_rest() -> None:
             if not child.daemon and "_process_worker" not in repr(getattr(child, "_target", None)):
                 child.join()
     waiting.block_live_arrays()
+
+
+def _to_its_exit(program: Program) -> None:
+    program()
+    _wait_for_the_rest()
+    atexit._run_exitfuncs()
 
 
 @dataclass(frozen=True)
@@ -55,11 +63,13 @@ class _WholeRunner(Runner):
 
     def _measure(self) -> _Outcome:
         output: Any = WatchedOutput(self._address["root"])
-        started = time.perf_counter()
-        with redirect_stdout(output):
+        started, compiling, checking = time.perf_counter(), programs.compiling, programs.checking
+        with redirect_stdout(output), programs.timed_by_our_clock():
             variables = self._run()
         ended = time.perf_counter()
         seconds, peak = self._timeline.split(started, ended), runtime.peak_memory()
+        seconds["compile"] = max(0.0, seconds["compile"] + programs.compiling - compiling)
+        seconds["rest"] = max(0.0, seconds["rest"] - programs.checking + checking)
         # The first wait compiles a program, which is ours. If work outlasts that, all the time was the work's.
         if waiting.wait_for_devices() > 0.002:
             seconds["rest"] += time.perf_counter() - ended
@@ -117,15 +127,8 @@ class ProgramForm(Form):
         from jaxperf.probe.outline.watching import outline_of
 
         sites = Sites(stem_of(address), timeline)
-        program = self.program(address, sites)
-
-        def to_its_exit() -> None:
-            program()
-            _wait_for_the_rest()
-            atexit._run_exitfuncs()
-
         has_steps = not self.times_itself(address) and address.get("loop") != "none"
-        reply = outline_of(address, timeline, to_its_exit, has_steps)
+        reply = outline_of(address, timeline, partial(_to_its_exit, self.program(address, sites)), has_steps)
         return {**reply, "rows": sites.rows}
 
     def play(self, stage: Stage) -> None:
@@ -138,5 +141,5 @@ class ProgramForm(Form):
         else:
             from jaxperf.probe.outline.runners import Parts
 
-            self._parts = self._parts or Parts(stage, self.program(address, sites))
-            stage.offer(self._parts.runner(address["row"]))
+            self._parts = self._parts or Parts(stage, partial(_to_its_exit, self.program(address, sites)))
+            stage.offer(self._parts.runner(address))

@@ -36,7 +36,7 @@ class _Program:
 
     def _new_arguments(self) -> tuple[Any, ...]:
         made = self._setup()
-        waiting.block(made)
+        waiting.block_arguments(made)
         if made is None or not self._spread:
             return ()
         return tuple(made) if isinstance(made, (tuple, list)) else (made,)
@@ -140,6 +140,7 @@ class RunFunction(Form):
                 "function": f"{stem}.first_call",
                 "row": "first_call",
                 "description": "The first call in a fresh process, with tracing and compilation.",
+                "is_cold": True,
             },
             {
                 "function": f"{stem}.peak_memory",
@@ -147,6 +148,7 @@ class RunFunction(Form):
                 "unit": "bytes",
                 "type": "peakmemory",
                 "description": "The peak resident memory of a fresh process, over two calls.",
+                "is_cold": True,
             },
             {
                 "function": f"{stem}.steady_call",

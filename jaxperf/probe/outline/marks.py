@@ -1,15 +1,19 @@
 """Marks the loops of the user's files as they are compiled, so that a listener hears each pass begin."""
 
 import ast
+import math
 import os
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
-from types import CodeType
-from typing import Any
+from types import CodeType, FrameType
+from typing import Any, Protocol
 
 from jaxperf.probe import edits, jitted, own_code
+from jaxperf.probe.outline.counters import Counters, Loop, bound_of, called_name
 
 # Marked code may be pickled and sent to another process, so it names nothing but what it can import.
 _LISTENER = f"__import__({__name__!r}, None, None, ('listener',)).listener"
@@ -18,76 +22,138 @@ OR = " or "
 _SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
 
 
+@dataclass(eq=False)
+class LoopRun:
+    """One run of a loop, from its first pass to its last."""
+
+    label: str
+    counters: Counters
+    length: float | None = None
+    """How many passes it will make, where that is certain."""
+    begun: int = 0
+    """The passes that have begun."""
+    is_cut: bool = False
+    """It is to end here."""
+    moved: dict[str, int] | None = None
+    """Set once the loop is out of its own order: the counters' values for the pass that is beginning."""
+
+
+class Pilot(Protocol):
+    """Takes over the loops of a program that is to end early."""
+
+    def steer(self, run: LoopRun, frame: FrameType) -> None:
+        """Called as a pass is about to begin. It may set `is_cut` or `moved`."""
+
+    def leave(self, run: LoopRun) -> None: ...
+
+
 class Listener:
     """Hears the loops that run on the main thread, outside tracing. A loop is called FILE:LINE."""
 
-    def __init__(self, root: str = "", only: str | None = None) -> None:
-        self.root, self.only = root, only.split(OR) if only else []
+    def __init__(self, root: str = "", only: Collection[str] | None = None) -> None:
+        self.root, self.only = root, only
         self.headers: dict[str, str] = {}
         """The first line of each marked loop."""
-        self._open: list[str | None] = []
+        self.counters: dict[str, Counters] = {}
+        self.pilot: Pilot | None = None
+        self._open: list[LoopRun | None] = []
         self._thread = threading.main_thread().ident
 
     def label(self, file: str, line: int) -> str:
         return edits.place_name(file, line, self.root)
 
-    def on_entry(self, loop: str) -> None: ...
+    @property
+    def open_loops(self) -> list[LoopRun]:
+        return [run for run in self._open if run]
 
-    def on_length(self, length: float) -> None:
-        """Hear how many passes the loop that was just entered will make, where that is certain."""
+    def prepare(self, tree: ast.Module, file: str) -> None:
+        """See a file of the user's before its loops are marked."""
 
-    def on_pass(self) -> None: ...
+    def on_entry(self, run: LoopRun) -> None: ...
 
-    def on_exit(self, is_error: bool) -> None: ...
+    def on_pass(self, run: LoopRun) -> None: ...
+
+    def on_exit(self, run: LoopRun, is_error: bool) -> None: ...
 
     @contextmanager
-    def _running(self, loop: str | None) -> Iterator[None]:
+    def _running(self, run: LoopRun | None) -> Iterator[None]:
         is_error = True
-        self._open.append(loop)
+        self._open.append(run)
         try:
-            if loop:
-                self.on_entry(loop)
+            if run:
+                self.on_entry(run)
             yield
             is_error = False
         finally:
             self._open.pop()
-            if loop:
-                self.on_exit(is_error)
+            if run and self.pilot and not is_error:
+                self.pilot.leave(run)
+            if run:
+                self.on_exit(run, is_error)
 
-    def _is_heard(self) -> bool:
-        return threading.get_ident() == self._thread and bool(self._open and self._open[-1])
+    def _heard(self) -> LoopRun | None:
+        return self._open[-1] if self._open and threading.get_ident() == self._thread else None
 
-    # Marked code calls these three.
+    # Marked code calls the rest.
 
-    def running(self, loop: str) -> AbstractContextManager[None]:
+    def running(self, label: str) -> AbstractContextManager[None]:
         if threading.get_ident() != self._thread or not self.root:
             return nullcontext()
-        return self._running(None if jitted.is_tracing() else loop)
+        return self._running(None if jitted.is_tracing() else LoopRun(label, self.counters[label]))
 
     def counting(self, items: Any) -> Any:
-        if self._is_heard() and items is True:
-            self.on_length(float("inf"))
-        elif self._is_heard() and hasattr(type(items), "__len__"):
-            try:
-                self.on_length(len(items))
-            except (TypeError, OverflowError, NotImplementedError):  # A wrapper of something with no length.
-                return items
+        if (run := self._heard()) and items is True:
+            run.length = math.inf
+        elif run and hasattr(type(items), "__len__"):
+            with suppress(
+                TypeError, OverflowError, NotImplementedError
+            ):  # A wrapper of something with no length.
+                run.length = len(items)
         return items
 
-    def passing(self) -> None:
-        if self._is_heard():
-            self.on_pass()
+    def counting_to(self, first: Any, end: Any, stride: int, includes_end: bool) -> None:
+        if type(first) is type(end) is int:
+            self.counting(range(first, end + includes_end, stride))
+
+    def passing(self) -> bool:
+        """Returns whether the pass is to be changed."""
+        if not (run := self._heard()):
+            return False
+        self.on_pass(run)
+        if self.pilot:
+            self.pilot.steer(run, sys._getframe(1))
+        run.begun += 1
+        return run.is_cut or run.moved is not None
+
+    def beginning(self, block: int) -> None:
+        """Only code that `prepare` has marked calls this."""
+
+    def is_cut(self) -> bool:
+        return bool((run := self._heard()) and run.is_cut)
+
+    def is_moved(self) -> bool:
+        return bool((run := self._heard()) and run.moved is not None)
+
+    def moved(self, name: str, value: Any) -> Any:
+        run = self._heard()
+        return run.moved.get(name, value) if run and run.moved else value
 
 
 listener = Listener()
 
 
-def _call(method: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
-    call = ast.Call(ast.parse(f"{_LISTENER}.{method}", mode="eval").body, [], [])
-    for node in ast.walk(call):
+def statements(source: str, at: ast.AST) -> list[ast.stmt]:
+    """Parse code of ours, in which LISTENER is the listener, and place it on the line of a node."""
+    tree = ast.parse(source.replace("LISTENER.", f"{_LISTENER}."))
+    for node in ast.walk(tree):
         vars(node).update(
             lineno=vars(at)["lineno"], end_lineno=vars(at)["lineno"], col_offset=0, end_col_offset=0
         )
+    return tree.body
+
+
+def _call(method: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
+    call: ast.Call = vars(statements(f"LISTENER.{method}()", at)[0])["value"]
     call.args = list(arguments)
     return call
 
@@ -104,35 +170,39 @@ def _may_leave(node: ast.AST, is_nested: bool = False) -> bool:
     )
 
 
-class Marker(ast.NodeTransformer):
+def _mark_length(loop: Loop) -> list[ast.stmt]:
+    """Make the loop report its length. Returns any statement that must come before it for that."""
+    if isinstance(loop, ast.While):
+        if isinstance(loop.test, ast.Constant):
+            return statements("LISTENER.counting(True)", loop)
+        return statements(f"LISTENER.counting_to({bound})", loop) if (bound := bound_of(loop)) else []
+    items: Any = loop.iter
+    if called_name(items) == "enumerate" and not isinstance(items.args[0], ast.Starred):
+        items.args[0] = _call("counting", loop, items.args[0])
+    else:
+        loop.iter = _call("counting", loop, items)
+    return []
+
+
+class _Marker(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._file = file
 
-    def visit_Module(self, tree: ast.Module) -> ast.AST:
-        # Numba compiles a function's bytecode, and could not compile the marks.
-        imports = (
-            ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)
-        )
-        if not listener.root or any("numba" in line for line in imports):
-            return tree
-        return ast.fix_missing_locations(self.generic_visit(tree))
-
-    def _marked(self, loop: ast.For | ast.While) -> ast.AST:
-        label, header = listener.label(self._file, loop.lineno), ast.unparse(loop).partition("\n")[0]
-        self.generic_visit(loop)
+    def _marked(self, loop: Loop) -> ast.AST:
+        label = listener.label(self._file, loop.lineno)
         # The time between the passes of a generator's loop is its consumer's.
-        if label not in (listener.only or [label]) or any(
+        if (listener.only is not None and label not in listener.only) or any(
             isinstance(node, _SUSPENDS) for node in ast.walk(loop)
         ):
-            return loop
-        listener.headers[label] = header
-        before: list[ast.stmt] = []
-        if not any(map(_may_leave, loop.body)):
-            if isinstance(loop, ast.For):
-                loop.iter = _call("counting", loop, loop.iter)
-            elif isinstance(loop.test, ast.Constant):
-                before = [ast.Expr(_call("counting", loop, ast.Constant(True)))]
-        loop.body.insert(0, ast.copy_location(ast.Expr(_call("passing", loop)), loop))
+            return self.generic_visit(loop)
+        listener.headers[label] = ast.unparse(loop).partition("\n")[0]
+        counters = listener.counters[label] = Counters.of(loop)
+        before = [] if any(map(_may_leave, loop.body)) else _mark_length(loop)
+        self.generic_visit(loop)
+        moves = "".join(f"\n {name} = LISTENER.moved({name!r}, {name})" for name in counters.strides)
+        loop.body[:0] = statements(f"if LISTENER.passing():\n if LISTENER.is_cut(): break{moves}", loop)
+        if isinstance(loop, ast.While) and moves:  # A visit to its last pass must not end it.
+            loop.test = ast.BoolOp(ast.Or(), [loop.test, _call("is_moved", loop)])
         entry = ast.withitem(_call("running", loop, ast.Constant(label)))
         return ast.copy_location(ast.With([entry], [*before, loop]), loop)
 
@@ -143,9 +213,18 @@ class Marker(ast.NodeTransformer):
         return self._marked(node)
 
 
+def marked(tree: ast.Module, file: str) -> ast.Module:
+    """Mark the user's code, if anybody listens."""
+    imports = (ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom))
+    # Numba compiles a function's bytecode, and could not compile the marks.
+    if listener.root and not any("numba" in line for line in imports):
+        listener.prepare(tree, file)
+        ast.fix_missing_locations(_Marker(file).visit(tree))
+    return tree
+
+
 def compiled(source: bytes, file: str) -> CodeType:
-    """Compile a file of the user's, with marks if anybody listens."""
-    code = Marker(file).visit(ast.parse(source, file)) if listener.root else source
+    code = marked(ast.parse(source, file), file) if listener.root else source
     return compile(code, file, "exec", dont_inherit=True)
 
 
@@ -157,7 +236,7 @@ def listen(chosen: Listener) -> None:
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         file = os.fspath(getattr(loader, "original", loader.path))
         name_of_file = f"{os.path.relpath(file, chosen.root)}:"
-        is_wanted = any(label.startswith(name_of_file) for label in chosen.only) or not chosen.only
+        is_wanted = chosen.only is None or any(label.startswith(name_of_file) for label in chosen.only)
         if is_wanted and own_code.is_own(file):
             return compiled(loader.get_data(file), file)
         return unmarked(loader, name)

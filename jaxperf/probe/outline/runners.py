@@ -2,20 +2,29 @@
 
 import gc
 import sys
-import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 from jaxperf.probe import jitted, runtime
 from jaxperf.probe.case import Runner, Skipped, Stage, Subject
-from jaxperf.probe.outline import marks
+from jaxperf.probe.outline import backlog, marks
+from jaxperf.probe.outline.ending import Cost, Ending, MainLoop
 from jaxperf.probe.outline.stepping import Stepper
-from jaxperf.probe.protocol import Facts, ProgramPart, Turn
+from jaxperf.probe.protocol import Address, Facts, ProgramPart, Turn
 from jaxperf.probe.timing import results, waiting
 from jaxperf.probe.timing.printing import WatchedOutput
+from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.sampler import BlockingRunner, watched_turn
 from jaxperf.probe.timing.timeline import Timeline
+
+
+class _Passes(NamedTuple):
+    """The seconds of a pass in one turn, and the part of them that lay between two runs of the main loop."""
+
+    each: float
+    between: float
 
 
 class Parts:
@@ -24,15 +33,22 @@ class Parts:
     def __init__(self, stage: Stage, program: Callable[[], object]) -> None:
         part: ProgramPart = stage.address["row"]
         self.timeline = stage.timeline
-        self.stepper = stepper = Stepper(stage.address["root"], part.get("loop"), program)
+        main = part["loop"].split(marks.OR) if "loop" in part else []
+        self.stepper = stepper = Stepper(stage.address["root"], main, part.get("other_loops", ()), program)
         self.output = sys.stdout = WatchedOutput(stage.address["root"], lambda: stepper.done + 1)
-        if "loop" in part:
+        self.turns: list[_Passes] = []
+        if main:
             marks.listen(stepper)
         if part.get("calls_functions"):
             stage.timeline.on_jax_import.append(lambda: jitted.listen(stepper.on_call))
 
-    def runner(self, part: ProgramPart) -> Runner:
-        return _RUNNERS[part["kind"]](self, part)
+    def runner(self, address: Address) -> Runner:
+        part: ProgramPart = address["row"]
+        return (
+            _Replay(self, part | {"after": address["replays"]})
+            if address.get("replays")
+            else _RUNNERS[part["kind"]](self, part)
+        )
 
 
 class _PartRunner(Runner):
@@ -41,6 +57,12 @@ class _PartRunner(Runner):
     def __init__(self, parts: Parts, part: ProgramPart) -> None:
         self._part, self._stepper, self._output = part, parts.stepper, parts.output
         self._timeline: Timeline = parts.timeline
+        self._turns = parts.turns
+
+    def _passes(self, count: int) -> int:
+        """Make so many passes, but none beyond the loop's last, which would run what follows it."""
+        count = min(count, self._part.get("passes", sys.maxsize) - self._stepper.done)
+        return self._stepper.passes(count) if count > 0 else 0
 
     def _one_pass(self) -> None:
         if not self._stepper.passes(1):
@@ -62,13 +84,13 @@ class _FirstStep(_PartRunner):
     once = True
 
     def sample(self, calls: int | None) -> Turn:
-        started = time.perf_counter()
-        self._stepper.reach(1)
-        waiting.block_live_arrays()
-        return {"value": time.perf_counter() - started}
+        with programs.timed_by_our_clock():
+            started = programs.clock()
+            self._stepper.reach(1)
+            waiting.block_live_arrays()
+            return {"value": programs.clock() - started}
 
     def finish(self) -> Facts:
-        # Only here are its arrays compared. Over many passes, rounding alone would drive the sides apart.
         return {"values": results.summarise_variables(self._stepper.variables())}
 
     def subject(self) -> Subject:
@@ -98,25 +120,87 @@ class _Step(_PartRunner):
 
     def load(self) -> None:
         self._stepper.reach(self._part["after"])
+        if factor := self._part.get("backlog"):
+            backlog.use_up(self._passes, factor, patience=backlog.patience(self._stepper.seconds))
         self._leftovers = waiting.Leftovers(counts_threads=False)
         gc.collect()
         runtime.release_free_memory()
 
     def _batch(self, calls: int) -> list[tuple[int, float]]:
-        made, seconds = 0, 0.0
+        made, seconds, between = 0, 0.0, self._stepper.seconds_between_runs
         while made < calls:
-            started = time.perf_counter()
-            if not (count := self._stepper.passes(calls - made)):
+            started = programs.clock()
+            if not (count := self._passes(calls - made)):
                 break
-            elapsed = time.perf_counter() - started
+            elapsed = programs.clock() - started
             made, seconds = made + count, seconds + elapsed + self._leftovers.seconds(elapsed)
+        if made:
+            self._turns.append(_Passes(seconds / made, (self._stepper.seconds_between_runs - between) / made))
         return [(made, seconds)]
 
     def sample(self, calls: int | None) -> Turn:
         return watched_turn(lambda: self._batch(calls or 1))
 
     def finish(self) -> Facts:
-        return {"finite": self._output.finite}
+        is_stopped = self._part.get("is_stopped")
+        facts = self._output.facts(self._stepper.variables() if is_stopped else {})
+        del facts["printed"]  # Each process makes its own number of passes, so their texts do not line up.
+        return facts | {"passes": self._stepper.done} if is_stopped else facts
+
+
+class _Replay(_Step):
+    """Makes the very passes of an earlier process, and times none."""
+
+    once = True
+
+    def load(self) -> None:
+        self._stepper.reach(self._part["after"])
+
+    def sample(self, calls: int | None) -> Turn:
+        return {"value": 0.0}
+
+
+class _Ending(_PartRunner):
+    """All that a stopped program does besides its start and its main loop's passes."""
+
+    once = True
+
+    def load(self) -> None:
+        self._stepper.reach(self._part["after"])
+
+    def _end(self) -> tuple[Ending, Cost]:
+        stepper, part = self._stepper, self._part
+        if stepper.has_ended:
+            raise Skipped("its loop ends too soon")
+        each = median([turn.each - turn.between for turn in self._turns] or [0.0])
+        main = MainLoop(stepper.main, each, part["watched"], part["is_short"])
+        ending = stepper.pilot = Ending(self._timeline, main, stepper.open_loops, part["cuts"])
+        stepper.resume()
+        return ending, ending.cost()
+
+    def sample(self, calls: int | None) -> Turn:
+        done, so_far = self._stepper.done, self._stepper.seconds
+        with programs.timed_by_our_clock():
+            ending, cost = self._end()
+        each, between = map(median, zip(*self._turns or [_Passes(0.0, 0.0)], strict=True))
+        # Where the main loop's runs are short, the step's turns hold what lies between them, and so does the ending.
+        seconds = cost.seconds + cost.extra - between * cost.passes
+        turn = Turn(value=max(0.0, cost.seconds), whole=so_far + seconds + each * cost.passes)
+        return turn | {"projection": (seconds, done - 1 + cost.passes)} if ending.is_whole else turn
+
+    def finish(self) -> Facts:
+        facts = self._output.facts({})
+        del facts["printed"]  # It comes after fewer passes than the program expects.
+        return facts
+
+    def subject(self) -> Subject:
+        def stop_in_the_loop() -> tuple[()]:
+            if self._stepper.pilot:
+                self._stepper.start_again()
+            self.load()
+            return ()
+
+        return Subject(lambda: self._end() and None, stop_in_the_loop)
 
 
 class _JittedFunction(_PartRunner):
@@ -128,10 +212,10 @@ class _JittedFunction(_PartRunner):
 
     @cached_property
     def _calls(self) -> BlockingRunner:
-        if "after" in self._part:
+        if self._part.get("is_stopped"):
             self._stepper.reach(self._part["after"])
         _, function, args, options = self._stepper.call(self._part["function"], self._part["call"])
-        waiting.block((args, options))
+        waiting.block_arguments((args, options))
         run = (lambda args, options: function.function(*args, **options)) if options else function.function
         given: Any = (args, options) if options else args
         subject = Subject(run, lambda: jitted.copied(given) if function.may_donate else given)
@@ -149,7 +233,7 @@ class _JittedFunction(_PartRunner):
         if "_calls" not in vars(self):
             return {}
         facts = self._calls.finish()
-        return facts | {"values": {}} if "after" in self._part else facts
+        return facts | {"values": {}} if self._part.get("is_stopped") else facts
 
     def subject(self) -> Subject:
         subject = self._calls.subject()
@@ -163,4 +247,5 @@ _RUNNERS: dict[str, Callable[[Parts, ProgramPart], Runner]] = {
     "step": _Step,
     "function": _JittedFunction,
     "first_call": _JittedFunction,
+    "ending": _Ending,
 }

@@ -1,244 +1,218 @@
-"""The rehearsal of a whole program: which loop is its main one, and which jitted functions take its time."""
+"""The rehearsal of a whole program. It stops one that is too long, and then takes it to its end with its loops cut."""
 
-import linecache
+import ast
 import math
-import re
+import os
+import sys
 import threading
 import time
-from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from itertools import accumulate
-from statistics import median_high
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
 
-from jaxperf.probe import failures, jitted
-from jaxperf.probe.outline import marks
+from jaxperf.probe import failures, jitted, own_code, runtime
+from jaxperf.probe.alarm import alarm
+from jaxperf.probe.outline import backlog, marks
+from jaxperf.probe.outline.coverage import Coverage
+from jaxperf.probe.outline.ending import Ending, MainLoop
+from jaxperf.probe.outline.functions import Call, Functions
+from jaxperf.probe.outline.loops import LEAST_PASSES, MILESTONES, WatchedLoop, main_loop
 from jaxperf.probe.outline.pausing import Pausable
-from jaxperf.probe.protocol import Address, FunctionSeen, LoopSeen, Outline, Reply
+from jaxperf.probe.protocol import Address, EndingSeen, LoopSeen, Outline, Reply
 from jaxperf.probe.timing import waiting
+from jaxperf.probe.timing.printing import WatchedOutput
+from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
 
-# One pass to compile, and two to time.
-LEAST_PASSES = 3
-# A loop that goes round fewer times in each pass of the loop around it, as over layers, is a part of that pass.
-_LEAST_PASSES_WITHIN = 10
-# A verdict takes a dozen runs of a program, so a longer loop is stopped. One that gives JAX no work may be
-# preparing the data for another, and gets longer.
-_LONGEST_SECONDS, _LONGEST_SECONDS_WITHOUT_JAX = 20.0, 120.0
+LONGEST_SECONDS = 20.0
+"""A verdict takes a dozen runs of a program, so a longer loop is stopped. What follows it gets as long."""
+# A loop that gives JAX no work may be preparing the data for another.
+_LONGEST_SECONDS_WITHOUT_JAX = 120.0
 # Before it is stopped, a loop is seen for as long as a watch would see it.
-_PASSES_TO_SEE, _LEAST_SECONDS_TO_SEE, _MOST_SECONDS_TO_SEE = 1000, 1.0, 5.0
+PASSES_TO_SEE, _LEAST_SECONDS_TO_SEE, MOST_SECONDS_TO_SEE = MILESTONES[-1], 0.5, 5.0
 _SECONDS_BETWEEN_LOOKS = 0.1
+# A run of the main loop that is no longer than this can be made whole in every pair.
+_SHORT_RUN_SECONDS = 1.0
 
 
-@dataclass(eq=False)
-class _WatchedLoop:
-    label: str
-    outer: "_WatchedLoop | None"
-    entries: int = 0
-    passes: int = 0
-    drives_jax: bool = False
-    times: list[float] = field(default_factory=list)
-    """Of its first passes."""
-    spent: float = 0.0
-    """In all passes but the first."""
-    spent_running: float = 0.0
-    """In those of them that compiled nothing."""
-
-    @property
-    def each(self) -> float:
-        """The seconds of a pass, with its share of rare work, but with no compilation unless that is typical."""
-        return max(median_high(self.times[1:] or [0.0]), self.spent_running / max(1, self.passes))
-
-    @property
-    def seconds(self) -> float:
-        return self.each * self.passes
-
-    def around(self) -> list["_WatchedLoop"]:
-        return [self.outer, *self.outer.around()] if self.outer else []
+def watched_passes(each: float) -> int:
+    """Return a number of passes that the step's watch is sure to make."""
+    return max((count for count in MILESTONES if count * each <= MOST_SECONDS_TO_SEE), default=LEAST_PASSES)
 
 
 @dataclass
-class _LoopRun:
-    """One run of a loop."""
+class _Entry:
+    """A loop that is running."""
 
-    loop: _WatchedLoop
+    loop: WatchedLoop
+    run: marks.LoopRun
     work_before: int
-    left: float = 0.0
-    """The passes that are known to be still to come."""
     pass_began: float = 0.0
     compilations: int = 0
     """How many there had been when the pass began."""
 
-
-def _main_loop(loops: Iterable[_WatchedLoop]) -> _WatchedLoop | None:
-    """Return the innermost loop that holds most of the time. Those that give JAX work come first."""
-
-    def stands_alone(loop: _WatchedLoop) -> bool:
-        is_part = any(outer.passes >= LEAST_PASSES for outer in loop.around())
-        return loop.passes >= (_LEAST_PASSES_WITHIN * loop.entries if is_part else LEAST_PASSES)
-
-    able = list(filter(stands_alone, loops))
-    able = [loop for loop in able if loop.drives_jax] or able
-    if not (heaviest := max(able, key=lambda loop: loop.seconds, default=None)):
-        return None
-    inner = (loop for loop in able if heaviest in loop.around() and 2 * loop.seconds > heaviest.seconds)
-    return max(inner, key=lambda loop: len(loop.around()), default=heaviest)
-
-
-class _CallSeen(NamedTuple):
-    seconds: float
-    """From the end of any compilation."""
-    compiles: bool
-    began: float
-
-
-@dataclass
-class _Function:
-    name: str
-    staging: float = 0.0
-    calls: list[_CallSeen] = field(default_factory=list)
-    in_loops: Counter[_WatchedLoop] = field(default_factory=Counter)
-
-    def _typical_call(self) -> int:
-        """Return the number of the first call that is at least half as long as those in which most of its time goes."""
-        numbered = list(enumerate(self.calls, 1))
-        warm = [(number, call.seconds) for number, call in numbered if not call.compiles]
-        longest, call = max(numbered, key=lambda one: one[1].seconds)
-        if 3 * sum(seconds for _, seconds in warm) <= call.seconds * call.compiles:
-            return longest
-        lengths = sorted(seconds for _, seconds in warm)
-        usual = lengths[bisect_left(list(accumulate(lengths)), sum(lengths) / 2)]
-        return next(number for number, seconds in warm if seconds >= usual / 2)
-
-    def seen(self, key: str, loop: _WatchedLoop | None) -> FunctionSeen:
-        number = self._typical_call()
-        return {
-            "key": key,
-            "name": self.name,
-            "calls": len(self.calls),
-            "calls_in_loop": self.in_loops[loop] if loop else 0,
-            "seconds": sum(call.seconds for call in self.calls),
-            "staging": self.staging,
-            "typical_call": number,
-            "moments": (self.calls[0].began, self.calls[number - 1].began),
-        }
-
-
-def key_of(function: jitted.Jitted, listener: marks.Listener) -> str:
-    """Return what the function is called in every process, and on every side."""
-    return f"{function.name} {listener.label(*function.place) if function.place else ''}"
-
-
-def _shown_name(function: jitted.Jitted) -> str:
-    if function.name.isidentifier():
-        return function.name
-    assigned = function.place and re.match(r"\s*([\w.]+)\s*=", linecache.getline(*function.place))
-    return assigned[1] if assigned else "lambda"
+    @property
+    def seconds_to_come(self) -> float:
+        left = (self.run.length or 0) - self.run.begun
+        return left * self.loop.each if left > 0 < self.loop.each else 0.0
 
 
 class _Watcher(marks.Listener):
     def __init__(self, address: Address, timeline: Timeline, program: Callable[[], object]) -> None:
         super().__init__(address["root"])
         self.run = Pausable(program)
+        self.stopped_in: WatchedLoop | None = None
         self._timeline, self._named = timeline, address.get("loop")
-        self._loops: dict[str, _WatchedLoop] = {}
-        self._entries: list[_LoopRun] = []
-        self._functions: dict[str, _Function] = {}
+        self._changed_files = address.get("changed_files", ())
+        self._output = sys.stdout = WatchedOutput(self.root)
+        self._loops: dict[str, WatchedLoop] = {}
+        self._entries: list[_Entry] = []
+        self._functions, self._coverage = Functions(), Coverage()
         self._calls = 0
-        self._next_look = 0.0
-        self._stopped_in: _WatchedLoop | None = None
+        self._started = self._next_look = time.perf_counter()
+
+    def prepare(self, tree: ast.Module, file: str) -> None:
+        if (name := os.path.relpath(file, self.root)) in self._changed_files:
+            self._coverage.mark(
+                tree, name, lambda block, at: marks.statements(f"LISTENER.beginning({block})", at)
+            )
+
+    def beginning(self, block: int) -> None:
+        self._coverage.begun.add(block)
 
     @property
     def _work(self) -> int:
         """A count that rises when JAX is given work. An eager operation shows by its first compilation."""
         return self._calls + self._timeline.compilations()
 
-    def on_entry(self, loop: str) -> None:
-        outer = self._entries[-1].loop if self._entries else None
-        known = self._loops.get(loop) or self._loops.setdefault(loop, _WatchedLoop(loop, outer))
-        known.entries += 1
-        self._entries.append(_LoopRun(known, self._work))
+    def on_entry(self, run: marks.LoopRun) -> None:
+        if not self.pilot:
+            outer = self._entries[-1].loop if self._entries else None
+            loop = self._loops.get(run.label) or self._loops.setdefault(
+                run.label, WatchedLoop(run.label, outer)
+            )
+            loop.entries += 1
+            self._entries.append(_Entry(loop, run, self._work))
 
-    def on_length(self, length: float) -> None:
-        self._entries[-1].left = length
-
-    def _end_pass(self, entry: _LoopRun, now: float) -> None:
+    def _end_pass(self, entry: _Entry, now: float) -> None:
         loop, seconds, compilations = entry.loop, now - entry.pass_began, self._timeline.compilations()
         if entry.pass_began and loop.times:
             loop.spent += seconds
             loop.spent_running += seconds if compilations == entry.compilations else 0.0
-        if entry.pass_began and len(loop.times) < _PASSES_TO_SEE:
+        if entry.pass_began and len(loop.times) < PASSES_TO_SEE:
             loop.times.append(seconds)
             loop.drives_jax |= self._work > entry.work_before
         entry.compilations = compilations
 
-    def on_pass(self) -> None:
+    def on_pass(self, run: marks.LoopRun) -> None:
+        if self.pilot:
+            return
         entry, now = self._entries[-1], time.perf_counter()
         self._end_pass(entry, now)
+        loop = entry.loop
+        if loop.passes in MILESTONES and loop.drives_jax:
+            loop.milestones[loop.passes] = runtime.peak_memory(), len(self._output.facts({})["printed"])
+        if loop.passes < LEAST_PASSES:
+            loop.began = now
         if now > self._next_look:
-            self._stop_if_too_long()
+            self._look()
             self._next_look = time.perf_counter() + _SECONDS_BETWEEN_LOOKS
-        entry.loop.passes, entry.left, entry.pass_began = entry.loop.passes + 1, entry.left - 1, now
+        loop.passes, entry.pass_began = loop.passes + 1, time.perf_counter()
 
-    def on_exit(self, is_error: bool) -> None:
-        self._end_pass(self._entries.pop(), time.perf_counter())
+    def on_exit(self, run: marks.LoopRun, is_error: bool) -> None:
+        if not self.pilot:
+            self._end_pass(self._entries.pop(), time.perf_counter())
 
-    def _chosen(self, loops: Iterable[_WatchedLoop]) -> _WatchedLoop | None:
+    def _chosen(self, loops: Iterable[WatchedLoop]) -> WatchedLoop | None:
         if not self._named:
-            return _main_loop(loops)
+            return main_loop(loops)
         return next((loop for loop in loops if f"/{loop.label}".endswith(f"/{self._named}")), None)
 
-    def _stop_if_too_long(self) -> None:
+    def _is_seen(self, loop: WatchedLoop) -> bool:
+        if loop.spent < (_LEAST_SECONDS_TO_SEE if loop.passes >= PASSES_TO_SEE else MOST_SECONDS_TO_SEE):
+            return False
+        may_have_a_backlog = not loop.backlog() and backlog.is_growing()
+        return not may_have_a_backlog or loop.spent > backlog.patience(loop.began - self._started)
+
+    def _look(self) -> None:
+        """Stop the program if it is known to be too long."""
+        if backlog.has_helpers():
+            for entry in self._entries:
+                entry.loop.looks.append((entry.loop.spent_running, entry.loop.passes))
         outermost = self._entries[0].loop
         loop = self._chosen(one for one in self._loops.values() if outermost in (one, *one.around()))
         if not loop or loop.passes <= LEAST_PASSES:
             return
-        is_seen = loop.spent >= (
-            _LEAST_SECONDS_TO_SEE if loop.passes >= _PASSES_TO_SEE else _MOST_SECONDS_TO_SEE
-        )
-        to_come = sum(
-            entry.left * entry.loop.each for entry in self._entries if entry.left > 0 < entry.loop.each
-        )
-        longest = _LONGEST_SECONDS if loop.drives_jax or self._named else _LONGEST_SECONDS_WITHOUT_JAX
-        if is_seen and loop.spent + to_come > longest:
-            self._stopped_in = loop
+        longest = LONGEST_SECONDS if loop.drives_jax or self._named else _LONGEST_SECONDS_WITHOUT_JAX
+        if loop.spent + sum(entry.seconds_to_come for entry in self._entries) > longest and self._is_seen(
+            loop
+        ):
+            self.stopped_in = loop
             self.run.pause()
 
     def on_call(self, function: jitted.Jitted, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if threading.current_thread() is not threading.main_thread():
+        if self.pilot or threading.current_thread() is not threading.main_thread():
             return function.function(*args, **options)
         compiled = self._timeline.compilations()
-        waiting.block((args, options))  # Or it would be charged with the work that makes them.
-        started = time.perf_counter()
+        waiting.block_arguments((args, options))  # Or it would be charged with the work that makes them.
+        started, checking = time.perf_counter(), programs.checking
         waiting.block(result := function.function(*args, **options))
-        seconds = running = time.perf_counter() - started
-        if compiles := self._timeline.compilations() > compiled:
-            running = max(0.0, started + seconds - self._timeline.spans["compile"][-1][1])
-        if (key := key_of(function, self)) not in self._functions:
-            self._functions[key] = _Function(_shown_name(function))
-        known = self._functions[key]
-        known.staging += seconds - running
-        known.calls.append(_CallSeen(running, compiles, started))
-        known.in_loops.update(entry.loop for entry in self._entries)
+        ended, staged = time.perf_counter() - (programs.checking - checking), started
+        if self._timeline.compilations() > compiled:
+            staged = self._timeline.spans["compile"][-1][1]
+        loops = tuple(entry.loop.label for entry in self._entries)
+        self._functions.add(function, self, Call(started, max(0.0, ended - staged), staged - started, loops))
         self._calls += 1
         return result
 
-    def outline(self, started: float) -> Outline:
-        parts = self._timeline.split(started, time.perf_counter())
-        loop = self._stopped_in or self._chosen(self._loops.values())
+    def outline(self) -> Outline:
+        parts = self._timeline.split(self._started, time.perf_counter())
+        main = self.stopped_in or self._chosen(self._loops.values())
         return {
-            "seconds": parts["rest"],
+            "seconds": max(1e-9, parts["rest"] - programs.checking),
             "staging": math.fsum(parts[stage] for stage in ("trace", "lower", "compile")),
-            "is_stopped": bool(self._stopped_in),
-            "main": loop.label if loop else None,
+            "ending": None,
+            "main": main.label if main else None,
             "loops": {
-                label: LoopSeen(header=self.headers[label], passes=one.passes, each=one.each)
-                for label, one in self._loops.items()
+                label: LoopSeen(
+                    header=self.headers[label],
+                    passes=loop.passes,
+                    each=loop.each,
+                    around=[outer.label for outer in loop.around()],
+                    began=loop.began,
+                    settled=loop.settled(),
+                    backlog=loop.backlog(),
+                )
+                for label, loop in self._loops.items()
             },
-            "functions": [known.seen(key, loop) for key, known in self._functions.items()],
+            "functions": self._functions.seen(main.label if main else None),
         }
+
+    def end(self, loop: WatchedLoop) -> EndingSeen:
+        """A failure here may come from the cuts, so it is left to the timed pairs to report."""
+        is_short, done = loop.entries > 1 and loop.seconds < _SHORT_RUN_SECONDS * loop.entries, loop.passes
+        around = [run for run in self.open_loops if run.label in {outer.label for outer in loop.around()}]
+        main = MainLoop([loop.label], loop.each, watched_passes(loop.each), is_short)
+        ending = self.pilot = Ending(self._timeline, main, around, plan=None)
+        seen = EndingSeen(
+            outcome="ended", place="", cuts=ending.cuts, is_short=is_short, passes=None, not_run={}
+        )
+
+        def give_up(signal: int, frame: FrameType | None) -> None:
+            seen["outcome"] = "overran_in_a_visit" if ending.is_in_a_visit else "overran"
+            seen["place"] = self.label(*place) if (place := own_code.innermost(frame)) else loop.label
+            self.run.pause()
+
+        with alarm(give_up) as start:
+            start(LONGEST_SECONDS, 0)
+            try:
+                self.run.resume()
+            except BaseException:
+                seen["outcome"] = "failed"
+        if ending.is_whole and ending.is_past_its_loops:
+            seen["passes"] = round(done + ending.cost().passes)
+        return seen | {"not_run": self._coverage.not_run()}
 
 
 def outline_of(address: Address, timeline: Timeline, program: Callable[[], object], has_steps: bool) -> Reply:
@@ -247,9 +221,11 @@ def outline_of(address: Address, timeline: Timeline, program: Callable[[], objec
     if has_steps:
         marks.listen(watcher)
     timeline.on_jax_import.append(lambda: jitted.listen(watcher.on_call))
-    started = time.perf_counter()
     try:
         watcher.run.resume()
     except BaseException as error:
         reply = failures.as_reply(error, address["root"])
-    return reply | {"outline": watcher.outline(started)}
+    outline = watcher.outline()
+    if watcher.stopped_in:
+        outline["ending"] = watcher.end(watcher.stopped_in)
+    return reply | {"outline": outline}

@@ -12,12 +12,7 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 from jaxperf.probe.protocol import PROGRAMS
-
-_FOLDER = "jax_compilation_cache_dir"
-_KEEP_EVERYTHING = {
-    "jax_persistent_cache_min_compile_time_secs": 0,
-    "jax_persistent_cache_min_entry_size_bytes": -1,
-}
+from jaxperf.probe.timing.compilation_cache import FOLDER_OPTION, KEEP_EVERYTHING
 
 
 def _distrust_mark() -> Path:
@@ -27,7 +22,7 @@ def _distrust_mark() -> Path:
 def is_in_use() -> bool:
     """Not where JAX has no cache, the user's code has its own, or a loaded program has been wrong."""
     values = jax.config.values
-    is_free = {_FOLDER, *_KEEP_EVERYTHING} <= values.keys() and not values[_FOLDER]
+    is_free = {FOLDER_OPTION, *KEEP_EVERYTHING} <= values.keys() and not values[FOLDER_OPTION]
     return is_free and PROGRAMS in os.environ and not _distrust_mark().exists()
 
 
@@ -47,7 +42,7 @@ def reused() -> Iterator[None]:
     if not is_in_use():
         yield
         return
-    ours = {_FOLDER: os.environ[PROGRAMS], **_KEEP_EVERYTHING}
+    ours = {FOLDER_OPTION: os.environ[PROGRAMS], **KEEP_EVERYTHING}
     replaced = {name: jax.config.values[name] for name in ours}
     _configure(ours)
     try:

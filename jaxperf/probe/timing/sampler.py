@@ -11,6 +11,7 @@ from jaxperf.probe import runtime
 from jaxperf.probe.case import Runner, Subject
 from jaxperf.probe.protocol import TURN_SECONDS, Facts, Summary, Turn
 from jaxperf.probe.timing import results
+from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
 from jaxperf.probe.timing.waiting import Leftovers, block, block_live_arrays
 
@@ -127,7 +128,9 @@ class CallRunner(Runner):
                 self._leftovers.skip()
             now = int(min(calls, self._calls_left))
             compilations = self._timeline.compilations()
+            correction = programs.correction
             seconds, result = self._loop(now, self._arguments)
+            seconds += programs.correction - correction
             total += seconds + self._leftovers.seconds(seconds)
             if self.called:
                 self._recompiles += self._timeline.compilations() - compilations
@@ -146,7 +149,11 @@ class CallRunner(Runner):
             runtime.settle_allocator()
 
     def sample(self, calls: int | None) -> Turn:
-        turn: Turn = {"value": self._time_calls(1)} if self.once else self._sampler.turn(calls)
+        if self.once:
+            with programs.timed_by_our_clock():
+                turn = Turn(value=self._time_calls(1))
+        else:
+            turn = self._sampler.turn(calls)
         self.seconds = turn["value"]
         return turn
 

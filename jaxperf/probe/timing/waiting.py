@@ -38,9 +38,15 @@ def block(result: Any, depth: int = 0) -> None:
         elif dataclasses.is_dataclass(result):
             block([getattr(result, field.name, None) for field in dataclasses.fields(result)], depth + 1)
         elif type(result).__name__ == "generator":
-            block(list(result), depth + 1)
+            # One that a call returns is its work. One that an object holds is the program's own data.
+            block(list(result) if depth == 0 else None, depth + 1)
         elif not callable(result) and not type(result).__module__.startswith(("jax.", "jaxlib.", "builtins")):
             block(getattr(result, "__dict__", None), depth + 1)
+
+
+def block_arguments(arguments: Any) -> None:
+    """Wait for the arrays that a call is given, and use up no generator among them."""
+    block(arguments, depth=1)
 
 
 def block_live_arrays() -> None:
@@ -80,7 +86,7 @@ def wait_for_devices() -> float:
     return time.perf_counter() - started
 
 
-def _is_parked(thread: threading.Thread) -> bool:
+def is_parked(thread: threading.Thread) -> bool:
     """Whether it waits with no time limit for work to arrive, as an idle pool's threads do."""
     frame = sys._current_frames().get(thread.ident or 0)
     if frame is None:
@@ -98,7 +104,7 @@ def _is_parked(thread: threading.Thread) -> bool:
 def _busy_threads(ignored: Collection[threading.Thread]) -> list[threading.Thread]:
     """The threads that are at work. Daemons do not count, as Python would not wait for them at exit."""
     others = (t for t in threading.enumerate() if not t.daemon and t is not threading.current_thread())
-    return [t for t in others if t not in ignored and t.name != OWN_THREAD and not _is_parked(t)]
+    return [t for t in others if t not in ignored and t.name != OWN_THREAD and not is_parked(t)]
 
 
 def wait_for_threads(ignored: Collection[threading.Thread] = (), patience: float = float("inf")) -> bool:
@@ -170,7 +176,7 @@ class Leftovers:
         spent = time.perf_counter() - started
         found = threaded or self._was_for_work(wait, elapsed)
         # A thread that has come to rest was no service, and its next work may be a call's.
-        self._services = [thread for thread in self._services if not _is_parked(thread)]
+        self._services = [thread for thread in self._services if not is_parked(thread)]
         self._asked, self._found = self._asked + 1, self._found + found
         return spent if found else 0.0
 

@@ -1,0 +1,185 @@
+"""One benchmark on the workers of one round: its set-up, its turns, and the reading of each side."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from jaxperf.judge.agreement import counts_as_finite
+from jaxperf.measure.efforts import Effort, Progress, Untimed, Watch, passes_of_a_turn
+from jaxperf.measure.workers import Workers
+from jaxperf.probe.protocol import Address, Facts, Findings, Printed, Reply, Request, Summary
+from jaxperf.records.model import Reading
+from jaxperf.redact import public
+from jaxperf.stats.watch import watch_of
+from jaxperf.suites.case import Case
+
+
+class Spoiled(Exception):
+    """A side loaded a program that gave other results than the compiled one."""
+
+
+class Crowded(Exception):
+    """The sides took their turn at once, and got in each other's way."""
+
+
+def turn_order(sides: list[int], round_number: int, turn: int) -> list[int]:
+    """AB, BA, AB... so that steady drift and going first favour nobody. Each round has a new first side."""
+    start = round_number % len(sides)
+    rotated = sides[start:] + sides[:start]
+    return rotated[::-1] if turn % 2 else rotated
+
+
+def trouble_of(reply: Reply) -> Reading | None:
+    if "failed" in reply:
+        return Reading(status="failed", reason=public(reply["failed"]))
+    if "skipped" in reply:
+        return Reading(status="skipped", reason=public(reply["skipped"]))
+    if "turn" in reply and not math.isfinite(value := reply["turn"]["value"]):
+        return Reading(status="skipped", reason=f"it returned {value}", finite=False)
+    return None
+
+
+class CaseInRound:
+    """One benchmark on the workers of one round."""
+
+    def __init__(self, workers: Workers, case: Case, sides: int, troubles: dict[int, Reading]) -> None:
+        self._crew, self._case, self.troubles = workers, case, troubles
+        self._progress = [Progress() for _ in range(sides)]
+        self._facts: dict[int, Facts] = {}
+        self._once: set[int] = set()
+        self._is_watch = False
+        self.findings: list[Findings] = [{}] * sides
+        self.seconds = 0.0
+
+    @property
+    def _able(self) -> list[int]:
+        return [index for index in range(len(self._progress)) if index not in self.troubles]
+
+    def _note_troubles(self, replies: Mapping[int, Reply]) -> None:
+        """The replies are to one request, so those that came show how long it should take."""
+        if any(reply.get("is_spoiled") for reply in replies.values()):
+            raise Spoiled
+        finished = [reply["seconds"] for reply in replies.values() if not trouble_of(reply)]
+        for index, reply in replies.items():
+            if trouble := trouble_of(reply):
+                overran = (reply["limit"], max(finished)) if "limit" in reply and finished else None
+                self.troubles.setdefault(index, replace(trouble, overran=overran))
+
+    def _ask_together(self, sides: Iterable[int], request: Request) -> dict[int, Reply]:
+        replies = self._crew.ask(sides, self._case.timeout, request)
+        self._note_troubles(replies)
+        self.seconds += max((reply["seconds"] for reply in replies.values()), default=0.0)
+        return replies
+
+    def load(self, checks: int, effort: Effort) -> None:
+        address: Address = {**self._case.address, "checks": checks, "is_untimed": isinstance(effort, Untimed)}
+        if isinstance(effort, Untimed) and effort.passes:
+            address["replays"] = effort.passes
+        replies = self._ask_together(self._able, {"do": "load", "address": address})
+        self._once = {index for index, reply in replies.items() if reply.get("once")}
+        for index, reply in replies.items():
+            self._progress[index].set_up = reply["seconds"]
+
+    def _next_calls(self, effort: Effort) -> int | None:
+        sides = [self._progress[index] for index in self._able]
+        calls = None if self._once else effort.next_calls(sides)
+        return passes_of_a_turn(calls, sides) if self._case.in_step and not self._once else calls
+
+    def _loop_has_ended(self, calls: int | None) -> bool:
+        """Whether a side made fewer passes than it was asked for. That turn counts only if all made the same."""
+        sides = {index: self._progress[index] for index in self._able}
+        if not calls or not self._case.in_step:
+            return False
+        made = {side.turns[-1]["batches"][0][0] for side in sides.values()}
+        for index, side in sides.items():
+            if 0 in made or (len(made) > 1 and len(side.turns) > 1):
+                side.turns.pop()
+            if not side.turns:
+                self.troubles[index] = Reading(status="skipped", reason="its loop ends too soon to be timed")
+        return made != {calls}
+
+    def sample_at_once(self) -> None:
+        """Take the one sample of every side at the same time. Memory does not mind a wait for a core."""
+        replies = self._ask_together(self._able, {"do": "sample", "is_at_once": True})
+        if self._case.info.unit == "seconds" and any(reply.get("is_crowded") for reply in replies.values()):
+            raise Crowded
+        for index in self._able:
+            self._progress[index].turns.append(replies[index]["turn"])
+
+    def sample(self, effort: Effort, round_number: int, needs_all: bool) -> None:
+        """Even where a side is in trouble the others take one turn, which shows that they can."""
+        core, turn, self._is_watch = None, 0, isinstance(effort, Watch)
+        while able := self._able:
+            calls = self._next_calls(effort)
+            replies = {}
+            for index in turn_order(able, round_number, turn):
+                # Cores slow down one at a time, and a process tends to stay on its own. So each side
+                # starts its turn where the last one ended.
+                request: Request = {"do": "sample", "core": core, "calls": calls}
+                reply = replies[index] = self._crew.ask([index], self._case.timeout, request)[index]
+                core = reply.get("core")
+                self.seconds += reply["seconds"]
+                self._progress[index].seconds += reply["seconds"]
+                if not trouble_of(reply):
+                    self._progress[index].turns.append(reply["turn"])
+                    self._progress[index].calls += calls or 0
+                    self.findings[index] = reply.get("findings", {})
+            self._note_troubles(replies)
+            turn += 1
+            if self._loop_has_ended(calls):
+                return
+            sampled = [self._progress[index] for index in self._able]
+            if self._once or (self.troubles and needs_all) or not sampled or effort.is_enough(sampled):
+                return
+
+    def finish(self) -> None:
+        alive = [index for index in range(len(self._progress)) if self._crew.alive(index)]
+        self._facts = {
+            i: reply.get("facts", {}) for i, reply in self._ask_together(alive, {"do": "finish"}).items()
+        }
+
+    @property
+    def said(self) -> tuple[Printed, ...]:
+        """Empty unless it is a program whose output is shown."""
+        facts = [self._facts.get(index, {}) for index in range(len(self._progress))]
+        return (
+            tuple(one.get("printed", {}) for one in facts) if any("printed" in one for one in facts) else ()
+        )
+
+    @property
+    def results(self) -> tuple[Summary, ...]:
+        return tuple(self._facts.get(index, {}).get("values", {}) for index in range(len(self._progress)))
+
+    @property
+    def passes(self) -> int:
+        """The passes of a stopped loop after which `results` were taken, if all sides made the same."""
+        made = {self._facts.get(index, {}).get("passes", 0) for index in range(len(self._progress))}
+        return made.pop() if len(made) == 1 else 0
+
+    def projection(self, index: int) -> tuple[float, float] | None:
+        return next((turn.get("projection") for turn in self._progress[index].turns), None)
+
+    def reading(self, index: int) -> Reading:
+        if index in self.troubles:
+            return self.troubles[index]
+        turns, facts = self._progress[index].turns, self._facts.get(index, {})
+        if index in self._once and not self._once.issuperset(self._able):
+            return Reading(
+                status="skipped", reason="it cannot be repeated here, and a first call is no steady one"
+            )
+        watch = watch_of(turns) if self._is_watch and "batches" in turns[0] else None
+        if self._case.growth_over:
+            if not watch:
+                return Reading(status="skipped", reason="it is called only once in a process")
+            return Reading((watch.retained,), once=True)
+        once = index in self._once
+        samples = tuple(turn["value"] if once else float(f"{turn['value']:.6g}") for turn in turns)
+        return Reading(
+            samples,
+            notes=tuple(facts.get("notes", ())),
+            once=once,
+            finite=counts_as_finite(facts, [one for side, one in self._facts.items() if side != index]),
+            whole=turns[0].get("whole"),
+            watch=watch,
+            reused=once and self._case.counts_compilation and facts.get("reused", False),
+        )

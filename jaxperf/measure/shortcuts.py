@@ -1,0 +1,83 @@
+"""What a pair may do to be quicker: load compiled programs, and start both sides at once."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+import psutil
+
+from jaxperf.measure.workers import Side
+from jaxperf.probe.protocol import Reusable
+from jaxperf.probe.timing import stored_programs
+from jaxperf.suites.case import Case
+
+# Below this, a pair that compiles costs little more than one that loads, and might as well serve every row.
+_COSTLY_SECONDS = 1.0
+_MOST_SPOILED_PAIRS = 2
+
+
+def _compile_times(side: Side) -> dict[str, float]:
+    stored = stored_programs.read(side.programs) if side.programs else {}
+    return {name: median(one.seconds) for name, one in stored.items() if one.seconds and not one.is_refuted}
+
+
+def _alike(sides: Sequence[Side], times: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Return the programs that are the same on every side: in their lowered text, their compiler and its settings.
+
+    All sides count the same time for one. It is the least that any took, as the sides may have shared the cores.
+    """
+    if len({side.settings for side in sides}) > 1:
+        return {}
+    return {name: min(side[name] for side in times) for name in set(times[0]).intersection(*times[1:])}
+
+
+def _has_a_core_for_each(sides: Sequence[Side]) -> bool:
+    """Two threads of one core slow each other down, and the system does not count that as waiting."""
+    threads_of_a_core = (psutil.cpu_count() or 1) / (psutil.cpu_count(logical=False) or 1)
+    is_known = hasattr(os, "sched_getaffinity") and os.path.exists("/proc/self/schedstat")
+    return is_known and len(os.sched_getaffinity(0)) >= threads_of_a_core * len(sides)
+
+
+@dataclass
+class Shortcuts:
+    """It lasts for a command, so that what one trial has learnt serves the next."""
+
+    spoiled_pairs: int = 0
+    crowded: set[tuple[str, bool]] = field(default_factory=set)
+    """The groups whose sides got in each other's way, each with whether they were compiling much."""
+
+    def reusable(self, sides: Sequence[Side], cases: Sequence[Case], is_paired: bool) -> Reusable | None:
+        """Return what a process for these cases may load, or None if it is to do without our cache."""
+        # A tracked value, or asv's peak, may be about compilation itself. The harness has its own checks.
+        is_plain = all(case.is_cold or case.growth_over or case.info.type == "time" for case in cases)
+        is_special = any(case.harnessed or "question" in case.address for case in cases)
+        # A point of a history has no other side with which its compilation could cancel.
+        is_cold_point = not is_paired and any(case.is_cold for case in cases)
+        if not is_plain or is_special or is_cold_point or self.spoiled_pairs >= _MOST_SPOILED_PAIRS:
+            return None
+        times = list(map(_compile_times, sides))
+        alike = _alike(sides, times) if is_paired else {}
+        everything = {name: seconds for side in times for name, seconds in side.items()} | alike
+        has_memory = any(case.is_cold and case.info.unit == "bytes" for case in cases)
+        return Reusable(
+            in_set_up=alike if has_memory else everything,
+            in_timing=alike if any(case.counts_compilation for case in cases) else everything,
+        )
+
+    def compiles_much(self, sides: Sequence[Side]) -> bool:
+        """Whether the programs that differ between the sides take long to compile."""
+        times = list(map(_compile_times, sides))
+        alike = _alike(sides, times)
+        return any(sum(side[name] for name in side.keys() - alike.keys()) > _COSTLY_SECONDS for side in times)
+
+    def may_start_at_once(self, sides: Sequence[Side], case: Case, is_paired: bool) -> bool:
+        if not case.times_the_start or any(side.info.device != "cpu" for side in sides):
+            return False
+        if case.info.unit == "bytes":
+            return True
+        is_crowded = (case.group, self.compiles_much(sides)) in self.crowded
+        return is_paired and not is_crowded and _has_a_core_for_each(sides)
+
+    def note_crowding(self, sides: Sequence[Side], case: Case) -> None:
+        self.crowded.add((case.group, self.compiles_much(sides)))

@@ -1,0 +1,177 @@
+"""Reads how a loop counts, so that its later passes can be told apart, and reached, without running the earlier ones.
+
+In `for step in range(100_000)`, a test such as `step % 2000 == 0` sorts the passes into two kinds. Setting `step` then
+makes the next pass one of either kind.
+"""
+
+import ast
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+# Reading these changes nothing, so they may be worked out more often than the program does.
+_HARMLESS = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Compare)
+_ORDERS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+# Beyond so many passes, the kinds are taken to come as often as they do in these.
+_MOST_PASSES_SORTED = 2_000_000
+_MOST_TESTS = 16
+
+Loop = ast.For | ast.While
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
+
+
+def _assigned(nodes: list[ast.stmt]) -> list[str]:
+    names = (one for node in nodes for one in ast.walk(node) if isinstance(one, ast.Name))
+    return [name.id for name in names if not isinstance(name.ctx, ast.Load)]
+
+
+def _is_harmless(node: ast.expr) -> bool:
+    return all(isinstance(one, _HARMLESS) for one in ast.walk(node) if isinstance(one, ast.expr))
+
+
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<loop counter>", "eval")
+
+
+def called_name(node: ast.expr) -> str:
+    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) and node.args else ""
+
+
+def _counter_of_header(loop: Loop) -> dict[str, str]:
+    """Return the name that `range` or `enumerate` counts, with its stride."""
+    if not isinstance(loop, ast.For):
+        return {}
+    items: Any = loop.iter
+    while "tqdm" in called_name(items):
+        items = items.args[0]
+    target: Any = loop.target
+    if called_name(items) == "enumerate" and isinstance(target, ast.Tuple):
+        target, stride = target.elts[0], ast.Constant(1)
+    elif called_name(items) in ("range", "trange"):
+        stride = items.args[2] if len(items.args) > 2 else ast.Constant(1)
+    else:
+        return {}
+    return {target.id: ast.unparse(stride)} if isinstance(target, ast.Name) and _is_harmless(stride) else {}
+
+
+def _increments(loop: Loop) -> dict[str, ast.AugAssign]:
+    """Return the statements such as `step += 1` that every pass makes, for names that nothing else sets."""
+    assigned = _assigned(loop.body)
+    return {
+        one.target.id: one
+        for one in loop.body
+        if isinstance(one, ast.AugAssign) and isinstance(one.op, ast.Add) and isinstance(one.target, ast.Name)
+        if isinstance(one.value, ast.Constant) and type(one.value.value) is int and one.value.value > 0
+        if assigned.count(one.target.id) == 1
+    }
+
+
+def bound_of(loop: ast.While) -> str | None:
+    """For `while step < n` with `step += 1`, return the arguments of `Listener.counting_to`, as code."""
+    match loop.test:
+        case ast.Compare(ast.Name(name), [ast.Lt() | ast.LtE() as order], [end]) if _is_harmless(end):
+            skips = any(isinstance(node, ast.Continue) for node in ast.walk(loop))
+            if (
+                (step := _increments(loop).get(name))
+                and not skips
+                and not _names(end) & {*_assigned(loop.body)}
+            ):
+                return f"{name}, {ast.unparse(end)}, {ast.unparse(step.value)}, {isinstance(order, ast.LtE)}"
+    return None
+
+
+def _comparisons(statement: ast.stmt) -> Iterator[ast.expr]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Compare):
+            for left, order, right in zip(
+                [node.left, *node.comparators], node.ops, node.comparators, strict=False
+            ):
+                if isinstance(order, _ORDERS):
+                    yield ast.Compare(left, [order], [right])
+        elif isinstance(node, ast.If | ast.IfExp):  # As in `if not step % 100`.
+            test = node.test.operand if isinstance(node.test, ast.UnaryOp) else node.test
+            if isinstance(test, ast.BinOp):
+                yield test
+
+
+@dataclass(frozen=True)
+class Counters:
+    strides: dict[str, CodeType]
+    """For each name that counts passes: by how much."""
+    tests: list[tuple[CodeType, frozenset[str]]]
+    """Each test that depends only on counters and on settings, with the counters that the pass has raised by then."""
+
+    @classmethod
+    def of(cls, loop: Loop) -> "Counters":
+        assigned, increments = set(_assigned(loop.body)), _increments(loop)
+        strides = {name: stride for name, stride in _counter_of_header(loop).items() if name not in assigned}
+        strides |= {name: ast.unparse(one.value) for name, one in increments.items()}
+        varying = (assigned | (_names(loop.target) if isinstance(loop, ast.For) else set())) - strides.keys()
+        tests: dict[tuple[str, frozenset[str]], None] = {}
+        for statement in loop.body:
+            raised = frozenset(name for name, one in increments.items() if one.lineno < statement.lineno)
+            for test in filter(_is_harmless, _comparisons(statement)):
+                if _names(test) & strides.keys() and not _names(test) & varying:
+                    tests[ast.unparse(test), raised] = None
+        used = {name for source, _ in tests for name in _names(ast.parse(source))}
+        return cls(
+            {name: _compiled(stride) for name, stride in strides.items() if name in used},
+            [(_compiled(source), raised) for source, raised in list(tests)[:_MOST_TESTS]],
+        )
+
+
+class Schedule:
+    """The passes of one run of a loop, numbered from zero."""
+
+    def __init__(self, counters: Counters, variables: Mapping[str, Any], now: int, length: int) -> None:
+        """`variables` are the program's at the start of pass number `now`."""
+        self._counters, self._variables, self._now, self._length = counters, dict(variables), now, length
+        self._lines: dict[str, tuple[int, int]] = {}
+        """Each counter's value now, and its stride."""
+        for name, code in counters.strides.items():
+            with suppress(Exception):
+                line = variables[name], eval(code, self._variables)
+                if all(type(number) is int for number in line):
+                    self._lines[name] = line
+
+    def counters_in(self, number: Any) -> dict[str, Any]:
+        return {name: value + (number - self._now) * stride for name, (value, stride) in self._lines.items()}
+
+    def _marks(self) -> Any:
+        """Return a number for each pass, which is the same for passes that answer every test alike."""
+        import numpy as np
+
+        numbers = np.arange(min(self._length, self._now + _MOST_PASSES_SORTED))
+        before, after = self.counters_in(numbers), self.counters_in(numbers + 1)
+        marks = np.zeros(len(numbers), np.uint16)
+        for bit, (code, raised) in enumerate(self._counters.tests):
+            counters = before | {name: after[name] for name in raised & after.keys()}
+            # The program may guard the test, as in `if every and step % every == 0`.
+            with suppress(Exception), np.errstate(all="ignore"):
+                if type(answers := eval(code, self._variables | counters)) is np.ndarray:
+                    marks |= (answers != 0).astype(np.uint16) << np.uint16(bit)
+        return marks
+
+    def kinds(self, watched: int = 0) -> list[tuple[Any, float]]:
+        """Return the numbers of the passes to come, kind by kind, each with how many there are.
+
+        Kinds that occur among the first `watched` passes are left out.
+        """
+        left = self._length - self._now
+        if not self._lines:
+            return [] if watched else [(range(self._now, self._length), left)]
+        import numpy as np
+
+        marks = self._marks()
+        coming, is_seen = marks[self._now :], np.bincount(marks[:watched], minlength=1 << _MOST_TESTS) > 0
+        kinds = (
+            np.flatnonzero(coming == mark)
+            for mark in np.flatnonzero(np.bincount(coming))
+            if not is_seen[mark]
+        )
+        return [(numbers + self._now, len(numbers) * left / len(coming)) for numbers in kinds]
