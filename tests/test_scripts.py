@@ -41,7 +41,9 @@ def test_an_endless_trainer_is_stopped_with_its_children_and_its_slower_loader_i
     workspace.write("app/loop.py", loop)
     workspace.write("train.py", "from app.loop import fit\nfit()")
     rows = workspace.results(*PLANTED, "--suite", "train.py", "--threshold", 2, code=1)
-    assert rows.keys() == {"train.first_step", "train.peak_memory", "train.step"}
+    assert rows.keys() == {
+        f"train.{row}" for row in ("first_step", "peak_memory", "step", "after_loop", "total")
+    }
     step = rows["train.step"]
     assert 3 < step["ratio"] < 9
     assert "app/loop.py:8" in step["notes"][0]
@@ -250,10 +252,12 @@ def test_tune_finds_the_setting_that_cures_a_crash(workspace):
     )
 
 
-def outline(passes=0, each=0.0, is_stopped=False, functions=()):
-    loops = {"a.py:3": {"header": "for _ in x:", "passes": passes, "each": each}} if passes else {}
+def outline(passes=0, each=0.0, is_stopped=False, functions=(), length=None):
+    loop = {"header": "for _ in x:", "passes": passes, "each": each, "around": [], "began": 0}
+    loops = {"a.py:3": loop | {"settled": 0, "backlog": 0}} if passes else {}
     seconds = 0.1 + passes * each + sum(one["seconds"] for one in functions)
-    found = {"seconds": seconds, "staging": 0, "is_stopped": is_stopped, "loops": loops}
+    ending = {"outcome": "ended", "cuts": {}, "is_short": False, "passes": length, "not_run": {}}
+    found = {"seconds": seconds, "staging": 0, "ending": ending if is_stopped else None, "loops": loops}
     return {"outline": found | {"main": next(iter(loops), None), "functions": list(functions)}}
 
 
@@ -274,9 +278,14 @@ def test_a_function_that_matters_on_either_side_gets_a_row():
 
 
 def test_if_one_side_is_too_long_both_are_stopped_after_the_same_passes():
-    rows = rows_of(outline(5000, 0.0001), outline(170, 0.03, is_stopped=True))
-    assert list(rows) == ["first_step", "peak_memory", "step"]
+    rows = rows_of(outline(5000, 0.0001), outline(170, 0.03, is_stopped=True, length=5000))
+    assert list(rows) == ["first_step", "peak_memory", "step", "after_loop", "total"]
     assert rows["peak_memory"]["after"] == 50
+
+
+def test_a_loop_of_unknown_length_that_outlasts_the_other_sides_is_run_to_its_end():
+    assert "remaining" in rows_of(outline(5000, 0.001), outline(20_000, 0.001, is_stopped=True))
+    assert "remaining" not in rows_of(outline(5000, 0.001), outline(200, 0.1, is_stopped=True))
 
 
 def test_a_stopped_program_is_run_as_far_as_the_pass_in_which_a_side_crashed():

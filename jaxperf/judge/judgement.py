@@ -193,7 +193,9 @@ def _with_basis(result: Result, pairs: Sequence[Pair]) -> Result:
         return result
     note = "programs that are the same on both sides were compiled once, and then loaded"
     return replace(
-        result, basis="program" if result.verdict == "same" else result.basis, notes=(*result.notes, note)
+        result,
+        basis="program" if (result.verdict, result.unit) == ("same", "seconds") else result.basis,
+        notes=(*result.notes, note),
     )
 
 

@@ -15,8 +15,14 @@ _LEAST_SLOWDOWN = 1.5
 FIRST_PASSES = 8
 
 
+def _threads_of_the_program() -> list[threading.Thread]:
+    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
+    modules = {thread: getattr(getattr(thread, "_target", None), "__module__", "") or "" for thread in others}
+    return [thread for thread, module in modules.items() if not module.startswith("jaxperf.")]
+
+
 def has_helpers() -> bool:
-    return threading.active_count() > 1 or scheduling.has_children()
+    return bool(_threads_of_the_program()) or scheduling.has_children()
 
 
 def _waits_for_a_timer(thread: threading.Thread) -> bool:
@@ -26,8 +32,9 @@ def _waits_for_a_timer(thread: threading.Thread) -> bool:
 
 def is_growing() -> bool:
     """Whether a thread is still at work, and so is not held back by a full queue."""
-    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
-    return not all(waiting.is_parked(thread) or _waits_for_a_timer(thread) for thread in others)
+    return not all(
+        waiting.is_parked(thread) or _waits_for_a_timer(thread) for thread in _threads_of_the_program()
+    )
 
 
 def patience(start_seconds: float) -> float:

@@ -121,10 +121,16 @@ class _Step(_PartRunner):
     def load(self) -> None:
         self._stepper.reach(self._part["after"])
         if factor := self._part.get("backlog"):
-            backlog.use_up(self._passes, factor, patience=backlog.patience(self._stepper.seconds))
+            backlog.use_up(self._spare_passes, factor, patience=backlog.patience(self._stepper.seconds))
         self._leftovers = waiting.Leftovers(counts_threads=False)
         gc.collect()
         runtime.release_free_memory()
+
+    def _spare_passes(self, count: int) -> int:
+        """A quarter of the loop is kept for timing."""
+        return (
+            self._passes(count) if 4 * self._stepper.done < 3 * self._part.get("passes", sys.maxsize) else 0
+        )
 
     def _batch(self, calls: int) -> list[tuple[int, float]]:
         made, seconds, between = 0, 0.0, self._stepper.seconds_between_runs
