@@ -10,8 +10,8 @@ from jaxperf.measure.executor import Executor
 from jaxperf.measure.local_executor import executor_for
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.measure.trial import Report, Trial
-from jaxperf.measure.untracked import surveyed
 from jaxperf.measure.unmeasured import not_measured
+from jaxperf.measure.untracked import surveyed
 from jaxperf.options import Options
 from jaxperf.probe.protocol import Unmeasured
 from jaxperf.progress import log
