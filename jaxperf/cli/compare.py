@@ -62,6 +62,10 @@ def exit_code(
     return 2 if unfinished or "failed" in verdicts or verdicts <= {"skipped"} else 0
 
 
+def exit_code_of(comparison: Comparison, strict: bool) -> int:
+    return exit_code(comparison.results, strict, bool(comparison.open), bool(comparison.not_measured))
+
+
 def print_comparison(console: Console, comparison: Comparison) -> None:
     terminal.print_header(console, comparison.base, comparison.head)
     rows, folded = wording.arranged(comparison)
@@ -119,4 +123,4 @@ def run(args: argparse.Namespace) -> int:
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
     write_json(args.json, **document(args, comparison))
-    return exit_code(comparison.results, args.strict, bool(comparison.open), bool(comparison.not_measured))
+    return exit_code_of(comparison, args.strict)

@@ -140,7 +140,4 @@ def run(args: argparse.Namespace) -> int:
             executor, reader, sides, _outputs(args), partial(compare.print_comparison, _console(args))
         )
     _report(args, found)
-    results = found.comparison.results
-    return (
-        compare.exit_code(results, args.strict, bool(found.comparison.open)) if not found.is_harmless else 0
-    )
+    return 0 if found.is_harmless else compare.exit_code_of(found.comparison, args.strict)

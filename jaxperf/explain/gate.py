@@ -252,6 +252,7 @@ def gate(
                 unmeasured = Comparison(targets[0], targets[1], (), executor.machine, options.threshold)
                 return Gate(unmeasured, differences, is_harmless=True)
         specs, own = _sorted_out(executor, specs, paths)
+    executor.stops_at_a_crash = True
     specs, survey = surveyed(executor, specs)
     if revisions:
         seen = {os.path.relpath(path, head.top) for path in survey.footprint["code"]}

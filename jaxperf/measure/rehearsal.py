@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from jaxperf.measure.workers import Lineage, Side, Workers
 from jaxperf.probe.protocol import Address, Reply, Request
@@ -145,7 +144,3 @@ def with_lasting_state(perform: Callable[[], Performance], views: Views | None) 
         )
     views.keep_downloads(is_whole=False)
     return first
-
-
-def with_state_checked(perform: Callable[[], Performance], is_private: Any) -> Performance:
-    return with_lasting_state(perform, is_private and is_private.__self__)
