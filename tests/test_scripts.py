@@ -253,7 +253,7 @@ def test_tune_finds_the_setting_that_cures_a_crash(workspace):
 
 
 def outline(passes=0, each=0.0, is_stopped=False, functions=(), length=None):
-    loop = {"header": "for _ in x:", "passes": passes, "each": each, "around": [], "began": 0}
+    loop = {"header": "for _ in x:", "passes": passes, "each": each, "around": [], "began": 0.1}
     loops = {"a.py:3": loop | {"settled": 0, "backlog": 0}} if passes else {}
     seconds = 0.1 + passes * each + sum(one["seconds"] for one in functions)
     ending = {"outcome": "ended", "cuts": {}, "is_short": False, "passes": length, "not_run": {}}

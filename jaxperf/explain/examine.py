@@ -114,9 +114,7 @@ def advisor_for(executor: Executor, spec: Spec, survey: Survey) -> tuple[Advisor
     if case := whole_program(survey):
         return Advisor.watching(executor, spec, case, survey), None
     # A step holds its functions, and its account has the first call too, so their other rows need no timing.
-    repeated = [
-        case for case in survey.listing.cases if case.address.get("row") == "steady_call" or case.in_step
-    ]
+    repeated = [case for case in survey.listing.cases if case.kind in ("steady_call", "step")]
     others = [
         case
         for case in survey.listing.cases
@@ -133,9 +131,7 @@ def examine(executor: Executor, target: str) -> Examination:
         (spec,) = SpecReader(executor.options).specs(target)
         advisor, timed = advisor_for(executor, spec, survey := executor.survey([spec]))
         if not advisor.runs:
-            raise JaxperfError(
-                f"{advisor.case.name} fails on {spec.label}: {advisor.problem}. `tune` looks for a cure."
-            )
+            raise JaxperfError(f"{advisor.case.name} cannot be watched on {spec.label}: {advisor.problem}.")
         run, seconds = advisor.runs[-1], timed or advisor.seconds
         parts, again = _parts(run, seconds), sorted(_recompilations(run), key=lambda one: -one.each_call)[:10]
         found = Examination(

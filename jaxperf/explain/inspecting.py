@@ -26,7 +26,7 @@ def asking(case: Case, question: Question) -> Case:
         growth_over=0,
         one_run=False,
         needs=(),
-        is_projected=False,
+        kind="part" if case.is_projected else case.kind,
         times_the_start=False,
         notes=(),
     )

@@ -93,8 +93,8 @@ class _Reducer:
         write_atomically(path, source)
         patience = 20 + 20 * (self.found.original.head or 0)
         self.executor.use(suite := open_suite(path, form="run", timeout=patience))
-        row = "first_call" if self._is_first_call else "steady_call"
-        case = next(case for case in list_cases(suite).cases if case.address["row"] == row)
+        kind = "first_call" if self._is_first_call else "steady_call"
+        case = next(case for case in list_cases(suite).cases if case.kind == kind)
         return Inquiry(self.executor, case, self.stop)
 
     @cached_property

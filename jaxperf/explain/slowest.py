@@ -35,12 +35,12 @@ def narrowest(parts: Sequence[tuple[Case, float]]) -> Case | None:
 def whole_program(survey: Survey) -> Case | None:
     """Return the row of a script's whole run, unless the user has chosen or timed a part of it."""
     cases = survey.listing.cases
-    totals = [case for case in cases if case.address.get("row") == "total"]
+    totals = [case for case in cases if case.kind == "total"]
     return (
         totals[0]
         if len(totals) == 1
         and all(case.one_run or case.depth for case in cases)
-        and not any(isinstance(case.address.get("row"), list) for case in cases)
+        and not any(case.kind == "statement" for case in cases)
         else None
     )
 

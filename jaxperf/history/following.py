@@ -98,8 +98,8 @@ class FollowUp:
                 try:
                     executor.use(open_suite(path))
                     cases = executor.survey(plain, rehearse=False).listing.cases
-                    row = "first_call" if is_first_call else "steady_call"
-                    case = next((one for one in cases if one.address.get("row") == row), cases[0])
+                    kind = "first_call" if is_first_call else "steady_call"
+                    case = next((one for one in cases if one.kind == kind), cases[0])
                     result = Inquiry(executor, case, replace(self.inquiry.stop, watch=0)).compare(*plain)
                 finally:
                     executor.use(suite)

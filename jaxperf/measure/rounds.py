@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
 from typing import Any, NamedTuple
 
 from jaxperf.measure.efforts import Effort, ShortRun, Untimed, Watch
@@ -85,6 +84,12 @@ def _unless_the_cut_is_to_blame(readings: tuple[Reading, ...]) -> tuple[Reading,
     )
 
 
+def _whole_run(parts: Sequence[Outcome], ending: CaseInRound) -> Outcome:
+    by_side = enumerate(zip(*(part.readings for part in parts), strict=True))
+    readings = tuple(projected(its_parts, ending.projection(side)) for side, its_parts in by_side)
+    return Outcome(readings, sum(part.seconds for part in parts))
+
+
 class Rounds:
     def __init__(
         self,
@@ -129,7 +134,7 @@ class Rounds:
     ) -> Outcome:
         everyone, is_untimed = range(len(self._sides)), isinstance(task.effort, Untimed)
         if not is_untimed and self._shortcuts.may_start_at_once(self._sides, task.case, self._is_paired):
-            taken.sample_at_once()
+            taken.sample_at_once(number)
         else:
             taken.sample(task.effort, number, self._is_paired)
         taken.finish()
@@ -173,21 +178,9 @@ class Rounds:
                     yield case, outcome
                 if case.one_run:
                     failed = {side: one for side, one in taken.troubles.items() if one.status == "failed"}
-                for whole in (
-                    one.case
-                    for one in tasks
-                    if one.case.is_projected and one.case.needs[-1].name == case.name
-                ):
-                    parts = [outcomes[needed.name] for needed in whole.needs]
-                    by_side = zip(
-                        *(part.readings for part in parts),
-                        map(taken.projection, range(len(self._sides))),
-                        strict=True,
-                    )
-                    yield (
-                        whole,
-                        Outcome(tuple(starmap(projected, by_side)), sum(part.seconds for part in parts)),
-                    )
+                for whole in (one.case for one in tasks if one.case.is_projected):
+                    if whole.needs[-1].name == case.name:
+                        yield whole, _whole_run([outcomes[needed.name] for needed in whole.needs], taken)
 
     def run(
         self,

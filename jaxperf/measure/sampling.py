@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from jaxperf.judge.agreement import counts_as_finite
 from jaxperf.measure.efforts import Effort, Progress, Untimed, Watch, passes_of_a_turn
+from jaxperf.measure.shortcuts import cores_to_trade
 from jaxperf.measure.workers import Workers
 from jaxperf.probe.protocol import Address, Facts, Findings, Printed, Reply, Request, Summary
 from jaxperf.records.model import Reading
@@ -48,6 +49,8 @@ class CaseInRound:
         self._facts: dict[int, Facts] = {}
         self._once: set[int] = set()
         self._is_watch = False
+        self._cores: list[int] = []
+        """Where the sides were when they had loaded."""
         self.findings: list[Findings] = [{}] * sides
         self.seconds = 0.0
 
@@ -66,7 +69,10 @@ class CaseInRound:
                 self.troubles.setdefault(index, replace(trouble, overran=overran))
 
     def _ask_together(self, sides: Iterable[int], request: Request) -> dict[int, Reply]:
-        replies = self._crew.ask(sides, self._case.timeout, request)
+        return self._ask_each(dict.fromkeys(sides, request))
+
+    def _ask_each(self, requests: Mapping[int, Request]) -> dict[int, Reply]:
+        replies = self._crew.ask_each(requests, self._case.timeout)
         self._note_troubles(replies)
         self.seconds += max((reply["seconds"] for reply in replies.values()), default=0.0)
         return replies
@@ -77,6 +83,7 @@ class CaseInRound:
             address["replays"] = effort.passes
         replies = self._ask_together(self._able, {"do": "load", "address": address})
         self._once = {index for index, reply in replies.items() if reply.get("once")}
+        self._cores = [core for reply in replies.values() if (core := reply.get("core")) is not None]
         for index, reply in replies.items():
             self._progress[index].set_up = reply["seconds"]
 
@@ -98,9 +105,13 @@ class CaseInRound:
                 self.troubles[index] = Reading(status="skipped", reason="its loop ends too soon to be timed")
         return made != {calls}
 
-    def sample_at_once(self) -> None:
+    def sample_at_once(self, round_number: int) -> None:
         """Take the one sample of every side at the same time. Memory does not mind a wait for a core."""
-        replies = self._ask_together(self._able, {"do": "sample", "is_at_once": True})
+        order = turn_order(self._able, round_number, 0) if self._able else []
+        cores = cores_to_trade(self._cores, len(order))
+        replies = self._ask_each(
+            {side: {"do": "sample", "cores": cores[seat:] + cores[:seat]} for seat, side in enumerate(order)}
+        )
         if self._case.info.unit == "seconds" and any(reply.get("is_crowded") for reply in replies.values()):
             raise Crowded
         for index in self._able:

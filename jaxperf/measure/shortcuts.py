@@ -39,6 +39,12 @@ def _has_a_core_for_each(sides: Sequence[Side]) -> bool:
     return is_known and len(os.sched_getaffinity(0)) >= threads_of_a_core * len(sides)
 
 
+def cores_to_trade(chosen: Sequence[int], sides: int) -> list[int]:
+    """Return a core for each side, or none if there are too few. The system has `chosen` those that were free."""
+    cores = list(dict.fromkeys([*chosen, *sorted(os.sched_getaffinity(0))])) if chosen else []
+    return cores[:sides] if 1 < sides <= len(cores) else []
+
+
 @dataclass
 class Shortcuts:
     """It lasts for a command, so that what one trial has learnt serves the next."""

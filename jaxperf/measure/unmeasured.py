@@ -59,7 +59,8 @@ def _how_much_was_seen(stop: Stop, made: int) -> Unmeasured:
     lengths = " and ".join(f"{length:,}" for length in dict.fromkeys(stop["passes"]) if length)
     if not all(stop["passes"]):
         return unmeasured(
-            stop["loop"], f"the loop was stopped after {made:,} passes, and its length is not known"
+            stop["loop"],
+            f"the loop was stopped after {made:,} passes, so the time of a whole run is not known",
         )
     return unmeasured(stop["loop"], f"the loop was stopped after {made:,} of its {lengths} passes")
 
@@ -77,7 +78,7 @@ def not_measured(
     for file in dict.fromkeys(case.address["file"] for case in cases if case.stop):
         rows = [case for case in cases if case.stop and case.address["file"] == file]
         stop = next(case.stop for case in rows if case.stop)
-        made = max(passes.get(case.name, case.address["row"].get("after", 1)) for case in rows)
+        made = max(passes.get(case.name, stop["least_passes"]) for case in rows)
         found += [_how_much_was_seen(stop, made), *stop["unmeasured"]]
         if any(
             case.needs and not case.is_projected and verdicts.get(case.name) == "skipped" for case in rows

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -81,9 +81,12 @@ class Workers:
 
     def ask(self, sides: Iterable[int], timeout: float, request: Request) -> dict[int, Reply]:
         """Ask these sides at once."""
+        return self.ask_each(dict.fromkeys(sides, request), timeout)
+
+    def ask_each(self, requests: Mapping[int, Request], timeout: float) -> dict[int, Reply]:
         deadline.remaining()
-        indices = list(sides)
-        for index in indices:
+        indices = list(requests)
+        for index, request in requests.items():
             is_new = not self.alive(index)
             if is_new:
                 self._workers[index] = self._sides[index].start(self._lineage)

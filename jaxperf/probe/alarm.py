@@ -23,9 +23,9 @@ Start = Callable[[float, float], object]
 
 
 @contextmanager
-def _linux_timer() -> Iterator[Start]:
+def _linux_timer(number: int) -> Iterator[Start]:
     system, timer = ctypes.CDLL("librt.so.1", use_errno=True), ctypes.c_void_p()
-    event = struct.pack("Piii44x", 0, signal.SIGALRM, _SIGEV_THREAD_ID, threading.get_native_id())
+    event = struct.pack("Piii44x", 0, number, _SIGEV_THREAD_ID, threading.get_native_id())
     if system.timer_create(_CLOCK_MONOTONIC, event, ctypes.byref(timer)):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     is_open = True
@@ -43,12 +43,15 @@ def _linux_timer() -> Iterator[Start]:
 
 
 @contextmanager
-def alarm(handler: Callable[[int, FrameType | None], object]) -> Iterator[Start]:
-    signal.signal(signal.SIGALRM, handler)
+def alarm(
+    handler: Callable[[int, FrameType | None], object], number: int = signal.SIGALRM
+) -> Iterator[Start]:
+    """Only Linux can send another signal than SIGALRM."""
+    signal.signal(number, handler)
     if not faulthandler.is_enabled():
         faulthandler.enable(2)
     if sys.platform == "linux":
-        with _linux_timer() as start:
+        with _linux_timer(number) as start:
             yield start
     else:
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+from jaxperf.probe import jax_internals
 
 
 def python_calls(call: Callable[[], Any]) -> int:
@@ -34,15 +34,16 @@ def python_calls(call: Callable[[], Any]) -> int:
 @cache
 def _events() -> Counter[str]:
     """One listener for the life of the process, since old releases cannot remove one."""
-    import jax.monitoring
+    import jax  # noqa: F401
 
+    jax_internals.require("events")
     seen: Counter[str] = Counter()
-    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: seen.update([event]))
+    jax_internals.hear_stages(lambda stage, _: seen.update([stage]), lambda function, _: function)
     return seen
 
 
 def compilations(call: Callable[[], Any]) -> int:
     """How many programs XLA compiles during `call()`."""
-    before = _events()[_COMPILE_EVENT]
+    before = _events()["compile"]
     call()
-    return _events()[_COMPILE_EVENT] - before
+    return _events()["compile"] - before

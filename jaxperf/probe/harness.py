@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import jax
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from jaxperf.probe import fingerprint, identity, runtime
+from jaxperf.probe import fingerprint, identity, jax_internals, runtime
 from jaxperf.probe.protocol import CHECKS
 from jaxperf.probe.timing import compiled_programs, waiting
 from jaxperf.probe.timing.sampler import Sampler
@@ -104,7 +104,7 @@ class Timed(Benchmark):
             if not compiled_programs.is_in_use():
                 raise
             compiled_programs.distrust()
-            runtime.clear_caches()
+            jax_internals.clear_caches()
             self._workload = self._warmed(*params)
         self._sampler = Sampler(self._time_calls)
 

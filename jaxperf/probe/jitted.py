@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jaxperf.probe import own_code
-
-_METHODS = ("lower", "trace", "eval_shape", "clear_cache", "_cache_size")
+from jaxperf.probe.jax_internals import JITTED_METHODS, is_tracing
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,6 @@ _listeners: list[Listener] = []
 _made: Counter[tuple[str, own_code.Place | None]] = Counter()
 
 
-def is_tracing() -> bool:
-    core = sys.modules.get("jax._src.core")
-    return core is not None and not core.trace_state_clean()
-
-
 def _heard(jitted: Jitted, listener: Listener) -> Jitted:
     real = jitted.function
 
@@ -46,7 +40,7 @@ def _heard(jitted: Jitted, listener: Listener) -> Jitted:
         is_heard = listener in _listeners and not is_tracing()
         return listener(jitted, args, options) if is_heard else real(*args, **options)
 
-    vars(call).update({name: getattr(real, name) for name in _METHODS if hasattr(real, name)})
+    vars(call).update({name: getattr(real, name) for name in JITTED_METHODS if hasattr(real, name)})
     return replace(jitted, function=call)
 
 

@@ -93,7 +93,7 @@ class Address(TypedDict, total=False):
     content: Any
     """Whatever the form has already read from the file."""
     row: Any
-    """Which of the file's rows is meant, in the form's own terms."""
+    """Which of the file's rows is meant, in the form's own terms. Other code goes by the row's `kind`."""
     checks: int
     """How many earlier processes have set this row up on this side, and so could check its result."""
     rehearse: bool
@@ -118,7 +118,7 @@ class LoopSeen(TypedDict):
     around: list[str]
     """The loops that it runs within."""
     began: float
-    """When its third pass began."""
+    """When its third pass began, in seconds from the start of the program."""
     settled: int
     """The passes after which the peak memory rose no more, and no further line printed. Zero if that is not known."""
     backlog: float
@@ -207,9 +207,17 @@ class Stop(TypedDict):
     loop: str
     passes: list[int | None]
     """For each side: those of a whole run, where that is known."""
+    least_passes: int
+    """Every process makes at least so many."""
     unmeasured: list[Unmeasured]
     not_run: dict[str, list[tuple[int, int]]]
     """As in `EndingSeen`, for the last side."""
+
+
+RowKind = Literal[
+    "benchmark", "statement", "first_call", "steady_call", "step", "jitted", "part", "total", "projection"
+]
+"""What a row times. A "part" is any other part of a script, and a "projection" the whole run of a stopped one."""
 
 
 class Row(TypedDict, total=False):
@@ -217,6 +225,8 @@ class Row(TypedDict, total=False):
 
     function: Required[str]
     row: Required[Any]
+    kind: RowKind
+    """By default it is a "benchmark"."""
     params: list[str]
     param_names: list[str]
     unit: str
@@ -240,12 +250,8 @@ class Row(TypedDict, total=False):
     """It needs a process to itself."""
     one_run: bool
     """Its group's rows come from one run of a program, so a failure is that of the later ones too."""
-    in_step: bool
-    """Its calls are the passes of a loop, of which the sides must make the same."""
     repeats: float
     """For a part of a program's own work: how often one run does it."""
-    depth: int
-    """It is 1 for a pass of a program's loop, and 2 for a jitted function."""
     is_cold: bool
     """It belongs to a fresh process that compiles, as a first call and a peak of memory do."""
     times_the_start: bool
@@ -254,8 +260,6 @@ class Row(TypedDict, total=False):
     """Rows that share a process are measured in this order."""
     needs: list[str]
     """The rows that must be measured before it, in the same process."""
-    is_projected: bool
-    """It is the time of a whole run, worked out from the rows that it needs."""
     watched_by: str
     """The row whose watch covers its calls too."""
     stop: Stop
@@ -284,7 +288,7 @@ class Turn(TypedDict, total=False):
     whole: float
     """For a part of a script: the time of the whole script."""
     projection: tuple[float, float]
-    """For the ending of a stopped program: a whole run takes these seconds and passes beyond its first step."""
+    """For the ending of a stopped program: a whole run takes these seconds, and so many passes besides."""
     batches: list[tuple[int, float]]
     """The calls and the seconds of each batch. This and the rest are sent only during a watch."""
     cpu: float
@@ -383,8 +387,8 @@ class Request(TypedDict, total=False):
     core: int | None
     calls: int | None
     """During a watch: exactly how many calls to make."""
-    is_at_once: bool
-    """The other sides take this turn at the same time."""
+    cores: list[int]
+    """The other sides take this turn at the same time, and all of them trade these cores."""
     reusable: Reusable
     """With a process's first request: it is to store the programs that it compiles, and may load these."""
     sightings: str

@@ -12,10 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jaxperf.probe import memory
+from jaxperf.probe import jax_internals, memory
 from jaxperf.probe.protocol import BLAS_THREADS, KEPT_FLAGS, ONE_BLAS_THREAD
-
-_BACKENDS = "jax._src.xla_bridge"
 
 
 def current_core() -> int | None:
@@ -102,23 +100,6 @@ def queued_seconds() -> float:
     return nanoseconds / 1e9
 
 
-def clear_caches() -> None:
-    if not (jax := sys.modules.get("jax")):
-        return
-    if hasattr(jax, "clear_caches"):
-        jax.clear_caches()
-        return
-    # Before 0.4.9: the same caches, one by one.
-    jax._src.pjit._cpp_pjit_cache.clear()
-    for held in gc.get_objects():
-        if type(held).__name__ == "PjitFunction":
-            held._clear_cache()
-    for module in [module for name, module in sys.modules.items() if name.startswith("jax._src.")]:
-        for value in vars(module).values():
-            if not isinstance(value, type) and hasattr(value, "cache_clear") and module.__name__ != _BACKENDS:
-                value.cache_clear()
-
-
 class Snapshot:
     """JAX's configuration and the environment variables, to be put back after a benchmark."""
 
@@ -137,5 +118,5 @@ class Snapshot:
                 del os.environ[name]
             os.environ.update(self._variables.items() - os.environ.items())
         if not keep_caches:
-            clear_caches()
+            jax_internals.clear_caches()
         gc.collect()

@@ -1,8 +1,17 @@
-"""What else runs on this process's behalf."""
+"""Lets two sides run at the same time, and tells whether they got in each other's way."""
 
 import os
-from contextlib import suppress
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from jaxperf.probe import runtime
+from jaxperf.probe.alarm import alarm
+
+# A core stays fast or slow for much longer than this, and a move costs far less.
+_SECONDS_ON_A_CORE = 0.02
 
 
 def has_children() -> bool:
@@ -12,3 +21,21 @@ def has_children() -> bool:
             return True
     times = os.times()
     return times.children_user + times.children_system > 0.05
+
+
+@contextmanager
+def trading_cores(cores: Sequence[int]) -> Iterator[None]:
+    """Move the main thread from one of these cores to the next, by a clock that all processes share.
+
+    One core of a shared machine can be 1.5x slower than another for minutes. Each side gets the same cores in another
+    order, so the sides never meet, and all run at the cores' mean speed.
+    """
+
+    def move(*_: object) -> None:
+        runtime.move_to_core(cores[round(clock() / _SECONDS_ON_A_CORE) % len(cores)])
+
+    clock, number = time.monotonic, signal.SIGRTMIN + 5
+    with alarm(move, number) as start:
+        signal.siginterrupt(number, False)
+        start(_SECONDS_ON_A_CORE - clock() % _SECONDS_ON_A_CORE, _SECONDS_ON_A_CORE)
+        yield

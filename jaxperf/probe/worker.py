@@ -11,11 +11,22 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from jaxperf.probe import edits, failures, forked, identity, jax_options, runtime, scheduling, view
+from jaxperf.probe import (
+    edits,
+    failures,
+    forked,
+    identity,
+    jax_internals,
+    jax_options,
+    runtime,
+    scheduling,
+    view,
+)
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.forms import form_named
 from jaxperf.probe.protocol import PROGRAMS, Address, Findings, Question, Reply, Request
@@ -25,13 +36,24 @@ from jaxperf.probe.timing.timeline import Timeline
 
 # Sides that run at once disturb each other if they wait for a core for more than this share of the time.
 _MOST_TIME_IN_THE_QUEUE = 0.05
+_HOOKS_OF_A_QUESTION: dict[str, tuple[jax_internals.Hook, ...]] = {
+    "phase": ("events", "jitted"),
+    "profile": (),
+    "texts": ("tracing", "jitted"),
+    "lines": ("tracing", "jitted", "jaxprs"),
+    "account": ("events", "stages", "tracing", "jaxprs", "operations", "arrays", "log"),
+    "temporaries": ("tracing", "jitted"),
+    "program": ("tracing", "jitted", "jaxprs"),
+    "effects": (),
+}
 
 
-def _turn_at_once(runner: Runner) -> Reply:
+def _turn_at_once(runner: Runner, cores: list[int]) -> Reply:
     """The system does not say how long a child has waited, so a program with children counts as crowded."""
-    queued, started = runtime.queued_seconds(), time.perf_counter()
-    turn = runner.sample(None)
-    allowed = _MOST_TIME_IN_THE_QUEUE * max(time.perf_counter() - started, 0.2)
+    queued, started = runtime.queued_seconds(), programs.clock()
+    with scheduling.trading_cores(cores) if cores else nullcontext():
+        turn = runner.sample(None)
+    allowed = _MOST_TIME_IN_THE_QUEUE * max(programs.clock() - started, 0.2)
     return {
         "turn": turn,
         "is_crowded": runtime.queued_seconds() - queued > allowed or scheduling.has_children(),
@@ -113,7 +135,7 @@ class Worker:
         forked.before_timing(
             runner.once if not question else question["about"] == "phase" or question.get("cold", False)
         )
-        return {"once": runner.once or bool(question)}
+        return {"once": runner.once or bool(question), "core": runtime.current_core()}
 
     def _phase(self, runner: Runner, question: Question) -> float:
         from jaxperf.probe.inspection.phases import Phases
@@ -131,8 +153,8 @@ class Worker:
         if not (question := self.address.get("question")):
             with programs.in_a_turn():
                 reply = (
-                    _turn_at_once(runner)
-                    if request.get("is_at_once")
+                    _turn_at_once(runner, request["cores"])
+                    if "cores" in request
                     else Reply(turn=runner.sample(request.get("calls")))
                 )
         elif question["about"] == "phase":
@@ -144,9 +166,8 @@ class Worker:
     def _finish(self, runner: Runner) -> Reply:
         facts = runner.finish()
         identity.verify_if_loaded()
-        if compilation_cache.was_bypassed:
-            note = "its compilation cache is set aside, so that every process compiles"
-            facts["notes"] = [*facts.get("notes", []), note]
+        if notes := compilation_cache.notes():
+            facts["notes"] = [*facts.get("notes", []), *notes]
         return {"facts": facts | {"reused": bool(programs.loads)}}
 
     def offer(self, runner: Runner) -> None:
@@ -209,6 +230,8 @@ class Worker:
         while True:
             first = self.address
             try:
+                if question := first.get("question"):
+                    jax_internals.require(*_HOOKS_OF_A_QUESTION[question["about"]])
                 form_named(first["form"]).play(self)
             except BaseException as error:
                 self.advance(error)

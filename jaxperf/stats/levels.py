@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from jaxperf.stats.intervals import LONE_PAIR_SPREAD
 
@@ -78,6 +77,8 @@ def fit_levels(rounds: Sequence[Round]) -> Levels:
     present = np.zeros(values.shape, bool)
     cells = [row * len(place) + place[name] for row, one in enumerate(rounds) for name in one.logs]
     values.flat[cells], present.flat[cells] = [value for one in rounds for value in one.logs.values()], True
+    from scipy.sparse.csgraph import connected_components  # Its import would delay every command.
+
     _, component = connected_components(present.T.astype(float) @ present, directed=False)
     # The levels of a component are known only up to a constant, which this term settles.
     gauge = component[:, None] == component

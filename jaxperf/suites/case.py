@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from jaxperf.files import digest
-from jaxperf.probe.protocol import Address, Row, Stop
+from jaxperf.probe.protocol import Address, Row, RowKind, Stop
 from jaxperf.records.model import BenchmarkInfo, Result
 from jaxperf.suites.suite import SuiteFile
 
@@ -28,14 +28,12 @@ class Case:
     stamp: str = ""
     """Changes with any file or variable that the rehearsal saw it read."""
     one_run: bool = False
-    in_step: bool = False
+    kind: RowKind = "benchmark"
     repeats: float = 0
-    depth: int = 0
     is_cold: bool = False
     times_the_start: bool = False
     order: int = 0
     needs: "tuple[Case, ...]" = ()
-    is_projected: bool = False
     watched_by: str = ""
     stop: Stop | None = None
     passes: tuple[int, ...] = ()
@@ -56,9 +54,24 @@ class Case:
         )
 
     @property
+    def in_step(self) -> bool:
+        """Whether its calls are the passes of a loop, of which the sides must make the same."""
+        return self.kind == "step"
+
+    @property
+    def depth(self) -> int:
+        """How far within a program it lies. A jitted function runs within a step."""
+        return {"step": 1, "jitted": 2}.get(self.kind, 0)
+
+    @property
+    def is_projected(self) -> bool:
+        """Whether it is worked out from the rows that it needs."""
+        return self.kind == "projection"
+
+    @property
     def is_whole_run(self) -> bool:
         """Whether it is the time of a program from its first line to its exit."""
-        return self.is_projected or (self.address.get("row") == "total" and not self.growth_over)
+        return self.kind in ("total", "projection") and not self.growth_over
 
     @property
     def rank(self) -> int | None:
@@ -67,7 +80,7 @@ class Case:
             return 2
         if self.is_whole_run:
             return 1
-        return 0 if self.in_step or not (self.is_cold or self.depth) else None
+        return 0 if self.in_step or not (self.is_cold or self.depth or self.kind == "part") else None
 
     @property
     def counts_compilation(self) -> bool:
@@ -92,7 +105,6 @@ class Case:
             repeats=0,
             notes=(),
             needs=(),
-            is_projected=False,
             watched_by="",
             estimate=(),
         )

@@ -35,6 +35,7 @@ class _Outlines:
         self._address, self._stem = address, stem_of(address)
         self._all = [reply["outline"] for reply in replies if "outline" in reply]
         self._has_died = len(self._all) < len(replies)
+        self._was_refused = any("skipped" in reply for reply in replies)
         self._whole = [reply["outline"] for reply in replies if "outline" in reply and "failed" not in reply]
 
     def _main_loop(self) -> tuple[Outline, str] | None:
@@ -119,6 +120,8 @@ class _Outlines:
                 timed.append((moment, row))
         # In the program's own order, so that one run reaches them all.
         functions = [row for _, row in sorted(timed, key=lambda pair: pair[0])]
+        if self._was_refused and not step:  # This row will say why the program's parts were not looked for.
+            step = Row(function=f"{self._stem}.step", row=ProgramPart(kind="step"), kind="step", group="step")
         return [*functions, *filter(None, [step]), *whole_rows(self._address)]
 
     def _passes_to_a_failure(self, label: str) -> int:
@@ -163,7 +166,7 @@ class _Outlines:
                 functions
             )
         for row in rows:
-            if main and row.get("in_step"):
+            if main and row.get("kind") == "step":
                 row["estimate"] = [
                     side["loops"][main[1]]["each"] for side in self._whole if main[1] in side["loops"]
                 ]

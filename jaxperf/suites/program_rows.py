@@ -37,6 +37,7 @@ def whole_rows(address: Address) -> list[Row]:
         {
             "function": f"{stem}.{part}",
             "row": part,
+            "kind": "total" if part == "total" else "part",
             "description": text,
             "phases": phases,
             "floor": LEAST_SECONDS,
@@ -57,9 +58,8 @@ def step_row(stem: str, part: ProgramPart, loops: Sequence[LoopSeen], repeats: f
         "function": f"{stem}.step",
         "row": part,
         "variant": loops[0]["header"],
-        "in_step": True,
+        "kind": "step",
         "repeats": repeats,
-        "depth": 1,
         "description": "One pass of the main loop, with its data loading and logging.",
         "notes": [f"a pass of the loop at {part['loop']}; --loop names another"],
     }
@@ -73,7 +73,7 @@ def function_row(stem: str, name: str, part: ProgramPart) -> Row:
         "params": [name],
         "param_names": ["function"],
         "row": part | {"calls_functions": True},
-        "depth": 2,
+        "kind": "jitted",
         "is_cold": is_first,
         "description": f"{text} of a jitted function, on the arguments that the program gave it.",
     }

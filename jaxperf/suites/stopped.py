@@ -24,6 +24,8 @@ STOPPED = "stopped"
 _SECONDS_BEFORE_MEMORY = 2.0
 # How many passes a loop of unknown length is taken to make, where they are weighed against its other rows.
 _PASSES_OF_A_LONG_RUN = 1e6
+# Even if such a start is timed a fifth too long, the whole run is off by only 2%.
+_SHARE_OF_A_LIGHT_START = 0.1
 
 
 def unmeasured(place: str, why: str) -> Unmeasured:
@@ -87,6 +89,13 @@ class StoppedProgram:
             cuts[label] = min(1 << passes.bit_length() - 1, cuts.get(label, passes))
         return dict(sorted(cuts.items()))
 
+    def _has_a_weighty_start(self) -> bool:
+        """Otherwise the start counts as it was timed while the sides loaded, with the rehearsal's compile times."""
+        return any(
+            loop["began"] > _SHARE_OF_A_LIGHT_START * loop["each"] * (passes or 0)
+            for loop, passes in zip(self._loops, self._lengths, strict=True)
+        )
+
     def _ending_rows(self, later: ProgramPart) -> list[Row]:
         part = later | {
             "kind": "ending",
@@ -94,17 +103,21 @@ class StoppedProgram:
             "watched": watched_passes(max(loop["each"] for loop in self._loops)),
             "is_short": all(ending["is_short"] for ending in self._endings),
         }
-        both: Row = {"function": "", "row": part, "is_cold": True, "repeats": 1, "phases": ALL_PHASES}
+        both: Row = {"function": "", "row": part, "kind": "part", "repeats": 1, "phases": ALL_PHASES}
         after_loop = both | {
             "function": f"{self.stem}.after_loop",
             "needs": [f"{self.stem}.step"],
             "floor": LEAST_SECONDS,
             "description": "What follows the main loop, in every epoch and at the end.",
         }
+        parts = (
+            ("first_step", "step", "after_loop") if self._has_a_weighty_start() else ("step", "after_loop")
+        )
         total = both | {
             "function": f"{self.stem}.total",
-            "needs": [f"{self.stem}.{name}" for name in ("first_step", "step", "after_loop")],
-            "is_projected": True,
+            "needs": [f"{self.stem}.{name}" for name in parts],
+            "is_cold": "first_step" in parts,
+            "kind": "projection",
             "description": "The script's whole run, projected from its start, some of its passes and its ending.",
         }
         is_known = [ending["passes"] is not None for ending in self._endings if ending["outcome"] == "ended"]
@@ -117,23 +130,23 @@ class StoppedProgram:
             kind="first_step", loop=self.label, calls_functions=bool(in_loop), is_stopped=True
         )
         start["other_loops"] = sorted({*self._cuts(), *(label for loop in loops for label in loop["around"])})
-        later = start | {"after": after}
+        later = start | {"after": max(min(after, MILESTONES[0]), self.reach)}
         if known := list(filter(None, self._lengths)):
             later["passes"] = min(known)
         repeats = min(known, default=_PASSES_OF_A_LONG_RUN)
+        memory: ProgramPart = later | {"kind": "peak_memory", "after": after}
         rows: list[Row] = [
             {
                 "function": f"{self.stem}.first_step",
                 "row": start,
+                "kind": "part",
                 "description": "From the script's first line to the end of its main loop's first pass.",
                 "phases": ALL_PHASES,
                 "is_cold": True,
                 "times_the_start": True,
             },
-            memory_row(
-                self.stem, later | {"kind": "peak_memory"}, "The peak resident memory of its first passes."
-            )
-            | {"notes": [f"over its first {after:,} passes"]},
+            memory_row(self.stem, memory, "The peak resident memory of its first passes.")
+            | {"notes": [f"over its first {after:,} passes" if after > 1 else "over its first pass"]},
             *(
                 function_row(self.stem, name, later | {"kind": "function", "function": one["key"], "call": 1})
                 | {
@@ -149,6 +162,7 @@ class StoppedProgram:
         stop = Stop(
             loop=self.label,
             passes=self._lengths,
+            least_passes=later["after"],
             unmeasured=[missing] if missing else [],
             not_run=last["not_run"] if last else {},
         )

@@ -14,11 +14,13 @@ from jaxperf.errors import BuildError
 from jaxperf.files import digest
 from jaxperf.privacy import HIDDEN, shown_settings
 from jaxperf.probe.identity import EXPECTED, INSTALLED, TOOLS
+from jaxperf.probe.jax_internals import MOVED
 from jaxperf.probe.protocol import ONE_BLAS_THREAD
 from jaxperf.records.model import TargetInfo
 from jaxperf.redact import public
 from jaxperf.targets.environments import cache, recipes, requirements
 from jaxperf.targets.environments.build import Recipe, environment, overlay, site_packages
+from jaxperf.targets.environments.hooks import moved_hooks
 from jaxperf.targets.environments.installed import distributions_in, inventory
 from jaxperf.targets.environments.local_packages import cached_wheel
 from jaxperf.targets.environments.mixtures import mixed
@@ -225,6 +227,8 @@ def _target(
     variables["JAXPERF_SCRATCH"] = leases.enter_context(
         tempfile.TemporaryDirectory(prefix="jaxperf-", ignore_cleanup_errors=True)
     )
+    build = [spec.to_document()["jax"], found.info.jax, found.info.jaxlib, found.info.python]
+    variables[MOVED] = " ".join(moved_hooks(found.python, variables, build))
     if found.under_test:
         own = distributions_in(site_packages(found.python.parents[1]))
         tested = [(own[name], source) for name, source in found.under_test.items() if name in own]

@@ -74,7 +74,7 @@ class Advisor:
         firsts = (
             one
             for one in survey.listing.cases
-            if one.address == case.address | {"row": "first_call"} != case.address
+            if (one.kind, case.kind) == ("first_call", "steady_call") and one.group == case.group
         )
         return cls(executor, spec, case, runs, found.get("problem", ""), next(firsts, None))
 
@@ -109,7 +109,7 @@ class Advisor:
         )
 
     def _timed(self) -> Case:
-        if self.runs[0].account["imports_jax_plainly"] and self.case.address["row"] == "total":
+        if self.runs[0].account["imports_jax_plainly"] and self.case.kind == "total":
             return replace(self.case, address=self.case.address | {"imports_jax_first": True})
         return self.case
 

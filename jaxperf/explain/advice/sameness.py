@@ -88,10 +88,8 @@ class Checker:
     def _whole(self) -> Case:
         """A cure for one step or one call changes the whole program."""
         address = self.case.address
-        row = "steady_call" if address.get("row") == "first_call" else address.get("row")
-        return replace(
-            self.case, address=address | {"row": "total" if self._is_a_program else row}, in_step=False
-        )
+        row = form_named(address["form"]).whole_row(address.get("row"))
+        return replace(self.case, address=address | {"row": row}, kind="benchmark")
 
     def _testimony(self, spec: Spec, frozen: Iterable[Frozen] = (), run: int = 1) -> Testimony:
         watchlist = Watchlist(

@@ -11,6 +11,7 @@ from typing import Any
 from jaxperf.probe.account import costs
 from jaxperf.probe.account.facts import Argument, Called
 from jaxperf.probe.jitted import Jitted
+from jaxperf.probe.timing.repeating import warm_seconds
 
 LEAST_LISTED = 100
 _LARGE_STATE_BYTES = 1_000_000
@@ -171,17 +172,17 @@ class CallLedger:
                 function, (args, options) = self.function.function, self._on_device
                 is_quick = self._each < _LONG_CALL_SECONDS
                 usual = (
-                    costs.seconds_of(lambda: function(*self._last[0], **self._last[1]))
+                    warm_seconds(lambda: function(*self._last[0], **self._last[1]))
                     if is_quick
                     else self._each
                 )
-                return self.count * max(0.0, usual - costs.seconds_of(lambda: function(*args, **options)))
+                return self.count * max(0.0, usual - warm_seconds(lambda: function(*args, **options)))
         return None
 
     def _without_jit(self) -> float | None:
         with suppress(Exception):
             args, options = self._on_device
-            jitted = costs.seconds_of(lambda: self.function.function(*args, **options))
+            jitted = warm_seconds(lambda: self.function.function(*args, **options))
             plain = costs.without_jit(lambda: self.function.plain(*args, **options), jitted)
             return plain if plain and plain < jitted / 2 else None
         return None

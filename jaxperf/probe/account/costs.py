@@ -1,31 +1,19 @@
 """What a call would cost if it were otherwise. These run once the program has been watched."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from jaxperf.probe import own_code
+from jaxperf.probe import jax_internals, own_code
 from jaxperf.probe.account.facts import Argument
 from jaxperf.probe.alarm import alarm
 from jaxperf.probe.own_code import Place
+from jaxperf.probe.timing.repeating import warm_seconds
 
 _LARGE_CONSTANT_BYTES = 4_000_000
 _MOST_SECONDS_WITHOUT_JIT = 3.0
-
-
-def seconds_of(function: Callable[..., Any], *args: Any) -> float:
-    """Return the time of a warm call: the lower of the two middle ones of a few."""
-    import jax
-
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < 30 and sum(times[1:]) < 0.01):
-        started = time.perf_counter()
-        jax.block_until_ready(function(*args))
-        times.append(time.perf_counter() - started)
-    return sorted(times[1:])[(len(times) - 2) // 2]
 
 
 @cache
@@ -35,11 +23,12 @@ def of_a_dispatch() -> float:
 
     operation, operand = jax.jit(lambda x: x + 1), jax.device_put(0.0)
 
-    def fifty() -> None:
+    def fifty() -> Any:
         for _ in range(50):
             operation(operand)
+        return operand  # With no result, every live array would be waited for.
 
-    return seconds_of(fifty) / 50
+    return warm_seconds(fifty) / 50
 
 
 def of_sending(array: Any) -> float:
@@ -47,7 +36,7 @@ def of_sending(array: Any) -> float:
     import jax
 
     first = jax.jit(lambda x: x.ravel()[0])
-    return max(0.0, seconds_of(first, array) - seconds_of(first, jax.device_put(array)))
+    return max(0.0, warm_seconds(first, array) - warm_seconds(first, jax.device_put(array)))
 
 
 @cache
@@ -55,13 +44,13 @@ def of_a_listed_number() -> float:
     """Return what each Python number among its arguments adds to a call."""
     import jax
 
-    return seconds_of(jax.jit(lambda numbers: numbers[0], keep_unused=True), [0.5] * 100) / 100
+    return warm_seconds(jax.jit(lambda numbers: numbers[0], keep_unused=True), [0.5] * 100) / 100
 
 
 def of_copying(tree: Any) -> float:
     import jax
 
-    return seconds_of(jax.jit(partial(jax.tree_util.tree_map, jax.numpy.copy)), tree)
+    return warm_seconds(jax.jit(partial(jax.tree_util.tree_map, jax.numpy.copy)), tree)
 
 
 class _TooLong(BaseException):
@@ -79,15 +68,13 @@ def without_jit(call: Callable[[], Any], jitted_seconds: float) -> float | None:
         start(max(_MOST_SECONDS_WITHOUT_JIT, jitted_seconds), 0)
         jax.block_until_ready(call())
         start(2 * jitted_seconds + 0.05, 0)
-        return seconds_of(call)
+        return warm_seconds(call)
     return None
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:
-    from jax._src import core
-
     yield from jaxpr.eqns
-    for inner in core.subjaxprs(jaxpr):
+    for inner in jax_internals.core().subjaxprs(jaxpr):
         yield from _equations(inner)
 
 
@@ -98,10 +85,7 @@ def most_repeated(call: Callable[[], Any]) -> tuple[list[Place], int] | None:
     counts = Counter[tuple[tuple[Place, ...], object]]()
     with suppress(Exception):
         for equation in _equations(jax.make_jaxpr(call)().jaxpr):
-            frames = getattr(equation.source_info.traceback, "frames", ())
-            path = tuple(
-                (f.file_name, f.line_num) for f in frames if f.line_num and own_code.is_own(f.file_name)
-            )
+            path = tuple(place for place in jax_internals.places_of(equation) if own_code.is_own(place[0]))
             counts[path[::-1], equation.primitive] += bool(path)
     return next(((list(path), count) for (path, _), count in counts.most_common(1) if count), None)
 

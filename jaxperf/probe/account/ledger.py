@@ -11,8 +11,8 @@ from typing import Any
 from jaxperf.probe.account import costs
 from jaxperf.probe.account.calls import CallLedger
 from jaxperf.probe.account.facts import PARTS, Argument, Compilations, Entered, Spot
-from jaxperf.probe.account.stacks import Path, Stack
 from jaxperf.probe.own_code import Place
+from jaxperf.probe.stacks import Path, Stack
 
 _LEAST_SENDS = 8
 _MOST_KEPT = 2000

@@ -2,30 +2,25 @@
 
 import functools
 import linecache
-import logging
 import os
-import re
 import sys
 import threading
 import time
 from collections.abc import Callable
-from itertools import groupby
 from types import FrameType
 from typing import Any
 
-from jaxperf.probe import forked, jax_options, jitted, runtime
-from jaxperf.probe.account import costs, stacks
+from jaxperf.probe import forked, jax_internals, jax_options, jitted, runtime, stacks
+from jaxperf.probe.account import costs
 from jaxperf.probe.account.calls import LEAST_LISTED, CallLedger, numbers_in
 from jaxperf.probe.account.facts import Account
 from jaxperf.probe.account.ledger import Ledger
-from jaxperf.probe.alarm import Start, alarm
 from jaxperf.probe.case import Subject
 from jaxperf.probe.timing import waiting
+from jaxperf.probe.timing.repeating import repeats
 from jaxperf.probe.timing.timeline import Timeline
 
-_SAMPLE_SECONDS, _SAMPLE_SECONDS_OF_AN_IMPORT = 5e-4, 1e-2
 _STEADY_SECONDS, _LEAST_CALLS = 0.7, 3
-_COMPILING = re.compile(r"Compiling (\S+) .*?shapes and types (.*?)\. Argument mapping", re.DOTALL)
 _FETCHES = (
     "__float__",
     "__int__",
@@ -42,14 +37,13 @@ _FETCHES = (
 def _off_the_clock(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def unclocked(watcher: "Accountant", *arguments: Any) -> Any:
-        if not watcher.ledger or watcher.is_listening or threading.get_ident() != watcher.thread:
+        if not watcher.ledger or watcher.sampler.is_paused or threading.get_ident() != watcher.thread:
             return None
-        watcher.is_listening, started = True, time.perf_counter()
+        paused_at = watcher.sampler.pause()
         try:
             return method(watcher, watcher.ledger, *arguments)
         finally:
-            watcher.last += time.perf_counter() - started
-            watcher.is_listening = False
+            watcher.sampler.resume(paused_at)
 
     return unclocked
 
@@ -62,31 +56,22 @@ def _run_natively(function: Any, args: tuple[Any, ...], options: dict[str, Any],
     return result
 
 
-class Accountant(logging.Handler):
+class Accountant:
     def __init__(self, timeline: Timeline) -> None:
-        super().__init__()
         self.ledger: Ledger | None = None
-        self.is_listening = False
-        self.thread, self.last = threading.get_ident(), 0.0
+        self.sampler, self.thread = stacks.StackSampler(self._on_sample), threading.get_ident()
         self._timeline, self._variables = timeline, forked.early_variables()
         self._imports_jax_plainly = self._runs_ahead = False
-        self._start_alarm: Start
         self._within: str | None = None
         """What the program is in the midst of: a jitted call, or a conversion."""
         timeline.on_jax_import.append(self._listen)
 
     # What JAX tells.
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if found := _COMPILING.match(record.getMessage()):
-            runs = groupby(re.findall(r"\w+(?:<\w+>)?\[[\d,]*\]", found[2]))
-            types = (f"{count} x {kind}" if (count := len(list(run))) > 1 else kind for kind, run in runs)
-            self._on_compilation(found[1], ", ".join(types)[:200])
-
     @_off_the_clock
     def _on_compilation(self, ledger: Ledger, name: str, types: str) -> None:
         if (stack := stacks.read(sys._getframe())).stage != "import":
-            ledger.spots[stack.path].compiled[re.sub(r"^p?jit\((.*)\)$", r"\1", name)].append(types)
+            ledger.spots[stack.path].compiled[name].append(types)
 
     def _after_operation(self, function: Any, args: tuple[Any, ...], options: Any, result: Any) -> None:
         if not self._within:
@@ -168,7 +153,6 @@ class Accountant(logging.Handler):
 
     def _listen(self) -> None:
         import jax
-        from jax._src import api, array
 
         self._imports_jax_plainly = forked.early_variables() == self._variables
         # Work that is dispatched and left running would be charged to whichever line came next.
@@ -176,28 +160,19 @@ class Accountant(logging.Handler):
         is_on_cpu = os.environ.get("JAX_PLATFORMS") == "cpu"
         self._runs_ahead = not (is_on_cpu and "jax_cpu_enable_async_dispatch" in jax.config.values)
         jitted.listen(self._call)
-        # JAX has this hook for its check of nans. Nothing else hears the calls that never reach Python.
-        if hasattr(api, "_post_hook_state"):
-            api._post_hook_state.set_global(self._after_operation)
-            # Functions such as softmax switch that check off for a while, which would clear the hook for good.
-            for check in (jax._src.config.debug_nans, jax._src.config.debug_infs):
-                check._add_hooks(lambda _: None, lambda _: None)
-        else:
-            jax._src.lib.jax_jit.global_state().post_hook = self._after_operation
-        modules = [module for name, module in sys.modules.items() if name.startswith("jax._src.")]
-        keys = {vars(module).get(name) for module in modules for name in ("PRNGKeyArray", "PRNGKeyArrayImpl")}
-        for kind in (array.ArrayImpl, *filter(None, keys)):
-            for name in ("__getitem__", "__iter__", *_FETCHES * (kind is array.ArrayImpl)):
+        jax_internals.hear_operations(self._after_operation)
+        fetches = dict.fromkeys(jax_internals.key_array_classes(), ()) | {
+            jax_internals.array_class(): _FETCHES
+        }
+        for kind, its_fetches in fetches.items():
+            for name in ("__getitem__", "__iter__", *its_fetches):
                 if real := getattr(kind, name, None):
                     setattr(kind, name, self._noting(name, real))
         jax.device_get = self._noting("device_get", jax.device_get)
         joiners = ((jax.numpy, name) for name in ("array", "asarray", "stack", "concatenate", "vstack"))
         for owner, name in (*joiners, (jax, "device_put")):
             setattr(owner, name, self._converting(getattr(owner, name)))
-        for name in ("jax._src.interpreters.pxla", "jax._src.dispatch"):
-            (logger := logging.getLogger(name)).addHandler(self)
-            logger.setLevel(logging.DEBUG)
-            logger.propagate = False
+        jax_internals.hear_compilations(self._on_compilation)
 
     # What the clock tells.
 
@@ -208,32 +183,24 @@ class Accountant(logging.Handler):
             return "converting"
         # A signal waits for native code to return, so it lands in the next Python that runs.
         is_in_jax = stack.in_jax or self._within
-        if _follows_native_code(frame) or (is_in_jax and seconds > 3 * _SAMPLE_SECONDS):
+        if _follows_native_code(frame) or (is_in_jax and seconds > 3 * stacks.SAMPLE_SECONDS):
             return "native"
         return "dispatch" if is_in_jax else "host"
 
-    def _sample(self, _: int, frame: FrameType | None) -> None:
-        if self.is_listening or not (ledger := self.ledger) or not frame:
-            return
-        self.is_listening, seconds = True, time.perf_counter() - self.last
-        stack = stacks.read(frame)
-        is_ours = frame.f_code.co_filename == __file__ or frame.f_code.co_filename == jitted.__file__
+    def _on_sample(self, frame: FrameType, stack: stacks.Stack, seconds: float) -> None:
         part = self._part(frame, stack, seconds)
-        if part == "import":
-            # An import's stack is so deep that reading it at the usual rate would triple its time.
-            self._start_alarm(_SAMPLE_SECONDS_OF_AN_IMPORT, _SAMPLE_SECONDS)
-        elif stack.frames or part != "host" or seconds > 3 * _SAMPLE_SECONDS:
+        if not (ledger := self.ledger) or part == "import":
+            return
+        if stack.frames or part != "host" or seconds > 3 * stacks.SAMPLE_SECONDS:
+            is_ours = frame.f_code.co_filename in (__file__, jitted.__file__)
             ledger.spots[stack.path].seconds["dispatch" if is_ours and part == "host" else part] += seconds
             if stack.innermost:
                 ledger.lines[stack.innermost] += seconds
-        self.last, self.is_listening = time.perf_counter(), False
 
-    def _watch(self, subject: Subject, ledger: Ledger, number: int) -> None:
+    def _watch(self, subject: Subject, ledger: Ledger) -> None:
         arguments = subject.arguments()
-        with alarm(self._sample) as self._start_alarm:
-            self.ledger, self.last = ledger, time.perf_counter()
-            # Each call starts at another point of the interval, or the samples would fall on the same lines.
-            self._start_alarm(_SAMPLE_SECONDS * (0.01 + number * 0.618 % 1), _SAMPLE_SECONDS)
+        with self.sampler.sampling():
+            self.ledger = ledger
             try:
                 waiting.block(subject.run(*arguments))
             finally:
@@ -260,14 +227,15 @@ class Accountant(logging.Handler):
 
     def accounts(self, subject: Subject, is_once: bool) -> list[Account]:
         """Watch the first call, and unless there is only one, later ones."""
-        self._watch(subject, first := Ledger(), 0)
+        self._watch(subject, first := Ledger())
         facts = self._timeline.split(0, time.perf_counter())["import"], runtime.peak_memory()
         if is_once:
             return [self._summed_up(first, 1, True, *facts)]
-        self._watch(subject, Ledger(), 0)
-        later, calls, end = Ledger(), 0, time.perf_counter() + _STEADY_SECONDS
-        while calls < _LEAST_CALLS or time.perf_counter() < end:
-            self._watch(subject, later, calls := calls + 1)
+        self._watch(subject, Ledger())
+        later, calls = Ledger(), 0
+        for _ in repeats(_STEADY_SECONDS, least=_LEAST_CALLS):
+            self._watch(subject, later)
+            calls += 1
         return [self._summed_up(first, 1, True, *facts), self._summed_up(later, calls, False, *facts)]
 
 

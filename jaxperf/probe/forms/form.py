@@ -68,7 +68,10 @@ class Form:
         return Claim.LIKELY if self.claim(source) == Claim.LIKELY else Claim.NO
 
     def tools(self, source: Source | None) -> list[str]:
-        """The packages that the inside half needs. They are lent to an environment that lacks them."""
+        """The packages that the inside half needs. They are lent to an environment that lacks them.
+
+        One whose insides the form patches has an upper bound, as a later version may have moved them.
+        """
         return []
 
     def remarks(self, source: Source) -> list[str]:
@@ -82,6 +85,10 @@ class Form:
     def code_behind(self, source: Source, row: Row) -> list[ast.stmt]:
         """The file's own code that the row depends on, and that its version does not cover."""
         return []
+
+    def whole_row(self, row: Any) -> Any:
+        """The row whose run shows all that an edit to this one's code can change."""
+        return row
 
     # The inside half.
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jaxperf.probe import failures, programs, runtime
+from jaxperf.probe import failures, jax_internals, programs
 from jaxperf.probe.case import Failed, Stage, Subject
 from jaxperf.probe.forms import syntax
 from jaxperf.probe.forms.form import Claim, Form, Source, stem_of
@@ -129,7 +129,7 @@ class _LoopRunner(CallRunner):
 
         # One iteration is how these files ask for a first call, which must not find what others compiled.
         if once := iterations == 1 and "repetitions" not in options:
-            runtime.clear_caches()
+            jax_internals.clear_caches()
         super().__init__(Subject(_Loop.advance, enter), timeline, once=once, calls_per_setup=iterations)
 
     def _loop(self, calls: int, arguments: tuple[Any, ...]) -> tuple[float, Any]:
@@ -184,7 +184,7 @@ class GoogleBenchmarks(Form):
         return Claim.LIKELY if uses_it else Claim.NO
 
     def tools(self, source: Source | None) -> list[str]:
-        return ["google-benchmark", "greenlet", "absl-py"]
+        return ["google-benchmark<2", "greenlet", "absl-py"]
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
         names = [one.name for one in _register(address)]

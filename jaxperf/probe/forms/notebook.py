@@ -259,7 +259,7 @@ class Notebook(ProgramForm):
         return self.claim(source) if _TIMING.search(source.text) else Claim.NO
 
     def tools(self, source: Source | None) -> list[str]:
-        return [*super().tools(source), "ipython"]
+        return [*super().tools(source), "ipython<10"]
 
     def remarks(self, source: Source) -> list[str]:
         return [_left_out(installer) for installer in _INSTALLER.finditer(source.text)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from jaxperf.probe import runtime
+from jaxperf.probe import jax_internals, runtime
 from jaxperf.probe.case import Runner, Stage, Subject
 from jaxperf.probe.forms.form import Form, Source, stem_of
 from jaxperf.probe.protocol import Address, Facts, Reply, Turn
@@ -85,6 +85,8 @@ class _WholeRunner(Runner):
         return _Outcome(values | {"total": sum(values.values()), "peak_memory": peak}, facts)
 
     def load(self) -> None:
+        if self._address["row"] in ("remaining", "compilation"):
+            jax_internals.require("events")
         if self._address.get("imports_jax_first"):
             import jax  # noqa: F401
         if self._address.get("is_untimed"):  # So the sides may run at once.
@@ -120,12 +122,17 @@ class ProgramForm(Form):
         """Whether it has timed statements. Then those are its steps, and it is never stopped short of the last."""
         return False
 
+    def whole_row(self, row: Any) -> Any:
+        return "total"
+
     def tools(self, source: Source | None) -> list[str]:
         return ["greenlet"]
 
     def listing(self, address: Address, timeline: Timeline) -> Reply:
         from jaxperf.probe.outline.watching import outline_of
 
+        if not self.times_itself(address):
+            jax_internals.require("tracing")
         sites = Sites(stem_of(address), timeline)
         has_steps = not self.times_itself(address) and address.get("loop") != "none"
         reply = outline_of(address, timeline, partial(_to_its_exit, self.program(address, sites)), has_steps)
@@ -141,5 +148,6 @@ class ProgramForm(Form):
         else:
             from jaxperf.probe.outline.runners import Parts
 
+            jax_internals.require("tracing")
             self._parts = self._parts or Parts(stage, partial(_to_its_exit, self.program(address, sites)))
             stage.offer(self._parts.runner(address))

@@ -190,8 +190,8 @@ class PytestTests(Form):
 
     def tools(self, source: Source | None) -> list[str]:
         imported, text = (syntax.imported_packages(source.tree), source.text) if source else (set(), "")
-        needed = {"pytest-codspeed": "pytest_codspeed" in imported, "aspectlib": "weave" in text}
-        return ["pytest", "pytest-benchmark", *(tool for tool, is_needed in needed.items() if is_needed)]
+        needed = {"pytest-codspeed<6": "pytest_codspeed" in imported, "aspectlib": "weave" in text}
+        return ["pytest<10", "pytest-benchmark<6", *(tool for tool, is_needed in needed.items() if is_needed)]
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
         return [row for item in _run_pytest(address, None) for row in _rows_of(item, address["file"])]

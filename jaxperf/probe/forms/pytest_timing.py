@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from jaxperf.probe import runtime
+from jaxperf.probe import jax_internals
 from jaxperf.probe.case import Runner, Stage, Subject
 from jaxperf.probe.protocol import Facts, Turn
 from jaxperf.probe.timing.sampler import CallRunner
@@ -63,7 +63,7 @@ def take_over_fixture(stage: Stage) -> None:
 
 class _FirstCall(CallRunner):
     def load(self) -> None:
-        runtime.clear_caches()  # What it compiles must not depend on which tests ran before.
+        jax_internals.clear_caches()  # What it compiles must not depend on which tests ran before.
         super().load()
 
 

@@ -139,6 +139,7 @@ class RunFunction(Form):
             {
                 "function": f"{stem}.first_call",
                 "row": "first_call",
+                "kind": "first_call",
                 "description": "The first call in a fresh process, with tracing and compilation.",
                 "is_cold": True,
             },
@@ -153,10 +154,14 @@ class RunFunction(Form):
             {
                 "function": f"{stem}.steady_call",
                 "row": "steady_call",
+                "kind": "steady_call",
                 "description": "A call once everything is compiled.",
             },
         ]
         return [row | {"one_run": True} for row in rows]
+
+    def whole_row(self, row: Any) -> Any:
+        return "steady_call" if row == "first_call" else row
 
     def play(self, stage: Stage) -> None:
         self._program = self._program or _Program(stage.address, stage.timeline)

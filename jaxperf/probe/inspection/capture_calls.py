@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jaxperf.probe import runtime
+from jaxperf.probe import jax_internals
 from jaxperf.probe.case import Subject
-from jaxperf.probe.inspection import subjects
+from jaxperf.probe.timing.repeating import seconds_of
 
 _MODULES = {"jnp": "jax.numpy", "lax": "jax.lax", "jax.nn": "jax.nn", "jax.random": "jax.random"}
 _MODULES |= {"jnp.linalg": "jax.numpy.linalg", "jnp.fft": "jax.numpy.fft"}
@@ -124,7 +124,7 @@ def _record_into(recorder: _Recorder) -> None:
         for name, function in list(vars(module).items()):
             if name[0] != "_" and (
                 inspect.isfunction(function)
-                or subjects.is_jitted(function)
+                or jax_internals.is_jitted(function)
                 or type(function).__name__ == "ufunc"
             ):
                 setattr(module, name, recorder.wrapped(function, _call_of(f"{prefix}.{name}")))
@@ -149,11 +149,11 @@ def _record_into(recorder: _Recorder) -> None:
 
 def capture(subject: Subject, tracing: bool) -> list[dict[str, Any]]:
     """Each distinct call, with how often it is made."""
-    subjects.call(subject, subject.arguments())
+    seconds_of(subject.run, *subject.arguments())
     arguments, recorder = subject.arguments(), _Recorder()
     _record_into(recorder)
     if tracing:
-        runtime.clear_caches()
+        jax_internals.clear_caches()
     recorder.calls.clear()
     subject.run(*arguments)
     return [

@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxperf.probe import runtime
+from jaxperf.probe import jax_internals
 from jaxperf.probe.case import Subject
 from jaxperf.probe.inspection import capture_calls, capture_compiled, lines, subjects, temporaries
 from jaxperf.probe.protocol import CompilerTexts, Cost, Findings, Question
 from jaxperf.probe.timing import waiting
+from jaxperf.probe.timing.repeating import repeats, seconds_of
 
 _DENSE_TRACE_SECONDS = 0.01
 _DENSE_EVENTS = 1000
@@ -33,19 +34,19 @@ def _function_name(code: Any) -> str:
 
 def _profile(subject: Subject, first_call: bool) -> dict[str, Cost]:
     profiler = cProfile.Profile(time.thread_time, builtins=False)
-    deadline, repeats = time.perf_counter() + _PROFILE_SECONDS, 0
-    while not repeats or (time.perf_counter() < deadline and not first_call):
+    calls = 0
+    for _ in repeats(0 if first_call else _PROFILE_SECONDS):
         args = subject.arguments()
         with profiler:
             waiting.block(subject.run(*args))
-        repeats += 1
+        calls += 1
     functions: dict[str, Cost] = {}
     for entry in profiler.getstats():
         if not isinstance(entry.code, str) and not entry.code.co_filename.startswith(_OURS):
             totals = functions.setdefault(_function_name(entry.code), {"calls": 0, "seconds": 0, "own": 0})
-            totals["calls"] += entry.callcount / repeats
-            totals["seconds"] += entry.totaltime / repeats
-            totals["own"] += entry.inlinetime / repeats
+            totals["calls"] += entry.callcount / calls
+            totals["seconds"] += entry.totaltime / calls
+            totals["own"] += entry.inlinetime / calls
     return functions
 
 
@@ -73,7 +74,7 @@ def _trace(subject: Subject, seconds: float | None) -> str:
         timer.name = waiting.OWN_THREAD
         timer.start()
         try:
-            subjects.call(subject, args)
+            seconds_of(subject.run, *args)
         finally:
             timer.cancel()
             timer.join()
@@ -86,18 +87,18 @@ def _trace(subject: Subject, seconds: float | None) -> str:
 
 def _readable_trace(subject: Subject, first_call: bool) -> str:
     """A loop of tiny operations fills a trace with copies of one pass, so a dense trace is cut short."""
-    is_long = not first_call and subjects.call(subject, subject.arguments()) > 2 * _DENSE_TRACE_SECONDS
+    is_long = not first_call and seconds_of(subject.run, *subject.arguments()) > 2 * _DENSE_TRACE_SECONDS
     if is_long and (start := _trace(subject, _DENSE_TRACE_SECONDS)).count("hlo_op") > _DENSE_EVENTS:
         return start
     if first_call:
-        runtime.clear_caches()
+        jax_internals.clear_caches()
     return _trace(subject, None)
 
 
 def _read_profile(subject: Subject, first_call: bool) -> Findings:
     """Return the profile and the trace, of a first call or a steady one."""
     if not first_call:
-        subjects.call(subject, subject.arguments())
+        seconds_of(subject.run, *subject.arguments())
     found = Findings(profile=_profile(subject, first_call))
     try:
         found["trace"] = _readable_trace(subject, first_call)
@@ -121,7 +122,7 @@ def prepare(subject: Subject, question: Question, watch: subjects.JitWatch | Non
         case "profile", _:
             return partial(_read_profile, subject, question["cold"])
         case "lines", "python":
-            subjects.call(subject, subject.arguments())
+            seconds_of(subject.run, *subject.arguments())
             return lambda: {"lines": lines.python_lines(subject, question["cold"])}
         case "lines", "compiling":
             return lambda: {"lines": lines.CompiledLines(calls).compiling()}

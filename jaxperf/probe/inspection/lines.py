@@ -1,19 +1,18 @@
 """The time that one call spends on each of the user's own lines."""
 
 import linecache
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from types import FrameType
 
-from jaxperf.probe import own_code, runtime
-from jaxperf.probe.alarm import alarm
+from jaxperf.probe import jax_internals
 from jaxperf.probe.case import Subject
 from jaxperf.probe.inspection import subjects
 from jaxperf.probe.own_code import Place
 from jaxperf.probe.protocol import LineCost
+from jaxperf.probe.stacks import Stack, StackSampler
+from jaxperf.probe.timing.repeating import least_seconds, repeats, seconds_of
 
-_SAMPLE_SECONDS = 5e-4
 _TURN_SECONDS = 0.08
 
 
@@ -27,27 +26,18 @@ def _cost(path: Sequence[Place], seconds: float, trips: int = 0) -> LineCost:
 
 
 def python_lines(subject: Subject, first_call: bool) -> list[LineCost]:
-    """Samples the stack. A signal waits for native code to return, so a sample weighs the time since the last."""
     seconds: dict[Place | None, float] = defaultdict(float)
-    last = 0.0
 
-    def sample(_: int, frame: FrameType | None) -> None:
-        nonlocal last
-        if last:  # Otherwise the signal has interrupted this very function.
-            elapsed, last = time.perf_counter() - last, 0.0
-            seconds[own_code.innermost(frame)] += elapsed
-            last = time.perf_counter()
+    def on_sample(frame: FrameType, stack: Stack, elapsed: float) -> None:
+        seconds[stack.innermost] += elapsed
 
-    end, calls = time.perf_counter() + _TURN_SECONDS, 0
-    while not calls or time.perf_counter() < end:
+    sampler, calls = StackSampler(on_sample), 0
+    for _ in repeats(_TURN_SECONDS):
         if first_call:
-            runtime.clear_caches()
+            jax_internals.clear_caches()
         arguments = subject.arguments()
-        with alarm(sample) as start:
-            last = time.perf_counter()
-            # Each call starts at another point of the interval, or the samples would fall on the same lines.
-            start(_SAMPLE_SECONDS * (0.01 + calls * 0.618 % 1), _SAMPLE_SECONDS)
-            subjects.call(subject, arguments)
+        with sampler.sampling():
+            seconds_of(subject.run, *arguments)
         calls += 1
     return [_cost([place], total / calls) for place, total in seconds.items() if place]
 
@@ -63,13 +53,13 @@ class CompiledLines:
             for call in calls
             for part in parts.parts_of(call.jitted, call.args, call.options, call.count)
         ]
-        self._least, empty, operand = parts.least_seconds, jax.jit(lambda x: x + 1), jax.numpy.zeros(())
+        empty, operand = jax.jit(lambda x: x + 1), jax.numpy.zeros(())
         self._empty = lambda: empty(operand)
 
     def running(self) -> list[LineCost]:
-        overhead = min(self._least(self._empty) for _ in range(2))
+        overhead = min(least_seconds(self._empty) for _ in range(2))
         return [
-            _cost(p.path, p.repeats * max(0.0, self._least(p.call) - overhead), round(p.repeats * p.trips))
+            _cost(p.path, p.repeats * max(0.0, least_seconds(p.call) - overhead), round(p.repeats * p.trips))
             for p in self._parts
         ]
 

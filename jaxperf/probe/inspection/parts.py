@@ -11,9 +11,13 @@ from functools import partial
 from typing import Any
 
 import jax
-from jax._src import core
 
+from jaxperf.probe import jax_internals
+from jaxperf.probe.jax_internals import function_of
 from jaxperf.probe.own_code import Place, is_own
+from jaxperf.probe.timing.repeating import least_seconds
+
+core = jax_internals.core()
 
 _LOOPS = ("scan", "while")
 # A call costs about a tenth of this by itself, so the parts of a quicker pass would be noise.
@@ -32,18 +36,8 @@ class Part:
     """For a loop: its passes."""
 
 
-def least_seconds(call: Callable[[], Any]) -> float:
-    times: list[float] = []
-    while len(times) < 5 and sum(times) < 0.01:
-        started = time.perf_counter()
-        jax.block_until_ready(call())
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
 def _place(equation: Any) -> Place | None:
-    frames = getattr(equation.source_info.traceback, "frames", ())
-    return next(((f.file_name, f.line_num) for f in frames if f.line_num and is_own(f.file_name)), None)
+    return next((place for place in jax_internals.places_of(equation) if is_own(place[0])), None)
 
 
 def _places(jaxpr: Any) -> set[Place | None]:
@@ -52,15 +46,6 @@ def _places(jaxpr: Any) -> set[Place | None]:
 
 def _variables(atoms: Sequence[Any]) -> list[Any]:
     return list(dict.fromkeys(atom for atom in atoms if not isinstance(atom, core.Literal | core.DropVar)))
-
-
-def _function(jaxpr: Any, equations: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
-    # Older releases insist that any names of arguments fit, and newer ones that there are names.
-    unnamed = {} if hasattr(core, "DebugInfo") else {"debug_info": None}
-    cut = jaxpr.replace(
-        constvars=[], invars=list(inputs), outvars=list(outputs), eqns=list(equations), **unnamed
-    )
-    return jax.jit(lambda *values: core.eval_jaxpr(cut, [], *values))
 
 
 def _opened(program: Any, operands: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -127,7 +112,7 @@ def _parts(jaxpr: Any, given: Sequence[Any], around: tuple[Place, ...], repeats:
         for key, group in groups.items()
     }
     shared = _variables([v for needed in needs.values() for v in needed])
-    values = dict(zip(shared, _function(jaxpr, jaxpr.eqns, inputs, shared)(*given), strict=True))
+    values = dict(zip(shared, function_of(jaxpr, jaxpr.eqns, inputs, shared)(*given), strict=True))
     for key, group in groups.items():
         place, first = key[0], group[0]
         inner = None
@@ -140,7 +125,7 @@ def _parts(jaxpr: Any, given: Sequence[Any], around: tuple[Place, ...], repeats:
         if not place or not outputs:
             continue
         operands = [values[v] for v in needs[key]]
-        function = _function(jaxpr, group, needs[key], outputs)
+        function = function_of(jaxpr, group, needs[key], outputs)
         if around:
             function, operands = _in_a_branch(function), [jax.numpy.asarray(True), *operands]
         lowered = function.lower(*operands)
@@ -160,7 +145,7 @@ def parts_of(jitted: Any, args: tuple[Any, ...], options: dict[str, Any], repeat
     inputs = _variables(equation.invars)
     known |= zip(
         inputs,
-        _function(traced.jaxpr, traced.jaxpr.eqns[:-1], list(known), inputs)(*known.values()),
+        function_of(traced.jaxpr, traced.jaxpr.eqns[:-1], list(known), inputs)(*known.values()),
         strict=True,
     )
     operands = [v.val if isinstance(v, core.Literal) else known[v] for v in equation.invars]

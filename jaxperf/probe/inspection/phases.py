@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from statistics import fmean
-from typing import Any
 
-from jaxperf.probe import runtime
+from jaxperf.probe import jax_internals, runtime
 from jaxperf.probe.case import Skipped, Subject
 from jaxperf.probe.inspection import subjects
 from jaxperf.probe.timing import waiting
+from jaxperf.probe.timing.repeating import repeats, seconds_of
 from jaxperf.probe.timing.sampler import garbage_collector_off
 from jaxperf.probe.timing.timeline import Timeline, covered
 
@@ -23,16 +23,9 @@ Measure = Callable[[], dict[str, float]]
 
 def _least(measure: Measure, seconds: float = _REPEAT_SECONDS) -> dict[str, float]:
     """The least of each value: without the other side taking turns, noise does not cancel, and only adds."""
-    deadline = time.perf_counter() + seconds
     with garbage_collector_off():
-        runs = [measure()]
-        while time.perf_counter() < deadline and len(runs) < 2000:
-            runs.append(measure())
+        runs = [measure() for _ in repeats(seconds, most=2000)]
     return {name: min(run[name] for run in runs) for name in runs[0]}
-
-
-def _seconds(function: Callable[..., Any], *args: Any) -> float:
-    return subjects.call(Subject(function), args)
 
 
 class Phases:
@@ -54,7 +47,7 @@ class Phases:
         if self._leftovers:
             self._leftovers.skip()
         compiled, busy, started = self._timeline.compilations(), time.thread_time(), time.perf_counter()
-        returned = subjects.call(self._subject, arguments)
+        returned = seconds_of(self._subject.run, *arguments)
         busy = time.thread_time() - busy
         seconds = self._timeline.split(started, started + returned)
         busy -= returned - seconds["rest"]
@@ -82,7 +75,7 @@ class Phases:
 
         sys.setprofile(on_event)
         try:
-            subjects.call(self._subject, arguments)
+            seconds_of(self._subject.run, *arguments)
         finally:
             sys.setprofile(None)
         waiting.wait_for_devices()
@@ -96,15 +89,15 @@ class Phases:
         make, arrays = subjects.under_jit(self._subject)
         outputs = jax.eval_shape(make(), *arrays)
         empty = jax.jit(lambda *_: jax.tree_util.tree_map(lambda _: 0, outputs), keep_unused=True)
-        _seconds(empty, *arrays)
-        return _least(lambda: {"seconds": _seconds(empty, *arrays)}, _REPEAT_SECONDS / 4)["seconds"]
+        seconds_of(empty, *arrays)
+        return _least(lambda: {"seconds": seconds_of(empty, *arrays)}, _REPEAT_SECONDS / 4)["seconds"]
 
     @cached_property
     def _steady(self) -> dict[str, float]:
         runtime.settle_allocator()
         self._leftovers = waiting.Leftovers()
         seconds = self._repeated(self._timed_call)
-        if subjects.is_jitted(self._subject.run) and not seconds["recompilations"]:
+        if jax_internals.is_jitted(self._subject.run) and not seconds["recompilations"]:
             dispatch = self._jit_overhead()
         else:
             dispatch = seconds["busy"] - self._repeated(self._native_time)["seconds"]
@@ -115,19 +108,19 @@ class Phases:
     def _jitted(self) -> dict[str, float] | Skipped:
         import jax
 
-        if subjects.is_jitted(self._subject.run):
+        if jax_internals.is_jitted(self._subject.run):
             return Skipped("it is jitted already")
         make, arrays = subjects.under_jit(self._subject)
         if not arrays:
             return Skipped("it cannot be jitted, as it takes no arrays")
         try:
-            tracing = _least(lambda: {"seconds": _seconds(jax.make_jaxpr(make()), *arrays)})
-            _seconds(compiled := jax.jit(make()), *arrays)
+            tracing = _least(lambda: {"seconds": seconds_of(jax.make_jaxpr(make()), *arrays)})
+            seconds_of(compiled := jax.jit(make()), *arrays)
         except Exception as error:
             return Skipped(
                 f"it cannot be jitted ({type(error).__name__})", f"it cannot be jitted: {error}"[:400]
             )
-        running = _least(lambda: {"seconds": _seconds(compiled, *arrays)})
+        running = _least(lambda: {"seconds": seconds_of(compiled, *arrays)})
         return {"jit trace": tracing["seconds"], "jit run": running["seconds"]}
 
     def _value(self, phase: str) -> float | Exception:

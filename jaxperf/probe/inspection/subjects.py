@@ -7,20 +7,9 @@ from typing import Any
 
 from jaxperf.probe import jitted
 from jaxperf.probe.case import Subject
+from jaxperf.probe.jax_internals import is_jitted
 from jaxperf.probe.timing import waiting
-
-
-def is_jitted(function: Any) -> bool:
-    return "Pjit" in type(function).__name__
-
-
-def call(subject: Subject, arguments: tuple[Any, ...]) -> float:
-    """Make one call, and wait for its result. Returns the seconds that it took."""
-    started = time.perf_counter()
-    waiting.block(result := subject.run(*arguments))
-    if result is None:
-        waiting.block_live_arrays()
-    return time.perf_counter() - started
+from jaxperf.probe.timing.repeating import seconds_of
 
 
 @dataclass
@@ -49,7 +38,7 @@ class JitWatch:
         for _ in range(0 if is_jitted(subject.run) else 2):
             arguments = subject.arguments()
             calls = self._calls = {}
-            call(subject, arguments)
+            seconds_of(subject.run, *arguments)
             self._calls = None
         jitted.stop_listening(self._on_call)
         if is_jitted(subject.run):

@@ -13,6 +13,8 @@ from jaxperf.probe.timing import waiting
 # Passes that slow down by less than this may only have met a busy machine.
 _LEAST_SLOWDOWN = 1.5
 FIRST_PASSES = 8
+# A shorter spell of slow passes may come from a wait for a core, or for the interpreter.
+_SECONDS_OF_A_LASTING_CHANGE = 0.1
 
 
 def _threads_of_the_program() -> list[threading.Thread]:
@@ -59,5 +61,7 @@ def use_up(make_passes: Callable[[int], int], factor: float, patience: float) ->
         return median(times)
 
     give_up, early = time.perf_counter() + patience, typical()
-    while typical() < factor * early and time.perf_counter() < give_up:
-        pass
+    last_quick = time.perf_counter()
+    while time.perf_counter() < min(give_up, last_quick + _SECONDS_OF_A_LASTING_CHANGE):
+        if typical() < factor * early:
+            last_quick = time.perf_counter()

@@ -12,7 +12,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
 from typing import Any, Protocol
 
-from jaxperf.probe import edits, jitted, own_code
+from jaxperf.probe import edits, jax_internals, own_code
 from jaxperf.probe.outline.counters import Counters, Loop, bound_of, called_name
 
 # Marked code may be pickled and sent to another process, so it names nothing but what it can import.
@@ -99,15 +99,13 @@ class Listener:
     def running(self, label: str) -> AbstractContextManager[None]:
         if threading.get_ident() != self._thread or not self.root:
             return nullcontext()
-        return self._running(None if jitted.is_tracing() else LoopRun(label, self.counters[label]))
+        return self._running(None if jax_internals.is_tracing() else LoopRun(label, self.counters[label]))
 
     def counting(self, items: Any) -> Any:
         if (run := self._heard()) and items is True:
             run.length = math.inf
         elif run and hasattr(type(items), "__len__"):
-            with suppress(
-                TypeError, OverflowError, NotImplementedError
-            ):  # A wrapper of something with no length.
+            with suppress(TypeError, OverflowError, NotImplementedError):  # A wrapper may have no length.
                 run.length = len(items)
         return items
 

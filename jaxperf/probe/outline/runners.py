@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any, NamedTuple
 
-from jaxperf.probe import jitted, runtime
+from jaxperf.probe import jax_internals, jitted, runtime
 from jaxperf.probe.case import Runner, Skipped, Stage, Subject
 from jaxperf.probe.outline import backlog, marks
 from jaxperf.probe.outline.ending import Cost, Ending, MainLoop
@@ -120,11 +120,12 @@ class _Step(_PartRunner):
 
     def load(self) -> None:
         self._stepper.reach(self._part["after"])
-        if factor := self._part.get("backlog"):
-            backlog.use_up(self._spare_passes, factor, patience=backlog.patience(self._stepper.seconds))
         self._leftovers = waiting.Leftovers(counts_threads=False)
         gc.collect()
         runtime.release_free_memory()
+        if factor := self._part.get("backlog"):  # Last, as the loader works on during all that comes before.
+            backlog.use_up(self._spare_passes, factor, patience=backlog.patience(self._stepper.seconds))
+            self._leftovers.skip()
 
     def _spare_passes(self, count: int) -> int:
         """A quarter of the loop is kept for timing."""
@@ -192,7 +193,9 @@ class _Ending(_PartRunner):
         # Where the main loop's runs are short, the step's turns hold what lies between them, and so does the ending.
         seconds = cost.seconds + cost.extra - between * cost.passes
         turn = Turn(value=max(0.0, cost.seconds), whole=so_far + seconds + each * cost.passes)
-        return turn | {"projection": (seconds, done - 1 + cost.passes)} if ending.is_whole else turn
+        if ending.is_whole:
+            turn["projection"] = self._stepper.seconds_of_the_start + seconds, done - 1 + cost.passes
+        return turn
 
     def finish(self) -> Facts:
         facts = self._output.facts({})
@@ -243,7 +246,7 @@ class _JittedFunction(_PartRunner):
 
     def subject(self) -> Subject:
         subject = self._calls.subject()
-        runtime.clear_caches()  # The program has called it already, and `explain` wants a first call too.
+        jax_internals.clear_caches()  # The program has called it already, and `explain` wants a first call too.
         return subject
 
 

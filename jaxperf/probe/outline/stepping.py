@@ -40,6 +40,8 @@ class Stepper(marks.Listener):
         """The passes that have ended."""
         self.seconds = 0.0
         """For which the program has run."""
+        self.seconds_of_the_start = 0.0
+        """The part of them up to the end of the first pass."""
         self.seconds_between_runs = 0.0
         """The part of them that lay between two runs of the main loop."""
         self._left_at: float | None = None
@@ -102,9 +104,13 @@ class Stepper(marks.Listener):
 
     def reach(self, done: int) -> None:
         """Run until at least so many passes have ended, and none is under way. With zero, until the first begins."""
+        if not self.done and done > 1:
+            self.reach(1)
         while self.done < done or self._pending or not (self.done or self._is_in_a_pass):
             if not self.passes(max(0, done - self.done)) and self.has_ended:
                 raise Skipped(f"its loop ends after {self.done} passes here")
+        if self.done == 1:
+            self.seconds_of_the_start = self.seconds
 
     def call(self, key: str, number: int) -> PendingCall:
         """Run until the function is about to be called for that time, or a later one."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from jaxperf.probe import failures, jitted, own_code, runtime
+from jaxperf.probe import failures, jax_internals, jitted, own_code, runtime
 from jaxperf.probe.alarm import alarm
 from jaxperf.probe.outline import backlog, marks
 from jaxperf.probe.outline.coverage import Coverage
@@ -162,7 +162,8 @@ class _Watcher(marks.Listener):
         if self._timeline.compilations() > compiled:
             staged = self._timeline.spans["compile"][-1][1]
         loops = tuple(entry.loop.label for entry in self._entries)
-        self._functions.add(function, self, Call(started, max(0.0, ended - staged), staged - started, loops))
+        call = Call(started - self._started, max(0.0, ended - staged), staged - started, loops)
+        self._functions.add(function, self, call)
         self._calls += 1
         return result
 
@@ -180,7 +181,7 @@ class _Watcher(marks.Listener):
                     passes=loop.passes,
                     each=loop.each,
                     around=[outer.label for outer in loop.around()],
-                    began=loop.began,
+                    began=loop.began - self._started,
                     settled=loop.settled(),
                     backlog=loop.backlog(),
                 )
@@ -220,7 +221,8 @@ def outline_of(address: Address, timeline: Timeline, program: Callable[[], objec
     watcher, reply = _Watcher(address, timeline, program), Reply()
     if has_steps:
         marks.listen(watcher)
-    timeline.on_jax_import.append(lambda: jitted.listen(watcher.on_call))
+    if jax_internals.works("tracing"):
+        timeline.on_jax_import.append(lambda: jitted.listen(watcher.on_call))
     try:
         watcher.run.resume()
     except BaseException as error:

@@ -11,8 +11,8 @@ from pathlib import Path
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from jaxperf.probe.jax_internals import CACHE_FOLDER_OPTION, KEEP_EVERYTHING
 from jaxperf.probe.protocol import PROGRAMS
-from jaxperf.probe.timing.compilation_cache import FOLDER_OPTION, KEEP_EVERYTHING
 
 
 def _distrust_mark() -> Path:
@@ -22,7 +22,7 @@ def _distrust_mark() -> Path:
 def is_in_use() -> bool:
     """Not where JAX has no cache, the user's code has its own, or a loaded program has been wrong."""
     values = jax.config.values
-    is_free = {FOLDER_OPTION, *KEEP_EVERYTHING} <= values.keys() and not values[FOLDER_OPTION]
+    is_free = {CACHE_FOLDER_OPTION, *KEEP_EVERYTHING} <= values.keys() and not values[CACHE_FOLDER_OPTION]
     return is_free and PROGRAMS in os.environ and not _distrust_mark().exists()
 
 
@@ -42,7 +42,7 @@ def reused() -> Iterator[None]:
     if not is_in_use():
         yield
         return
-    ours = {FOLDER_OPTION: os.environ[PROGRAMS], **KEEP_EVERYTHING}
+    ours = {CACHE_FOLDER_OPTION: os.environ[PROGRAMS], **KEEP_EVERYTHING}
     replaced = {name: jax.config.values[name] for name in ours}
     _configure(ours)
     try:

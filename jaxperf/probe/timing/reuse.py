@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from jaxperf.probe import jax_internals
 from jaxperf.probe.protocol import Reusable
 from jaxperf.probe.timing import stored_programs
 
@@ -122,14 +123,11 @@ class Reuse:
     def _hash_of(self, values: Any) -> int:
         import numpy as np
 
-        # An array of random keys holds its numbers in another array.
-        arrays = sys.modules["jax"].block_until_ready([getattr(one, "_base_array", one) for one in values])
+        arrays = sys.modules["jax"].block_until_ready(list(map(jax_internals.numbers_of, values)))
         started, value = time.perf_counter(), 0
         for array in arrays:
             for part in [shard.data for shard in getattr(array, "addressable_shards", ())] or [array]:
-                with suppress(
-                    TypeError, ValueError, RuntimeError
-                ):  # Such as a token, which holds no numbers.
+                with suppress(TypeError, ValueError, RuntimeError):  # A token holds no numbers.
                     value = zlib.crc32(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data, value)
         self.checking += time.perf_counter() - started
         return value

@@ -74,6 +74,7 @@ class Sites:
                 "params": [key[1]],
                 "param_names": ["statement"],
                 "row": key,
+                "kind": "statement",
                 "group": "statements",
                 "description": description,
             }

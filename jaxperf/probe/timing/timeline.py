@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from jaxperf.probe import memory
+from jaxperf.probe import jax_internals, memory
 from jaxperf.probe.forked import Inheritance
 
 Span = tuple[float, float]
 
 # Where two overlap, the earlier name takes the time: an import may compile, and tracing may too.
 PHASES = ("import", "compile", "lower", "trace")
-_EVENTS = {"backend_compile": "compile", "to_mlir_module": "lower", "jaxpr_trace": "trace"}
 
 
 def covered(spans: Iterable[Span], start: float, end: float) -> float:
@@ -66,17 +65,12 @@ class Timeline:
         for callback in self.on_jax_import:
             callback()
         self.jax_config = dict(jax.config.values)
-        jax._src.monitoring.register_event_duration_secs_listener(self._on_event)
-        if jax.__version_info__ < (0, 4, 11):  # These send no event for lowering.
-            mlir = jax._src.interpreters.mlir
-            mlir.lower_jaxpr_to_module = self._timed(mlir.lower_jaxpr_to_module, "lower")
+        jax_internals.hear_stages(self._on_stage, self._timed)
 
-    def _on_event(self, event: str, seconds: float, **_: object) -> None:
-        for sign, phase in _EVENTS.items():
-            if sign in event:
-                now = time.perf_counter()
-                self.spans[phase].append((now - seconds, now))
-                memory.note_peak()
+    def _on_stage(self, stage: str, seconds: float) -> None:
+        now = time.perf_counter()
+        self.spans[stage].append((now - seconds, now))
+        memory.note_peak()
 
     def split(self, start: float, end: float) -> dict[str, float]:
         """Seconds in each phase, and the `rest`. They add up to the whole."""

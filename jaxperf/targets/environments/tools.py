@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from jaxperf.errors import NoSolutionError
 from jaxperf.files import digest
 from jaxperf.records.model import TargetInfo
@@ -17,7 +19,7 @@ _NUMERICAL = ("jax", "jaxlib", "numpy", "scipy", "ml-dtypes", "opt-einsum")
 
 def tools_folder(tools: Sequence[str], python: Path, info: TargetInfo, leases: ExitStack) -> Path | None:
     """A folder for the end of the import path, with what the environment lacks, in versions that fit what it has."""
-    missing = [tool for tool in tools if tool not in info.packages]
+    missing = [tool for tool in tools if Requirement(tool).name not in info.packages]
     if not missing:
         return None
     limits = [
@@ -32,7 +34,7 @@ def tools_folder(tools: Sequence[str], python: Path, info: TargetInfo, leases: E
 
     resolved = remembered(["tools", missing, info.python, limits], ask, math.inf)
     pins = {name: pin for name, pin in resolved.items() if name not in info.packages}
-    label = f"{', '.join(missing)} for Python {info.python}"
+    label = f"{', '.join(Requirement(tool).name for tool in missing)} for Python {info.python}"
 
     def make(folder: Path) -> None:
         build.install(pins, python, label, f"--target={folder}")

@@ -1,0 +1,271 @@
+"""All our reliance on JAX's private names, event names and log wording, as a few named hooks.
+
+`self_test.py` tries each hook once for each JAX, and jaxperf names those that fail to its workers. Code that needs a
+hook calls `require` before the user's program starts.
+Only `bridge.py` has private names besides, as it patches seven old releases that will never change.
+"""
+
+import gc
+import importlib
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import Any, Literal
+
+MOVED = "JAXPERF_MOVED_HOOKS"
+"""Lists the hooks whose self-test failed in this environment."""
+Hook = Literal[
+    "events", "stages", "tracing", "jitted", "jaxprs", "operations", "arrays", "log", "cache", "loading"
+]
+Route = Callable[..., Any]
+_USES: dict[Hook, str] = {
+    "events": "hear when JAX traces, lowers and compiles",
+    "stages": "see on the stack that JAX traces, lowers or compiles",
+    "tracing": "tell whether JAX is tracing",
+    "jitted": "recognise a jitted function",
+    "jaxprs": "take a traced program apart",
+    "operations": "hear the operations that run outside jit",
+    "arrays": "hear when an array is indexed or fetched",
+    "log": "read which function JAX compiles",
+    "cache": "set the program's compilation cache aside",
+    "loading": "load the programs that an earlier process compiled",
+}
+
+
+def works(hook: Hook) -> bool:
+    return hook not in os.environ.get(MOVED, "").split()
+
+
+def require(*hooks: Hook) -> None:
+    """Skip the row if this JAX has moved one of these hooks."""
+    from jaxperf.probe.case import Skipped
+
+    for hook in hooks:
+        if not works(hook):
+            raise Skipped(
+                f"jaxperf cannot {_USES[hook]}, because this JAX has moved the hook `{hook}`. "
+                "Your code is not at fault. Upgrade jaxperf, or choose an earlier JAX"
+            )
+
+
+def _private(module: str) -> Any:
+    return importlib.import_module(f"jax._src.{module}")
+
+
+def _loaded_private_modules() -> list[Any]:
+    return [module for name, module in sys.modules.items() if name.startswith("jax._src.")]
+
+
+# The hook `events`.
+
+_STAGE_OF_EVENT = {
+    "/jax/core/compile/jaxpr_trace_duration": "trace",
+    "/jax/core/compile/jaxpr_to_mlir_module_duration": "lower",
+    "/jax/core/compile/backend_compile_duration": "compile",
+}
+
+
+def hear_stages(on_stage: Callable[[str, float], None], timed: Callable[[Any, str], Any]) -> None:
+    """`on_stage` gets each stage's name and seconds as it ends. `timed` wraps a function that sends no event."""
+
+    def on_event(event: str, seconds: float, **_: object) -> None:
+        if stage := _STAGE_OF_EVENT.get(event):
+            on_stage(stage, seconds)
+
+    if not works("events"):
+        return
+    _private("monitoring").register_event_duration_secs_listener(on_event)
+    if sys.modules["jax"].__version_info__ < (0, 4, 11):
+        mlir = _private("interpreters.mlir")
+        mlir.lower_jaxpr_to_module = timed(mlir.lower_jaxpr_to_module, "lower")
+
+
+# The hook `stages`.
+
+STAGE_FUNCTIONS = {
+    "compile": ("from_hlo", "compile_or_get_cached", "backend_compile", "backend_compile_and_load"),
+    "lower": ("lower_jaxpr_to_module", "lower_sharding_computation", "lower_parallel_callable"),
+    "trace": ("trace_to_jaxpr_dynamic", "trace_to_jaxpr", "trace_to_jaxpr_final"),
+}
+
+
+# The hooks `tracing`, `jitted` and `jaxprs`.
+
+JITTED_METHODS = ("lower", "trace", "eval_shape", "clear_cache", "_cache_size")
+"""What a stand-in for a jitted function must pass on, where the function has it."""
+
+
+def is_tracing() -> bool:
+    core = sys.modules.get("jax._src.core")
+    return core is not None and not core.trace_state_clean()
+
+
+def is_jitted(function: Any) -> bool:
+    return type(function).__name__ == "PjitFunction"
+
+
+def core() -> Any:
+    """The module with the types and functions of a traced program."""
+    return _private("core")
+
+
+def places_of(equation: Any) -> Iterator[tuple[str, int]]:
+    """The files and lines that led to an operation of a traced program, the innermost first."""
+    frames = getattr(equation.source_info.traceback, "frames", ())
+    return ((frame.file_name, frame.line_num) for frame in frames if frame.line_num)
+
+
+def function_of(jaxpr: Any, equations: Iterable[Any], inputs: Iterable[Any], outputs: Iterable[Any]) -> Any:
+    """A jitted function that runs only these equations of a traced program."""
+    # Older releases insist that any names of arguments fit, and newer ones that there are names.
+    unnamed = {} if hasattr(core(), "DebugInfo") else {"debug_info": None}
+    cut = jaxpr.replace(
+        constvars=[], invars=list(inputs), outvars=list(outputs), eqns=list(equations), **unnamed
+    )
+    return sys.modules["jax"].jit(lambda *values: core().eval_jaxpr(cut, [], *values))
+
+
+# The hooks `operations`, `arrays` and `log`.
+
+_COMPILING = re.compile(r"Compiling (\S+) .*?shapes and types (.*?)\. Argument mapping", re.DOTALL)
+
+
+def hear_operations(after: Callable[[Any, tuple[Any, ...], Any, Any], None]) -> None:
+    """`after` gets the function, arguments, options and result of each compiled call, also those of `jax.numpy`."""
+    # JAX has this hook for its check of nans. Nothing else hears the calls that never reach Python.
+    if not hasattr(api := _private("api"), "_post_hook_state"):
+        _private("lib").jax_jit.global_state().post_hook = after
+        return
+    api._post_hook_state.set_global(after)
+    # Functions such as softmax switch that check off for a while, which would clear the hook for good.
+    for check in (_private("config").debug_nans, _private("config").debug_infs):
+        check._add_hooks(lambda _: None, lambda _: None)
+
+
+def array_class() -> Any:
+    return _private("array").ArrayImpl
+
+
+def key_array_classes() -> set[Any]:
+    names = ("PRNGKeyArray", "PRNGKeyArrayImpl")
+    return {vars(module).get(name) for module in _loaded_private_modules() for name in names} - {None}
+
+
+def hear_compilations(on_compilation: Callable[[str, str], None]) -> None:
+    """`on_compilation` gets the name of each function that JAX is about to compile, and its arguments' types."""
+
+    class Reader(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if found := _COMPILING.match(record.getMessage()):
+                runs = groupby(re.findall(r"\w+(?:<\w+>)?\[[\d,]*\]", found[2]))
+                types = (f"{count} x {kind}" if (count := len(list(run))) > 1 else kind for kind, run in runs)
+                on_compilation(re.sub(r"^p?jit\((.*)\)$", r"\1", found[1]), ", ".join(types)[:200])
+
+    for name in ("jax._src.interpreters.pxla", "jax._src.dispatch"):
+        logger = logging.getLogger(name)
+        logger.addHandler(Reader())
+        logger.setLevel(logging.DEBUG)
+        logger.propagate = False
+
+
+# The hook `cache`.
+
+CACHE_FOLDER_OPTION = "jax_compilation_cache_dir"
+KEEP_EVERYTHING = {
+    "jax_persistent_cache_min_compile_time_secs": 0,
+    "jax_persistent_cache_min_entry_size_bytes": -1,
+}
+_CACHE_MODULES = ("jax._src.compilation_cache", "jax.experimental.compilation_cache.compilation_cache")
+# JAX's functions that read and write the cache, under the names of every release, with what each gives for a miss.
+_MISSES = {
+    "get_executable_and_time": (None, None),
+    "get_executable": None,
+    "is_executable_in_cache": False,
+    "put_executable_and_time": None,
+    "put_executable": None,
+}
+
+
+def cache_folder() -> Any:
+    """The folder of JAX's compilation cache, if one is set."""
+    if "jax" not in sys.modules:
+        return None
+    caches = (getattr(sys.modules.get(name), "_cache", None) for name in _CACHE_MODULES)
+    # Old releases have no option, and keep only the cache itself.
+    return sys.modules["jax"].config.values.get(CACHE_FOLDER_OPTION) or next(filter(None, caches), None)
+
+
+def guard_cache(is_allowed: Callable[[], bool]) -> None:
+    """Make each use of JAX's compilation cache a miss, unless `is_allowed` says otherwise at that moment."""
+
+    def guarded(function: Callable[..., Any], miss: Any, *args: Any, **options: Any) -> Any:
+        return function(*args, **options) if is_allowed() else miss
+
+    if sys.modules["jax"].__version_info__ < (0, 4, 12):
+        importlib.import_module(_CACHE_MODULES[1])
+    for module in filter(None, map(sys.modules.get, _CACHE_MODULES)):
+        for name in _MISSES.keys() & vars(module).keys():
+            setattr(module, name, partial(guarded, getattr(module, name), _MISSES[name]))
+
+
+# The hook `loading`.
+
+# XLA's own caches would put each side's folder into every key, so that no two sides had a program in common.
+_XLA_CACHES_OPTION = "jax_persistent_cache_enable_xla_caches"
+
+
+def route_cache(folder: str, read: Route, write: Route, key: Route, run: Route) -> None:
+    """Turn JAX's compilation cache on, and send all that it does through these functions.
+
+    Each gets a callable that does the real work, last. Before that, `read` gets the key and may return None for a
+    miss, `write` gets the key and the executable, and `run` the executable and its arguments.
+    """
+    cache, runner = _private("compilation_cache"), _private("interpreters.pxla").ExecuteReplicated
+    get, put, make_key, execute = (
+        cache.get_executable_and_time,
+        cache.put_executable_and_time,
+        cache.get_cache_key,
+        runner.__call__,
+    )
+    config = sys.modules["jax"].config
+    settings = {CACHE_FOLDER_OPTION: folder, **KEEP_EVERYTHING}
+    if _XLA_CACHES_OPTION in config.values:
+        settings[_XLA_CACHES_OPTION] = "none"
+    for name, value in settings.items():
+        config.update(name, value)
+
+    def reading(its_key: str, *args: Any, **options: Any) -> Any:
+        return read(its_key, partial(get, its_key, *args, **options)) or (None, None)
+
+    def writing(its_key: str, name: str, executable: Any, *args: Any, **options: Any) -> None:
+        write(its_key, executable, partial(put, its_key, name, executable, *args, **options))
+
+    cache.get_executable_and_time, cache.put_executable_and_time = reading, writing
+    cache.get_cache_key = lambda *args, **options: key(partial(make_key, *args, **options))
+    runner.__call__ = lambda self, *args: run(self.xla_executable, args, partial(execute, self, *args))
+
+
+def numbers_of(array: Any) -> Any:
+    """An array of random keys holds its numbers in another array."""
+    return getattr(array, "_base_array", array)
+
+
+def clear_caches() -> None:
+    """Forget every traced and compiled program."""
+    if not (jax := sys.modules.get("jax")):
+        return
+    if hasattr(jax, "clear_caches"):
+        jax.clear_caches()
+        return
+    # Before 0.4.9: the same caches, one by one.
+    _private("pjit")._cpp_pjit_cache.clear()
+    for function in filter(is_jitted, gc.get_objects()):
+        function._clear_cache()
+    for module in _loaded_private_modules():
+        for value in vars(module).values() if module is not _private("xla_bridge") else ():
+            if not isinstance(value, type) and hasattr(value, "cache_clear"):
+                value.cache_clear()
