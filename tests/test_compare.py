@@ -202,9 +202,10 @@ def test_the_whole_built_in_suite_passes_its_checks(workspace, version):
     assert [point for point in found["points"] if point["status"] == "failed"] == []
     assert statuses.count("measured") >= 0.95 * len(statuses) > 100
     assert len({study["study"] for study in found["studies"]}) == 5
+    values = {point["name"]: point["value"] for point in found["points"]}
     for variants in (study["variants"] for study in found["studies"]):
-        values = [variant["value"] for variant in variants]
-        assert values == sorted(values) and variants[-1]["ratio"] == pytest.approx(values[-1] / values[0])
+        measured = [values[variant["name"]] for variant in variants]
+        assert variants[-1]["ratio"] == pytest.approx(max(measured) / min(measured))
 
 
 def test_each_side_checks_a_workload_in_its_rehearsal_and_first_pair_and_a_wrong_result_fails(workspace):

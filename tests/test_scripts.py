@@ -293,3 +293,10 @@ def test_a_stopped_program_is_run_as_far_as_the_pass_in_which_a_side_crashed():
     assert rows["peak_memory"]["after"] == 120
     rows = rows_of(outline(170, 0.03, is_stopped=True), {"failed": "its process was killed by SIGSEGV"})
     assert rows["peak_memory"]["after"] > 170
+
+
+def test_a_side_that_was_stopped_in_an_inner_loop_does_not_give_the_outer_loops_length():
+    inner, outer = (outline(17, each, is_stopped=True, length=n) for each, n in ((0.3, 100_000), (0.7, 200)))
+    inner["outline"]["loops"]["a.py:4"] = inner["outline"]["loops"]["a.py:3"]
+    inner["outline"]["main"] = "a.py:4"
+    assert outline_rows({"form": "script", "file": "a.py"}, [inner, outer])[0]["stop"]["passes"] == [200, 200]

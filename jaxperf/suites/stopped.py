@@ -53,11 +53,15 @@ class StoppedProgram:
 
     @property
     def _lengths(self) -> list[int | None]:
-        return [
+        """A side that was stopped in another loop has counted that one's passes, so the others speak for it."""
+        sides = [side for side in self.sides if self.label in side["loops"]]
+        counts = [
             side["ending"]["passes"] if side["ending"] else side["loops"][self.label]["passes"]
-            for side in self.sides
-            if self.label in side["loops"]
+            for side in sides
         ]
+        is_right = [not side["ending"] or side["main"] in self.label.split(OR) for side in sides]
+        stand_in = next((count for count, right in zip(counts, is_right, strict=True) if right), None)
+        return [count if right else stand_in for count, right in zip(counts, is_right, strict=True)]
 
     def _passes_before_memory(self) -> int:
         fitting = (

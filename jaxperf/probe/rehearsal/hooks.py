@@ -114,6 +114,8 @@ class Hooks:
         folder, name = os.path.split(path)
         resolved = os.path.realpath(path) if follows else os.path.join(os.path.realpath(folder), name)
         if view.denies(resolved):
+            if not os.path.isdir(os.path.dirname(resolved)):
+                return  # It fails in any case, or the path is relative to a descriptor that the event does not name.
             # The system denies it at any point of the run. Only here can we tell of it if the program carries on.
             self._note("beyond", view.denial(resolved))
             if not view.is_guarded():
