@@ -76,6 +76,8 @@ class Options:
     """Run the user's code in the real working folder, and not in a private view of it."""
     writable: Sequence[str | Path] = ()
     """Folders and files that the user's code may really change. All its other writes are private or denied."""
+    programs: Sequence[str] = ()
+    """The targets that are programs, and not environments. `suites/rivals.py` fills this in."""
     accept: Mapping[str, float] = field(default_factory=dict)
     """Slowdowns that are tolerated up to a ratio, by name."""
 

@@ -30,6 +30,10 @@ PATCH = "import importlib.metadata\nPATCH = int(importlib.metadata.version('jax'
 for name in list(filter(is_setting, os.environ)):
     del os.environ[name]
 
+# Neither may an environment that is active there.
+for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+    os.environ.pop(name, None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

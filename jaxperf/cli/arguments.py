@@ -2,10 +2,11 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from jaxperf.cli.accepted import read_accepted
 from jaxperf.errors import JaxperfError
@@ -13,10 +14,26 @@ from jaxperf.options import Options
 from jaxperf.probe.forms import MODULES
 from jaxperf.project import find_project
 from jaxperf.suites.finding import find_suite
+from jaxperf.suites.rivals import with_programs
 from jaxperf.targets.environments.variables import merged
-from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.reader import OneSided, SpecReader
 
-TARGET_HELP = "a JAX release, NAME==VERSION, 'A,jaxlib==B', git:REV, '.', python:PATH, wheels:PATH or nightly"
+TARGET_HELP = (
+    "a JAX release, current, NAME==VERSION, 'A,jaxlib==B', git:REV, '.', python:PATH, wheels:PATH or nightly"
+)
+PROGRAM_HELP = "a program, as FILE or FILE:FUNCTION"
+
+
+class _OneSuite(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, *_: Any
+    ) -> None:
+        if args.suite not in (None, value):
+            parser.error(
+                f"--suite is given twice. To measure both, name their folder. To compare them with each other, run: "
+                f"jaxperf compare {args.suite} {value}"
+            )
+        args.suite = value
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +45,12 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to measure").add_argument
     add_list = partial(add, action="append", default=[])
     add_list("-b", "--bench", metavar="REGEX", help="only benchmarks that match")
-    add("--suite", metavar="PATH", help="a folder, script, notebook, test or benchmark file, or a module")
+    add(
+        "--suite",
+        action=_OneSuite,
+        metavar="PATH",
+        help="a folder, script, notebook, test or benchmark file, or a module",
+    )
     add("--form", choices=list(MODULES), help="how to read the file, if the guess is wrong")
     add(
         "--loop",
@@ -37,7 +59,7 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     )
     add_list("--with", dest="extras", metavar="PACKAGE", help="also install this")
     add_list("-r", "--requirements", metavar="FILE", help="a requirements file or lock")
-    add("--jax", metavar="VERSION", help="the JAX under a library's releases or commits")
+    add("--jax", metavar="VERSION", help="the JAX under programs, or a library's versions; may be current")
     add("--repo", metavar="PATH_OR_URL", help="the library's git repository")
     add("--python", metavar="X.Y", help="the Python to build environments with")
     add("--list", action="store_true", help="only list the benchmarks")
@@ -68,9 +90,12 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
 
 
 def add_two_targets(
-    parser: argparse.ArgumentParser, head: str, head_nargs: Literal["?"] | None = None
+    parser: argparse.ArgumentParser,
+    head: str,
+    head_nargs: Literal["?"] | None = None,
+    base: str = TARGET_HELP,
 ) -> None:
-    parser.add_argument("base", help=TARGET_HELP)
+    parser.add_argument("base", help=base)
     parser.add_argument("head", nargs=head_nargs, help=f"the same; {head}")
     add_for_any_target(parser)
 
@@ -79,6 +104,20 @@ def add_for_any_target(parser: argparse.ArgumentParser) -> None:
     add_measuring(parser)
     add_sources(parser)
     parser.add_argument("--nightly-index", metavar="URL", help="the index for a `nightly` target")
+
+
+def add_for_one_side(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument_group("one side only").add_argument, action="append", default=[])
+    for side in ("base", "head"):
+        add(f"--{side}-env", metavar="NAME=VALUE", help=f"a variable for {side}")
+        add(f"--{side}-with", metavar="PACKAGE", help="a requirement, folder or git:REV")
+
+
+def one_sided(args: argparse.Namespace) -> tuple[OneSided, OneSided]:
+    return (
+        OneSided(variables_from(args.base_env), args.base_with),
+        OneSided(variables_from(args.head_env), args.head_with),
+    )
 
 
 def add_results(parser: argparse.ArgumentParser) -> None:
@@ -105,16 +144,19 @@ def check_writable(*files: str | None) -> None:
             raise JaxperfError(f"Cannot write {path}. Name a file in a folder that exists.")
 
 
-def options_from(args: argparse.Namespace) -> Options:
+def options_from(args: argparse.Namespace, may_be_programs: Sequence[str] = ()) -> Options:
+    """`may_be_programs` are the targets, for a command that takes programs as such."""
     check_writable(args.json)
     project = find_project()
     given = {field.name: vars(args)[field.name] for field in fields(Options) if field.name in vars(args)}
+    if programs := with_programs(Options(suite=args.suite), may_be_programs).programs:
+        given |= {"suite": programs[0], "programs": programs}
     given |= {
         name: given.get(name) or getattr(project, name) for name in ("suite", "device", "size", "results")
     }
     given["extras"] = (*project.extras, *args.extras)
     given["requirements"] = args.requirements or project.requirements
-    given["script_args"] = args.script_args or (() if args.suite else project.arguments)
+    given["script_args"] = args.script_args or (() if args.suite or programs else project.arguments)
     given["branch"] = next(iter(project.branches), None)
     given["env"] = variables_from(args.env)
     given["public"] = [name.lstrip("-") for name in args.public]

@@ -11,8 +11,11 @@ from jaxperf.cli import arguments, documents, markdown, terminal, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
 from jaxperf.cli.listing import list_rows
+from jaxperf.errors import JaxperfError
 from jaxperf.measure.compare import Comparison, compare
+from jaxperf.measure.executor import Executor
 from jaxperf.measure.local_executor import executor_for
+from jaxperf.measure.ranking import rank
 from jaxperf.progress import log
 from jaxperf.records.model import Result
 from jaxperf.targets.reader import SpecReader
@@ -20,7 +23,9 @@ from jaxperf.targets.spec import Spec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_two_targets(parser, "ratios are head over base")
+    either = f"{arguments.PROGRAM_HELP}; or {arguments.TARGET_HELP}"
+    arguments.add_two_targets(parser, "ratios are head over base", base=either)
+    parser.add_argument("more", nargs="*", help="further programs, which are then all ranked")
     add_options(parser)
 
 
@@ -34,10 +39,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--accept", metavar="FILE", type=Path, help="tolerated slowdowns: lines of NAME RATIO"
     )
-    add = partial(parser.add_argument_group("one side only").add_argument, action="append", default=[])
-    for side in ("base", "head"):
-        add(f"--{side}-env", metavar="NAME=VALUE", help=f"a variable for {side}")
-        add(f"--{side}-with", metavar="PACKAGE", help="a requirement, folder or git:REV")
+    arguments.add_for_one_side(parser)
     arguments.add_results(parser)
 
 
@@ -90,23 +92,37 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
 
 
 def sides(args: argparse.Namespace, reader: SpecReader) -> tuple[Spec, Spec]:
-    base, head = reader.specs(args.base, args.head)
-    return (
-        reader.for_one_side(base, arguments.variables_from(args.base_env), args.base_with),
-        reader.for_one_side(head, arguments.variables_from(args.head_env), args.head_with),
-    )
+    return reader.sides(args.base, args.head, arguments.one_sided(args))
 
 
 def document(args: argparse.Namespace, comparison: Comparison) -> documents.Document:
     return documents.comparison(comparison, bool({"output", "all"} & set(args.public)))
 
 
+def _rank(args: argparse.Namespace, executor: Executor) -> int:
+    if not executor.options.programs:
+        raise JaxperfError(
+            "Only programs can be ranked. Compare two targets, or rank releases with `jaxperf tune`."
+        )
+    if args.markdown or args.base_env or args.head_env or args.base_with or args.head_with:
+        raise JaxperfError("--markdown and the options for one side are for two targets. Leave them out.")
+    found, console = rank(executor), answer_console(stderr=args.json == "-")
+    terminal.say(console, f"The fastest is {wording.target_line(found.fastest)}", "bold")
+    terminal.say(console, f"Each other one is compared with it, by {found.name}.\n")
+    terminal.print_results(console, found.results, "program")
+    ranking = list(map(documents.result, found.results))
+    write_json(args.json, name=found.name, fastest=documents.target(found.fastest), ranking=ranking)
+    return 0 if all(result.ratio for result in found.results) else 2
+
+
 def run(args: argparse.Namespace) -> int:
     arguments.check_writable(args.markdown)
-    executor = executor_for(arguments.options_from(args))
+    executor = executor_for(arguments.options_from(args, [args.base, args.head, *args.more]))
     base_env, head_env = map(arguments.variables_from, (args.base_env, args.head_env))
     if args.list:
         return list_rows(args, executor, partial(sides, args))
+    if args.more:
+        return _rank(args, executor)
     comparison = compare(
         args.base,
         args.head,

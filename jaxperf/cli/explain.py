@@ -12,6 +12,7 @@ from jaxperf.cli.explain_report import markdown_report, print_report, print_sect
 from jaxperf.cli.json_output import write_json
 from jaxperf.cli.listing import list_rows
 from jaxperf.cli.terminal import say
+from jaxperf.errors import JaxperfError
 from jaxperf.explain import evidence
 from jaxperf.explain.advice.reading import Advice
 from jaxperf.explain.change import explain
@@ -22,7 +23,9 @@ from jaxperf.outputs import check_replaceable, write_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_two_targets(parser, "leave it out to ask why it is slow, and what to change", "?")
+    either = f"{arguments.PROGRAM_HELP}; or {arguments.TARGET_HELP}"
+    arguments.add_two_targets(parser, "leave it out to ask why it is slow, and what to change", "?", either)
+    arguments.add_for_one_side(parser)
     parser.add_argument(
         "--out", metavar="DIR", type=Path, default="jaxperf-explain", help="for the report, patch and traces"
     )
@@ -46,13 +49,16 @@ def _examine(args: argparse.Namespace, executor: Executor) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    executor = executor_for(arguments.options_from(args))
+    targets = list(filter(None, (args.base, args.head)))
+    executor = executor_for(arguments.options_from(args, targets))
     if args.list:
-        return list_rows(args, executor, lambda reader: reader.specs(*filter(None, (args.base, args.head))))
+        return list_rows(args, executor, lambda reader: reader.specs(*targets))
+    if not args.head and (args.base_env or args.head_env or args.base_with or args.head_with):
+        raise JaxperfError("The options for one side need two targets. With one, use --env or --with.")
     if not args.head:
         return _examine(args, executor)
     check_replaceable(args.out / name for name in ("report.md", advice_report.PATCH, *evidence.FILES))
-    found = explain(executor, args.base, args.head, out=args.out)
+    found = explain(executor, args.base, args.head, out=args.out, one_sided=arguments.one_sided(args))
     write_output(args.out / "report.md", markdown_report(found))
     console = answer_console(stderr=args.json == "-")
     print_report(console, found)

@@ -20,6 +20,7 @@ from jaxperf.options import Options
 from jaxperf.project import SETTINGS, Project, find_project
 from jaxperf.suites.changes import changed_files, is_prose
 from jaxperf.suites.revisions import suite_in
+from jaxperf.targets.current import find_current
 from jaxperf.targets.reader import WORKING_TREE, SpecReader
 from jaxperf.targets.revisions.log import fork_point
 from jaxperf.targets.revisions.tree import ListedTree, Tree
@@ -29,6 +30,9 @@ from jaxperf.units import a_few
 
 _ACCEPTED = Path("jaxperf-accept.txt")
 _NOTHING_CHANGED = "Passed without measuring: nothing has changed but prose, comments or formatting."
+_IN_YOUR_ENVIRONMENT = (
+    "The repository names no packages, so both sides run in your own environment. --jax chooses another."
+)
 _FAULTS = {
     "code": "the code did it",
     "packages": "a package did it",
@@ -119,11 +123,20 @@ def _options(args: argparse.Namespace) -> Options:
     return replace(options, results=args.results or Project.results)
 
 
+def _names_packages(spec: Spec) -> bool:
+    return bool(spec.all_extras or spec.library or (spec.revision and spec.revision.problem))
+
+
 def _sides(args: argparse.Namespace, reader: SpecReader) -> tuple[Spec, Spec]:
     base, head = compare.sides(args, reader)
     if not (base.revision and head.revision):
         return base, head
     shared = partial(replace, benchmarks_of=head.revision.tree.commit)
+    is_open = not (reader.options.jax or reader.options.python or any(map(_names_packages, (base, head))))
+    if is_open and (own := find_current()):
+        shared = partial(shared, is_jax_given=True, pythons=(), notes=(_IN_YOUR_ENVIRONMENT,))
+        base, head = replace(base, jax=own), replace(head, jax=own)
+    assert base.revision and head.revision
     return replace(base, revision=shared(base.revision)), replace(head, revision=shared(head.revision))
 
 

@@ -21,7 +21,8 @@ from jaxperf.units import format_ratio, format_value
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "versions", help="a release, A..B, or several joined by commas; the first is the one to beat"
+        "versions",
+        help="a program; or current, a release, A..B, or several joined by commas, of which the first is to be beaten",
     )
     arguments.add_measuring(parser)
 
@@ -113,7 +114,7 @@ def _print(console: Console, found: Tuning) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    executor = executor_for(arguments.options_from(args))
+    executor = executor_for(arguments.options_from(args, [args.versions]))
     if args.list:
         return list_rows(args, executor, lambda reader: axis_spelled(args.versions, reader).specs[:1])
     found = tune(executor, args.versions)

@@ -146,6 +146,15 @@ def not_held_still(axis: AxisInfo, targets: Sequence[TargetInfo]) -> list[str]:
     return [f"{new.label} could not keep the same {', '.join(names)}." for new, names in moves if names]
 
 
+def _whether_they_agree(results: Sequence[Result]) -> str:
+    found = {result.outputs_differ for result in results}
+    if True in found:
+        return "They compute different results."
+    if False in found:
+        return "They compute the same results."
+    return "Their results could not be compared, as they have no array or printed number in common."
+
+
 def caveats(comparison: Comparison) -> list[str]:
     """What the verdicts do not cover."""
     lines = [
@@ -155,6 +164,14 @@ def caveats(comparison: Comparison) -> list[str]:
         lines.append("--loop none runs the whole program, and --strict fails unless it has run.")
     if all(result.verdict == "skipped" for result in comparison.results):
         lines.append("No benchmark ran on both sides, so nothing was compared.")
+    if comparison.is_of_programs:
+        lines.append(_whether_they_agree(comparison.results))
+    for name in sorted(comparison.base.packages.keys() - comparison.head.packages.keys()):
+        if any(f"--with {name} " in f"{note} " for result in comparison.results for note in result.notes):
+            lines.append(
+                f"The program relies on {name}, which came with {comparison.base.label} and does not come with "
+                f"{comparison.head.label}. Add it to your own requirements."
+            )
     if lost := [result.name for result in comparison.results if result.lost]:
         lines.append(f"Warning: run on base, but skipped on head: {', '.join(lost)}. --strict fails on this.")
     if calls := [

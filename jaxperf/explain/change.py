@@ -33,7 +33,7 @@ from jaxperf.search.dependencies import DependencyCheck, check_dependencies
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.suites.case import Case
 from jaxperf.targets.environments.variables import merged
-from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.reader import OneSided, SpecReader
 from jaxperf.targets.spec import Spec
 
 # A setting is a way round if it takes back this much of the change, on a log scale.
@@ -308,16 +308,25 @@ class _Explainer:
                     fill()
 
 
-def explain(executor: Executor, base: str, head: str, *, out: Path) -> Explanation:
+def explain(
+    executor: Executor,
+    base: str,
+    head: str,
+    *,
+    out: Path,
+    one_sided: Sequence[OneSided] = (OneSided(), OneSided()),
+) -> Explanation:
     """Explain the chosen benchmark that changed most. Diffs and traces are written to `out`."""
     with executor.command("explain", base, head, revisits=True):
         reader, stop = SpecReader(executor.options), UntilVerdict.of(executor.options)
-        old, new = reader.specs(base, head)
+        old, new = reader.sides(base, head, one_sided)
         out.mkdir(parents=True, exist_ok=True)
         (old, new), survey = surveyed(executor, (old, new))
         report, change, case = largest_change(executor, (old, new), survey)
+        allowed = executor.options.public
+        own = [*one_sided[0].words("base", allowed), *one_sided[1].words("head", allowed)]
         command = shlex.join(
-            ["jaxperf", "compare", public(base), public(head), "-b", case.name, *reader.arguments()]
+            ["jaxperf", "compare", public(base), public(head), "-b", case.name, *own, *reader.arguments()]
         )
         sides, results = executor.targets((old, new)), worst_first(report.record.results)
         found = Explanation(case.name, sides[0], sides[1], report.record.machine, command, change, results)

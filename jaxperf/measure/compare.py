@@ -18,7 +18,8 @@ from jaxperf.progress import log
 from jaxperf.records import store
 from jaxperf.records.model import Machine, Reading, Result, TargetInfo
 from jaxperf.suites.case import Case, Listing
-from jaxperf.targets.reader import SpecReader
+from jaxperf.suites.rivals import with_programs
+from jaxperf.targets.reader import OneSided, SpecReader
 from jaxperf.targets.spec import Spec
 
 _WORST_FIRST = ("slower", "failed", "unsure", "faster", "same", "skipped")
@@ -46,6 +47,8 @@ class Comparison:
     """Where one program was measured: the rows of its step or its call, of its whole run, and of its memory."""
     parts: tuple[str, ...] = ()
     """The rows that time a part of a program."""
+    is_of_programs: bool = False
+    """The sides ran different programs in one environment."""
 
     @property
     def slower(self) -> list[Result]:
@@ -155,6 +158,7 @@ def compare_specs(
         next((one.texts for one in report.agreements.values() if any(one.texts)), ()),
         not_measured(report.cases, report.record.results, report.passes, specs, executor.suite.root),
         *_leading_and_parts(report.cases),
+        is_of_programs=bool(options.programs),
     )
     return comparison, report.cases
 
@@ -170,14 +174,15 @@ def compare(
     head_extras: Sequence[str] = (),
     executor: Executor | None = None,
 ) -> Comparison:
-    """Measure two targets in process pairs. Raises JaxperfError for bad input or a target that cannot be built."""
-    executor = executor or executor_for(options or Options())
+    """Measure two targets in process pairs: two environments, or two programs such as "a.py" or "ways.py:first".
+
+    Raises JaxperfError for bad input, or a target that cannot be built.
+    """
+    executor = executor or executor_for(with_programs(options or Options(), (base, head)))
     with executor.command("compare", base, head):
         reader = SpecReader(executor.options)
-        old, new = reader.specs(base, head)
-        specs = (
-            reader.for_one_side(old, base_env or {}, base_extras),
-            reader.for_one_side(new, head_env or {}, head_extras),
+        specs = reader.sides(
+            base, head, (OneSided(base_env or {}, base_extras), OneSided(head_env or {}, head_extras))
         )
         executor.stops_at_a_crash = True
         specs, survey = surveyed(executor, specs)

@@ -36,7 +36,8 @@ from jaxperf.records.model import Record, TargetInfo
 from jaxperf.suites.case import Case, Listing
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.revisions import varying
-from jaxperf.suites.suite import Suite, open_suite
+from jaxperf.suites.rivals import open_programs
+from jaxperf.suites.suite import Suite
 from jaxperf.targets.environments.machine import this_machine
 from jaxperf.targets.environments.shell import settings_of
 from jaxperf.targets.environments.variables import merged
@@ -60,7 +61,8 @@ class Survey:
 
 def _names_of_sides(specs: Sequence[Spec]) -> Sequence[str]:
     labels = [spec.label for spec in specs]
-    return labels if len(set(labels)) > 1 and not any("/" in label for label in labels) else ("base", "head")
+    is_telling = len(set(labels)) > 1 and not any("/" in label for label in labels)
+    return labels if is_telling or len(labels) > 2 else ("base", "head")
 
 
 def _vital_sides(specs: Sequence[Spec]) -> Sequence[int]:
@@ -92,7 +94,7 @@ def _folders_of(suite: Suite) -> list[Path]:
     homes = {
         Path.cwd(),
         suite.root,
-        *(package_root(entry.source.path) for entry in suite.entries if entry.source),
+        *(package_root(entry.source.path) for entry in suite.files if entry.source),
     }
     return [folder for home in homes for folder in with_its_repository(home)]
 
@@ -102,9 +104,7 @@ class Executor:
         self, options: Options, suite: Suite | None = None, shell: Mapping[str, str] = os.environ
     ) -> None:
         self._users_suite: Suite | None = None
-        self.suite = suite or open_suite(
-            options.suite, options.script_args, options.form, options.timeout, options.loop
-        )
+        self.suite = suite or open_programs(options)
         # The built-in benchmarks are no program of the user's, and their history must not depend on a shell.
         inherited = {} if self.suite.is_builtin else settings_of(shell)
         self.options = replace(options, env=merged(inherited, options.env))

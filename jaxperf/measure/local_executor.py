@@ -57,7 +57,12 @@ class LocalExecutor(Executor):
     def _prepared(self, specs: Sequence[Spec]) -> list[tuple[Target, Edits]]:
         """A search often asks for the same sides again, so the latest stay ready."""
         by_date = self.options.extras_by_date
-        key = (*(spec.key + spec.label for spec in specs), *self.suite.tools, str(by_date))
+        key = (
+            *(spec.key + spec.label for spec in specs),
+            *self.suite.tools,
+            *self.suite.rivals,
+            str(by_date),
+        )
         if key not in self._ready:
             if not self.views:
                 refuse_in_place(specs)
@@ -86,10 +91,9 @@ class LocalExecutor(Executor):
             self.secrets.hide(spec.variables)
             twin = sum(other.key == spec.key for other in specs[:index])
             ready = with_programs(target, spec, self._programs, twin) if self._programs else target
+            root = edits.rival.root if edits.rival else self.suite.root
             sides.append(
-                ProcessSide(
-                    ready, self.suite.root, parents, self._unforkable, twin, self.views, self.secrets, edits
-                )
+                ProcessSide(ready, root, parents, self._unforkable, twin, self.views, self.secrets, edits)
             )
         self._open += 1
         try:

@@ -21,7 +21,16 @@ from jaxperf.files import digest
 from jaxperf.measure.parents import Fork, Parents, can_fork
 from jaxperf.measure.scrubbing import Secrets
 from jaxperf.measure.workers import Lineage, Link
-from jaxperf.probe.protocol import EDITS, NEEDS_OWN_PROCESS, PROGRAMS, Reply, Request, Reusable, Sighting
+from jaxperf.probe.protocol import (
+    EDITS,
+    NEEDS_OWN_PROCESS,
+    PROGRAMS,
+    RIVAL,
+    Reply,
+    Request,
+    Reusable,
+    Sighting,
+)
 from jaxperf.processes import ProcessGroup
 from jaxperf.project import builtin_folder
 from jaxperf.records.model import TargetInfo
@@ -43,6 +52,8 @@ class ProcessLink:
         self._sightings: IO[bytes] | None = None
         self._seen: list[Sighting] = []
         variables = side.target.variables | ({EDITS: str(side.edits.folder)} if side.edits.folder else {})
+        if side.edits.rival:
+            variables[RIVAL] = side.edits.rival.folder
         if side.views:
             variables = variables | self._held.enter_context(side.views.lend(variables["JAXPERF_SCRATCH"]))
         their_requests, self._requests = os.pipe()
@@ -71,12 +82,13 @@ class ProcessLink:
         if "address" in request:
             self._runs_users_code = self._side.root != _BUILTIN
             request = {**request, "address": {**request["address"], "root": str(self._side.root)}}
+            if rival := self._side.edits.rival:
+                request["address"] |= rival.entry.address
             if (file := request["address"]["file"]) in self._side.edits.contents:
                 request["address"]["content"] = self._side.edits.contents[file]
             if request["address"].get("rehearse") and not self._sightings:
-                request["reusable"] = Reusable(
-                    in_set_up={}, in_timing={}
-                )  # It compiles for the pairs to come.
+                # It compiles for the pairs to come.
+                request["reusable"] = Reusable(in_set_up={}, in_timing={})
                 descriptor, request["sightings"] = tempfile.mkstemp(
                     dir=self._side.target.variables["JAXPERF_SCRATCH"]
                 )

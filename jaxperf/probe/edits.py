@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from jaxperf.probe import view
-from jaxperf.probe.protocol import EDITS
+from jaxperf.probe.protocol import EDITS, RIVAL
 
 PLAN = "plan.json"
 """Lists the real paths that go. Under NEW stands what comes in their place, and under OLD their Python as it was."""
@@ -69,7 +69,16 @@ def _numbers(file: str) -> dict[int, int] | None:
     return aligned(*(path.read_text("utf-8", "replace").split("\n") for path in (Path(file), before)))
 
 
+def has_a_rival() -> bool:
+    """Whether the other side runs another program, with which this one has no lines in common."""
+    return RIVAL in os.environ
+
+
+def file_name(file: str, root: str) -> str:
+    return os.path.normpath(os.path.join(os.environ.get(RIVAL, ""), os.path.relpath(file, root)))
+
+
 def place_name(file: str, line: int, root: str) -> str:
     """Return FILE:LINE, numbered as in the user's real file, so that every revision calls a place the same."""
     numbers = _numbers(file)
-    return f"{os.path.relpath(file, root)}:{line if numbers is None else numbers.get(line, -line)}"
+    return f"{file_name(file, root)}:{line if numbers is None else numbers.get(line, -line)}"

@@ -1,12 +1,19 @@
 """Puts an exception from the user's code into words: once fit to be stored, and once with its message."""
 
+import ast
 import glob
+import importlib.util
+import linecache
 import os
+import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import suppress
 
-from jaxperf.probe import view
+from jaxperf.probe import identity, view
 from jaxperf.probe.case import Failed, Skipped
 from jaxperf.probe.distributions import DISTRIBUTIONS
+from jaxperf.probe.forms import syntax
 from jaxperf.probe.identity import WrongTarget
 from jaxperf.probe.protocol import VIEW, Reply
 
@@ -52,13 +59,28 @@ def _folder_with(module: str, root: str) -> str | None:
     return next(found, None)
 
 
+def _also_missing(error: BaseException, root: str) -> Iterator[str]:
+    """Yield the packages that the files on the way to the error import in any case, and that are not there."""
+    for file in dict.fromkeys(frame.filename for frame in _own_frames(error, root)):
+        with suppress(SyntaxError, ValueError):
+            body = syntax.parse("".join(linecache.getlines(file))).body
+            imports: list[ast.stmt] = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
+            names = sorted(syntax.imported_packages(ast.Module(imports, [])) - sys.modules.keys())
+            yield from (
+                name for name in names if not (importlib.util.find_spec(name) or _folder_with(name, root))
+            )
+
+
 def _advice(error: BaseException, root: str) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("jax."):
         package = error.name.partition(".")[0]
         if folder := _folder_with(package, root):
             hint = f". {package} lies in your project. If it is not found, add --env PYTHONPATH={folder}"
             return hint if package == error.name else ""
-        return f". If {package} is a package, add --with {DISTRIBUTIONS.get(package, package)}"
+        missing = list(dict.fromkeys([package, *_also_missing(error, root)]))
+        options = " ".join(f"--with {DISTRIBUTIONS.get(name, name)}" for name in missing)
+        cure = f"add {options}" if identity.is_ours() else "install that in this environment"
+        return f". If {' and '.join(missing)} {'are packages' if missing[1:] else 'is a package'}, {cure}"
     return ""
 
 

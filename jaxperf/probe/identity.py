@@ -62,6 +62,11 @@ def arrange_imports() -> None:
         sys.path.append(tools)
 
 
+def is_ours() -> bool:
+    """Whether jaxperf built this environment, and so can add packages to it."""
+    return "folder" in json.loads(os.environ.get(EXPECTED, "{}"))
+
+
 def verify_if_loaded() -> None:
     """Code that never imports JAX need not pay a second for that in every process."""
     if "jax" in sys.modules:

@@ -6,8 +6,9 @@ import os
 import runpy
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from jaxperf.probe.outline import marks
@@ -55,7 +56,12 @@ def _module_for(address: Address, name: str) -> ModuleType:
     return module
 
 
-def execute(address: Address, name: str, variables: dict[str, Any] | None = None) -> dict[str, Any]:
+def execute(
+    address: Address,
+    name: str,
+    variables: dict[str, Any] | None = None,
+    compiled: Callable[[bytes, str], CodeType] = marks.compiled,
+) -> dict[str, Any]:
     """Run the file under this `__name__`. Its globals are returned, or put in `variables` even if it exits."""
     variables = {} if variables is None else variables
     if not address["file"]:
@@ -70,7 +76,7 @@ def execute(address: Address, name: str, variables: dict[str, Any] | None = None
     if name != "__main__":
         make_importable(name, path_of(address))
     try:
-        exec(marks.compiled(path_of(address).read_bytes(), str(path_of(address))), vars(module))
+        exec(compiled(path_of(address).read_bytes(), str(path_of(address))), vars(module))
     finally:
         variables |= vars(module)
     return variables

@@ -18,6 +18,8 @@ KEPT_FLAGS = "JAXPERF_KEPT_FLAGS"
 """The XLA flags that were asked for, which hold even if the program sets its own."""
 EDITS = "JAXPERF_EDITS"
 """Names a folder with the files in which a side differs from the user's real ones."""
+RIVAL = "JAXPERF_RIVAL"
+"""Set where the sides run different programs, to a folder's name that tells this side's files from the others'."""
 REHEARSAL = "JAXPERF_REHEARSAL"
 """In a rehearsed process and its children: the file for what they are seen to use."""
 ONE_BLAS_THREAD = "JAXPERF_ONE_BLAS_THREAD"
@@ -87,6 +89,8 @@ class Address(TypedDict, total=False):
     """The file's dotted name, where it must run as a part of its package."""
     part: str
     """What follows the colon in `file.py:function` or `file.py::test`."""
+    stem: str
+    """Where the sides run different programs: what their rows are called."""
     arguments: list[str]
     loop: str
     """The main loop as the user named it, FILE:LINE, or "none"."""

@@ -15,7 +15,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.options import Options
 from jaxperf.probe import edits
 from jaxperf.probe.forms.program import ProgramForm
-from jaxperf.suites.suite import Suite, SuiteFile, open_suite
+from jaxperf.suites.suite import Rival, Suite, SuiteFile, open_suite
 from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Revision, Spec
 
@@ -77,6 +77,7 @@ class Edits:
     """As `probe/edits.py` reads it."""
     contents: dict[str, Any] = field(default_factory=dict)
     """What takes the place of an address's `content`, by file."""
+    rival: Rival | None = None
 
 
 def _replacements(revision: Revision, suite: Suite, results: Path) -> Iterable[tuple[Tree, set[str]]]:
@@ -120,7 +121,7 @@ def edits_for(spec: Spec, suite: Suite, results: Path, leases: ExitStack) -> Edi
     """`results` is the folder of records, which may be committed and is no part of any side."""
     revision = spec.revision if spec.revision and spec.revision.has_code else None
     if not revision and not spec.rewritten:
-        return Edits()
+        return Edits(rival=suite.rivals.get(spec.program))
     folder = Path(leases.enter_context(tempfile.TemporaryDirectory(prefix="jaxperf-edits-")))
     new, removed = folder / edits.NEW, set(map(Path, spec.rewritten))
     for tree, paths in _replacements(revision, suite, results) if revision else ():
@@ -147,7 +148,7 @@ def edits_for(spec: Spec, suite: Suite, results: Path, leases: ExitStack) -> Edi
         if entry.source and str(entry.source.path) in written:
             source = entry.form.read(Path(f"{new}{entry.source.path}"))
             contents[entry.address["file"]] = source and source.content
-    return Edits(folder, contents)
+    return Edits(folder, contents, suite.rivals.get(spec.program))
 
 
 def suite_in(tree: Tree | None, options: Options) -> Suite | None:

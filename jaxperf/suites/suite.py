@@ -37,6 +37,16 @@ class SuiteFile:
 
 
 @dataclass(frozen=True)
+class Rival:
+    """A program that one side runs in place of the suite's own file."""
+
+    root: Path
+    entry: SuiteFile
+    folder: str
+    """Tells its root from those of the other rivals."""
+
+
+@dataclass(frozen=True)
 class Suite:
     root: Path
     entries: tuple[SuiteFile, ...] = ()
@@ -45,6 +55,13 @@ class Suite:
     """Files of a folder that cannot be read, with the cause."""
     others: tuple[SuiteFile, ...] = ()
     """Other plausible readings of a single file."""
+    rivals: dict[str, Rival] = field(default_factory=dict)
+    """By the `program` of a spec."""
+
+    @property
+    def files(self) -> tuple[SuiteFile, ...]:
+        """Those that any side runs."""
+        return (*self.entries, *(rival.entry for rival in self.rivals.values()))
 
     @property
     def is_builtin(self) -> bool:
@@ -53,7 +70,7 @@ class Suite:
     @cached_property
     def may_import_jax(self) -> bool:
         """False if its files import only the standard library."""
-        nodes = [node for entry in self.entries if entry.source for node in ast.walk(entry.source.tree)]
+        nodes = [node for entry in self.files if entry.source for node in ast.walk(entry.source.tree)]
         names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         names += [
             "." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)
@@ -63,7 +80,7 @@ class Suite:
     @property
     def tools(self) -> list[str]:
         return sorted(
-            {tool for entry in (*self.entries, *self.others) for tool in entry.form.tools(entry.source)}
+            {tool for entry in (*self.files, *self.others) for tool in entry.form.tools(entry.source)}
         )
 
     def moved_to(self, root: Path) -> "Suite":
@@ -84,7 +101,8 @@ class Suite:
             return []
         titles = [entry.form.title for entry in self.entries]
         if len(titles) == 1:
-            name = self.entries[0].address["file"] or self.entries[0].address["module"]
+            address = self.entries[0].address
+            name = " and ".join(self.rivals) or address["file"] or address["module"]
             others = " or ".join(
                 f"{entry.form.title} (--form {entry.address['form']})" for entry in self.others
             )

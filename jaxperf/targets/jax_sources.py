@@ -7,6 +7,8 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from jaxperf.errors import JaxperfError
+from jaxperf.progress import log
+from jaxperf.targets.current import CURRENT, current
 from jaxperf.targets.environments.installed import inventory
 from jaxperf.targets.spec import Installed, JaxCommit, JaxSource, Nightly, Released, Wheels
 from jaxperf.targets.versions.catalogue import catalogue
@@ -73,8 +75,12 @@ def _wheels(text: str) -> tuple[str, Wheels]:
 def read_jax_source(
     text: str, jax_repo: str | None = None, nightly_index: str | None = None
 ) -> tuple[str, JaxSource]:
-    """A label and a source for a release, `A,jaxlib==B`, `python:PATH`, `wheels:PATHS`, `nightly` or `git:REV`."""
+    """A label and a source for a release, or for any other target that names only a JAX."""
     kind, colon, rest = text.partition(":")
+    if text == CURRENT:
+        found = current()
+        log.info(f"Using your own environment, {found.python}, which is never changed")
+        return CURRENT, found
     if kind == "nightly":
         if not nightly_index:
             raise JaxperfError(

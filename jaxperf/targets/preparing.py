@@ -22,7 +22,7 @@ from jaxperf.targets.environments import cache, recipes, requirements
 from jaxperf.targets.environments.build import Recipe, environment, overlay, site_packages
 from jaxperf.targets.environments.hooks import moved_hooks
 from jaxperf.targets.environments.installed import distributions_in, inventory
-from jaxperf.targets.environments.local_packages import cached_wheel
+from jaxperf.targets.environments.local_packages import as_wanted, cached_wheel
 from jaxperf.targets.environments.mixtures import mixed
 from jaxperf.targets.environments.pythons import choose_python, installed_python
 from jaxperf.targets.environments.shell import overridden
@@ -140,13 +140,18 @@ def _shown(pin: str) -> str:
 
 
 def _existing(spec: Spec, source: Installed | Mixture, leases: ExitStack) -> _Environment:
+    if spec.library and isinstance(source, Installed):  # The library goes into a copy that is made of links.
+        source = Mixture(source, source, ())
     python = mixed(source, spec.library, spec.label, leases) if isinstance(source, Mixture) else source.python
     found = inventory(python)
     packages = found.versions
     info = TargetInfo(
         spec.label, packages["jax"], packages["jaxlib"], found.python, found.is_bridged, packages=packages
     )
-    return _Environment(python, info, {}, {spec.library.name: None} if spec.library else {})
+    if not (library := spec.library):
+        return _Environment(python, info, {})
+    folder = as_wanted(library.source, leases).folder if library.source else None
+    return _Environment(python, info, {}, {library.name: folder})
 
 
 def _built(spec: Spec, recipe: Recipe, choice: requirements.Choice, leases: ExitStack) -> _Environment:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -17,8 +18,11 @@ from jaxperf.privacy import shown_arguments, shown_settings
 from jaxperf.progress import log
 from jaxperf.project import builtin_folder
 from jaxperf.redact import public
+from jaxperf.targets.current import CURRENT, borrowed
 from jaxperf.targets.environments import local_packages
+from jaxperf.targets.environments.installed import inventory
 from jaxperf.targets.environments.variables import merged
+from jaxperf.targets.imports import imported_by
 from jaxperf.targets.jax_sources import JAXLIB_SUFFIX, read_jax_source
 from jaxperf.targets.package_sources import MANIFEST, with_their_sources
 from jaxperf.targets.requirement_files import RequirementsFile, read_requirements
@@ -68,6 +72,19 @@ def _followed(listed: RequirementsFile, origin: str | Path) -> RequirementsFile:
         return with_their_sources(listed, with_jax=False)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise JaxperfError(f"A {MANIFEST} that {origin} leads to cannot be read: {error}. Mend it.") from None
+
+
+class OneSided(NamedTuple):
+    """What the options give to base alone, or to head alone."""
+
+    variables: Mapping[str, str] = {}
+    extras: Sequence[str] = ()
+
+    def words(self, side: str, allowed: Sequence[str]) -> list[str]:
+        """The options that say the same, fit to be published."""
+        settings = (f"{name}={value}" for name, value in shown_settings(self.variables, allowed).items())
+        pairs = [*(("env", one) for one in settings), *(("with", public(one)) for one in self.extras)]
+        return [word for option, value in pairs for word in (f"--{side}-{option}", value)]
 
 
 class SpecReader:
@@ -121,7 +138,44 @@ class SpecReader:
         index_variables = {
             name: value for listed in self._files.values() for name, value in listed.index_variables.items()
         }
-        return replace(spec, extras=self._extras, index_variables=index_variables, python=options.python)
+        spec = replace(spec, extras=self._extras, index_variables=index_variables, python=options.python)
+        return replace(spec, imports=self._imports) if spec.extras else spec
+
+    @cached_property
+    def _imports(self) -> tuple[str, ...]:
+        named = [*self.options.programs, str(self.options.suite or "")]
+        files = (Path(str(one).partition(":")[0]).expanduser() for one in named if one)
+        return tuple(
+            sorted({module for file in files if file.exists() for module in imported_by(file.resolve())})
+        )
+
+    def _borrowing(self, spec: Spec, lender: Installed) -> Spec:
+        """Give a side the packages of the user's environment that the program imports, unless options name them."""
+        environment = inventory(lender.python)
+        with ExitStack() as leases:
+            named = {
+                local_packages.as_wanted(one.text, leases).name
+                for one in spec.extras
+                if not one.is_constraint
+            }
+        others = {name: one for name, one in environment.distributions.items() if name not in named}
+        extras = map(_extra, borrowed(replace(environment, distributions=others), self._imports))
+        return replace(
+            spec, extras=(*spec.extras, *extras), preferred=environment.versions, imports=self._imports
+        )
+
+    def _programs(self, texts: Sequence[str]) -> list[Spec]:
+        """They all run in one environment."""
+        options = self.options
+        self._under_libraries = read_jax_source(
+            options.jax or CURRENT, options.jax_repo, options.nightly_index
+        )
+        spec = self.on(*self._under_libraries)
+        if isinstance(spec.jax, Installed) and (options.extras or options.requirements):
+            log.warning(
+                f"--with and -r do not apply to {spec.label}. Give --jax a release to install them there."
+            )
+        return [spec] if len(texts) == 1 else [replace(spec, label=text, program=text) for text in texts]
 
     def _jax_under(self, newest: Library) -> JaxSource:
         if not self._under_libraries:
@@ -131,10 +185,6 @@ class SpecReader:
                     f"Using jax {text}, the newest when that {newest.name} came out. --jax chooses another."
                 )
             self._under_libraries = read_jax_source(text, self.options.jax_repo, self.options.nightly_index)
-            if isinstance(self._under_libraries[1], Installed):
-                raise JaxperfError(
-                    f"jaxperf never changes {text}, so it cannot install {newest.name} there. Give --jax a release."
-                )
         return self._under_libraries[1]
 
     def library_commit(self, commit: Commit) -> Library:
@@ -162,11 +212,13 @@ class SpecReader:
 
     def tree(self, text: str) -> Tree | None:
         """A bare name is a revision unless it could be any other target. So a tag like v0.5.0 needs `git:`."""
+        if text in self.options.programs:
+            return None
         name, own = text.removeprefix("git:"), self.own_repository
         if text == WORKING_TREE and not own:
             Repository.here(f"The target {text} stands for the working tree of one.")
         if name == text and re.match(
-            r"(jax[-=]+|v)?\d+(\.|$)(?<!\d{7})|latest$|nightly|[\w.-]*(==|:)|.*\.whl$", text
+            r"(jax[-=]+|v)?\d+(\.|$)(?<!\d{7})|latest$|current$|nightly|[\w.-]*(==|:)|.*\.whl$", text
         ):
             return None
         if not own or JAXLIB_SUFFIX.fullmatch(text):
@@ -215,6 +267,8 @@ class SpecReader:
 
     def specs(self, *texts: str) -> list[Spec]:
         """Targets that will be measured together. Versions of one library share the other packages of the newest."""
+        if self.options.programs:
+            return self._programs(texts)
         trees = list(map(self.tree, texts))
         for text in (text for text, tree in zip(texts, trees, strict=True) if not tree and ":" not in text):
             if self.own_repository and self.own_repository.find(f"refs/tags/{text}"):
@@ -244,7 +298,17 @@ class SpecReader:
                         )
                     )
                 )
-        return specs
+        lender = next((spec.jax for spec in specs if spec.label == CURRENT), None)
+        if not isinstance(lender, Installed):
+            return specs
+        return [
+            one if isinstance(one.jax, Installed) or one.revision else self._borrowing(one, lender)
+            for one in specs
+        ]
+
+    def sides(self, base: str, head: str, one_sided: Sequence[OneSided]) -> tuple[Spec, Spec]:
+        old, new = self.specs(base, head)
+        return self.for_one_side(old, *one_sided[0]), self.for_one_side(new, *one_sided[1])
 
     def for_one_side(self, spec: Spec, variables: Mapping[str, str], extras: Sequence[str]) -> Spec:
         check_variables(variables)
@@ -259,7 +323,7 @@ class SpecReader:
         """The options that measure the same thing again, fit to be published. A script's arguments come last."""
         options = self.options
         words = []
-        if options.suite and Path(options.suite).resolve() != builtin_folder():
+        if options.suite and not options.programs and Path(options.suite).resolve() != builtin_folder():
             words += ["--suite", _shareable(options.suite)]
         if self._under_libraries:
             words += ["--jax", public(self._under_libraries[0])]

@@ -153,6 +153,12 @@ class Spec:
     revision: Revision | None = None
     rewritten: Mapping[str, str] = field(default_factory=dict)
     """Other texts for some of the user's files, by their real paths."""
+    program: str = ""
+    """Where the sides run different programs: this side's."""
+    preferred: Mapping[str, str] = field(default_factory=dict)
+    """Versions that the extras and their dependencies keep, where those work."""
+    imports: tuple[str, ...] = ()
+    """The modules that the program imports, which the extras' versions must be able to load."""
 
     @property
     def all_extras(self) -> tuple[Extra, ...]:
@@ -173,11 +179,14 @@ class Spec:
 
         The content of the user's projects is left out too: as with any edit to their code, that starts new curves.
         """
+        is_chosen = self.revision.is_jax_given if self.revision else self.library
         key = setup_key(
             [public(e.text) if e.content else stand_in(e.text) for e in self.extras],
             {name: stand_in(value, name) for name, value in self.variables.items()},
             python=self.python,
-            jax=(self.revision.is_jax_given if self.revision else self.library) and self.to_document()["jax"],
+            jax=self.jax.content
+            if isinstance(self.jax, Installed)
+            else is_chosen and self.to_document()["jax"],
             pins=self.revision and list(filter(None, self.revision.named)),
         )
         return sealed_for_settings(key, self.variables)
@@ -186,13 +195,13 @@ class Spec:
     def is_release(self) -> bool:
         """Whether it is a release of JAX as published."""
         return isinstance(self.jax, Released) and not (
-            self.jax.jaxlib or self.library or self.repinned or self.revision
+            self.jax.jaxlib or self.library or self.repinned or self.revision or self.program
         )
 
     @property
     def needs_this_disk(self) -> bool:
         """Whether it is built from something local: a repository, a wheel, a project or an environment."""
-        has_commit = bool(self.revision or self.rewritten) or any(
+        has_commit = bool(self.revision or self.rewritten or self.program) or any(
             library and library.commit for library in (self.library, self.anchor)
         )
         return (

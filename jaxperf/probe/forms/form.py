@@ -32,6 +32,8 @@ class Claim(IntEnum):
 
 def stem_of(address: Address) -> str:
     """How a file is called in the names of its rows."""
+    if "stem" in address:
+        return address["stem"]
     return ".".join(Path(address["file"]).with_suffix("").parts) if address["file"] else address["module"]
 
 

@@ -2,13 +2,13 @@
 
 import ast
 import sys
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from jaxperf.errors import JaxperfError
-from jaxperf.probe import identity, programs, runtime
+from jaxperf.probe import identity, jitted, programs, runtime
 from jaxperf.probe.case import Runner, Stage, Subject
-from jaxperf.probe.forms import syntax
+from jaxperf.probe.forms import given_arguments, syntax
 from jaxperf.probe.forms.form import Claim, Form, Source, stem_of
 from jaxperf.probe.protocol import Address, Facts, Row, Turn
 from jaxperf.probe.timing import waiting
@@ -23,7 +23,7 @@ class _Program:
         import inspect
 
         variables = programs.execute(address, "jaxperf_program")
-        run = variables[address.get("part", "run")]
+        run = variables[address.get("part") or "run"]
         self._setup = variables.get("setup", lambda: None)
         self._spread = not (inspect.isfunction(run) and not inspect.signature(run).parameters)
         self._args = self._new_arguments()
@@ -96,6 +96,26 @@ class _ProgramRunner(Runner):
         return self._program.subject
 
 
+def _needs_given_arguments(address: Address) -> bool:
+    tree = syntax.parse(programs.path_of(address).read_bytes() if address["file"] else "")
+    return given_arguments.are_needed(tree, address["part"])
+
+
+def _offer_a_call(stage: Stage, function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+    """A first call on copies shows whether the function donates its arguments."""
+    import jax
+
+    identity.verify()
+    run = (lambda args, options: function(*args, **options)) if options else function
+    given: Any = (args, options) if options else args
+    waiting.block(run(*(copies := jitted.copied(given))))
+    donates = any(
+        isinstance(leaf, jax.Array) and leaf.is_deleted() for leaf in jax.tree_util.tree_leaves(copies)
+    )
+    subject = Subject(run, lambda: jitted.copied(given) if donates else given)
+    stage.offer(BlockingRunner(subject, stage.timeline, calls_per_setup=donates or None))
+
+
 def _has_run(tree: ast.Module) -> bool:
     names = syntax.bound_names(tree)
     functions = {
@@ -129,12 +149,12 @@ class RunFunction(Form):
         return Claim.LIKELY if _has_run(source.tree) else Claim.NO
 
     def rows(self, address: Address, source: Source | None) -> list[Row]:
-        function = address.get("part", "run")
-        if source and "part" in address and function not in syntax.bound_names(source.tree):
+        function = address.get("part") or "run"
+        if source and address.get("part") and function not in syntax.bound_names(source.tree):
             raise JaxperfError(
                 f"{source.path} does not define {function!r} at its top level. Name a function that it does."
             )
-        stem = stem_of(address) + ("" if function == "run" else f".{function}")
+        stem = stem_of(address) + ("" if function == "run" or "stem" in address else f".{function}")
         rows: list[Row] = [
             {
                 "function": f"{stem}.first_call",
@@ -158,12 +178,19 @@ class RunFunction(Form):
                 "description": "A call once everything is compiled.",
             },
         ]
+        if source and address.get("part") and given_arguments.are_needed(source.tree, function):
+            # All that the file does before that call would count in a first call and in the peak of memory.
+            rows = [rows[-1] | {"notes": ["on the arguments that the file gives it"]}]
         return [row | {"one_run": True} for row in rows]
 
     def whole_row(self, row: Any) -> Any:
         return "steady_call" if row == "first_call" else row
 
     def play(self, stage: Stage) -> None:
+        address = stage.address
+        if (name := address.get("part")) and not self._program and _needs_given_arguments(address):
+            given_arguments.at_its_first_call(address, name, partial(_offer_a_call, stage))
+            return
         self._program = self._program or _Program(stage.address, stage.timeline)
         stage.offer(_ProgramRunner(self._program, stage.address["row"]))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from jaxperf.probe import jitted
+from jaxperf.probe import edits, jitted
 from jaxperf.probe.outline import marks
 from jaxperf.probe.protocol import FunctionSeen
 
@@ -28,7 +28,10 @@ class Call(NamedTuple):
 
 def keys_of(function: jitted.Jitted, listener: marks.Listener) -> tuple[str, str]:
     """Return what the function is called on every side: together with all that its line makes, and alone."""
-    key = f"{function.name} {listener.label(*function.place) if function.place else ''}"
+    if edits.has_a_rival():
+        key = _shown_name(function)
+    else:
+        key = f"{function.name} {listener.label(*function.place) if function.place else ''}"
     return key, f"{key} #{min(function.number, _MOST_FROM_A_LINE + 1)}"
 
 

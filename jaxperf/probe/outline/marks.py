@@ -233,7 +233,7 @@ def listen(chosen: Listener) -> None:
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         file = os.fspath(getattr(loader, "original", loader.path))
-        name_of_file = f"{os.path.relpath(file, chosen.root)}:"
+        name_of_file = f"{edits.file_name(file, chosen.root)}:"
         is_wanted = chosen.only is None or any(label.startswith(name_of_file) for label in chosen.only)
         if is_wanted and own_code.is_own(file):
             return compiled(loader.get_data(file), file)

@@ -23,7 +23,8 @@ _NO_RESULT = re.compile(
 )
 _COMPILER_TEXT = re.compile(r"\{ lambda |module @|HloModule ")
 _MOST_FROM_A_LINE, _MOST_LINES, _MOST_CHARACTERS = 300, 200, 1000
-# It moves any time out of its rounding, unless that is zero on both sides.
+_ANYWHERE = ("", 0)
+# The clocks run this many times too fast, so that printed durations change and can be told from results.
 _CLOCK_RATE = 3.7
 
 
@@ -45,6 +46,7 @@ class WatchedOutput:
     def __init__(self, root: str, loop_pass: Callable[[], int] = int) -> None:
         self._stream, self._root, self._loop_pass = sys.stdout, root, loop_pass
         self._texts: dict[own_code.Place, list[tuple[str, int]]] = defaultdict(list)
+        self._has_a_rival = edits.has_a_rival()
         self._counts: Counter[own_code.Place] = Counter()
         self._unended: dict[own_code.Place, str] = {}
         self._flaws: dict[own_code.Place | None, str] = {}
@@ -55,6 +57,7 @@ class WatchedOutput:
         return not any(self._flaws.values())
 
     def _keep(self, place: own_code.Place, text: str) -> None:
+        place = _ANYWHERE if self._has_a_rival else place
         if len(self._texts) < _MOST_LINES or place in self._texts:
             self._counts[place] += 1
             self._texts[place][_MOST_FROM_A_LINE:] = [(text, self._loop_pass())]
@@ -77,12 +80,12 @@ class WatchedOutput:
         while self._unended:
             self._keep(*self._unended.popitem())
         return {
-            edits.place_name(file, line, self._root): (
-                self._counts[file, line],
-                [_said(*one) for one in texts],
-            )
-            for (file, line), texts in self._texts.items()
+            self._name(place): (self._counts[place], [_said(*one) for one in texts])
+            for place, texts in self._texts.items()
         }
+
+    def _name(self, place: own_code.Place) -> str:
+        return "standard output" if place == _ANYWHERE else edits.place_name(*place, self._root)
 
     def facts(self, variables: Mapping[str, Any]) -> Facts:
         """Return what the program has printed, and what it has left in these variables."""

@@ -5,12 +5,20 @@ from jaxperf.search.axes.commits import Commits
 from jaxperf.search.axes.environments import Environments
 from jaxperf.search.axes.jax_releases import JaxReleases
 from jaxperf.search.axes.library_releases import LibraryReleases
+from jaxperf.search.axes.one_environment import OneEnvironment
 from jaxperf.search.axes.tracked_branch import TrackedBranch
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Spec
 
 # The first that accepts a question takes it.
-AXES: tuple[type[Axis], ...] = (Environments, Commits, TrackedBranch, LibraryReleases, JaxReleases)
+AXES: tuple[type[Axis], ...] = (
+    OneEnvironment,
+    Environments,
+    Commits,
+    TrackedBranch,
+    LibraryReleases,
+    JaxReleases,
+)
 
 
 def axis_between(good: Spec, bad: Spec, reader: SpecReader) -> Axis | None:

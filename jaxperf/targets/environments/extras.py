@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import chain
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -21,13 +22,18 @@ from jaxperf.targets.environments.variables import able_to_load
 from jaxperf.targets.versions.resolver import Pins, remembered, requirement_lines, resolve
 
 _IMPORT_ALL = """
-import importlib, importlib.metadata, sys
-for name in sys.argv[1:]:
+import importlib, importlib.metadata, importlib.util, sys
+for name in sys.argv[2:]:
     files = importlib.metadata.files(name)
     packages = [file.parts[0] for file in files if file.parts[1:] == ("__init__.py",)]
     for package in [p for p in packages if p.lower() == name.replace("-", "_")] or packages:
         if package not in ("test", "tests", "docs", "examples", "benchmarks"):
             importlib.import_module(package)
+for module in sys.argv[1].split():
+    parent, _, last = module.partition(".")
+    if parent in sys.modules and not hasattr(sys.modules[parent], last) and hasattr(sys.modules[parent], "__path__"):
+        if importlib.util.find_spec(module):
+            importlib.import_module(module)
 """
 
 
@@ -46,6 +52,8 @@ class Needs:
     preferred: Pins = field(default_factory=dict)
     overrides: tuple[str, ...] = ()
     """Versions that hold whatever any package asks for."""
+    imports: tuple[str, ...] = ()
+    """As in a `Spec`."""
 
     @property
     def names(self) -> list[str]:
@@ -99,20 +107,24 @@ def _resolve(needs: Needs, as_of: date | None, fixed: Pins) -> Pins | None:
     return pins and _beyond(recipe, pins)
 
 
-def import_problem(recipe: Recipe, pins: Pins, names: Sequence[str]) -> str:
+def import_problem(recipe: Recipe, pins: Pins, names: Sequence[str], imports: Sequence[str] = ()) -> str:
     """Why these packages do not import, or JAX if its own have moved. Few declare which later JAX breaks them."""
     names = ["jax"] * bool(pins.keys() & recipe.pins.keys()) + list(names)
+    # A package may load a part of itself only when that is asked for, as Flax does with nnx.
+    parts = " ".join(
+        sorted({".".join(one.split(".")[:2]) for one in imports if "." in one and one[:4] != "jax."})
+    )
 
     def attempt() -> str:
         with ExitStack() as leases:
             python = overlay(recipe, pins, leases) / "bin/python"
             done = processes.run(
-                [python, "-I", "-B", "-c", _IMPORT_ALL, *names],
+                [python, "-I", "-B", "-c", _IMPORT_ALL, parts, *names],
                 able_to_load(recipe.pins["jaxlib"], os.environ),
             )
         return (done.stderr.strip().rpartition("\n")[2][:300] or "it crashed") if done.returncode else ""
 
-    return remembered(["import problem", recipe.key, pins, list(names)], attempt, math.inf)
+    return remembered(["import problem", recipe.key, pins, list(names), parts], attempt, math.inf)
 
 
 def _dated(needs: Needs, as_of: date | None, fixed: Pins) -> Pins | None:
@@ -196,14 +208,23 @@ def _shared_choices(sides: Sequence[Needs]) -> Iterator[list[Pins | None]]:
         yield choice
 
 
+def _that_import(needs: Needs) -> Pins:
+    """Try the preferred versions, then those of the release's day, and then today's."""
+    first, plain = alone(needs, needs.as_of), replace(needs, preferred={})
+    later = (_resolve(plain, as_of, needs.recipe.pins) for as_of in (needs.as_of, None))
+    choices = (pins for pins in chain([first], later) if pins is not None)
+    working = (pins for pins in choices if not import_problem(needs.recipe, pins, needs.names, needs.imports))
+    return next(working, first) if needs.imports and needs.names else first
+
+
 def choose_extras(sides: Sequence[Needs]) -> list[Pins]:
     """One version of each package on all sides where one fits, and otherwise each side's own date's."""
     if len(sides) > 1 and not any(needs.is_empty for needs in sides):
         for choice in _shared_choices(sides):
             pairs = zip(sides, choice, strict=True)
             if all(
-                pins is not None and not import_problem(needs.recipe, pins, needs.names)
+                pins is not None and not import_problem(needs.recipe, pins, needs.names, needs.imports)
                 for needs, pins in pairs
             ):
                 return [pins or {} for pins in choice]
-    return [{} if needs.is_empty else alone(needs, needs.as_of) for needs in sides]
+    return [{} if needs.is_empty else _that_import(needs) for needs in sides]

@@ -3,6 +3,7 @@
 import csv
 import importlib.metadata
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from packaging.version import Version
 from jaxperf import processes
 from jaxperf.errors import JaxperfError
 from jaxperf.files import digest
+from jaxperf.probe.identity import SOURCE_FOLDERS
 
 _DESCRIBE = (
     "import json, sys; print(json.dumps(['%d.%d' % sys.version_info[:2], sys._base_executable, sys.path]))"
@@ -64,13 +66,49 @@ class Distribution:
         """Where it was installed from, if not from an index."""
         return dict(json.loads(self.found.read_text("direct_url.json") or "{}"))
 
+    @property
+    def _local_source(self) -> Path | None:
+        address = urlparse(str(self.origin.get("url", "")))
+        return Path(unquote(address.path)) if address.scheme == "file" else None
+
+    @property
+    def _editable_project(self) -> Path | None:
+        folder = self.origin.get("dir_info")
+        return self._local_source if isinstance(folder, dict) and folder.get("editable") else None
+
+    def importable_names(self) -> set[str]:
+        """Return its top-level modules. Within a namespace, which packages share, a name has two parts."""
+        files = list(self.files)
+        if project := self._editable_project:
+            homes = (project / folder for folder in SOURCE_FOLDERS)
+            patterns = ("*.py", "*/__init__.py", "*/*/__init__.py")
+            files = [
+                str(path.relative_to(home)) for home in homes for one in patterns for path in home.glob(one)
+            ]
+        modules = (
+            re.fullmatch(r"(\w+(?:/\w+)??)(?:/__init__)?(?:\.[\w-]+)?\.(?:py|so)", file) for file in files
+        )
+        return {found[1].replace("/", ".") for found in modules if found}
+
+    def requirement(self, name: str) -> str:
+        """Return what installs it elsewhere. A package that did not come from an index is not asked for by name."""
+        if not self.origin:
+            return name
+        if self._local_source:
+            return str(self._local_source / str(self.origin.get("subdirectory", "")))
+        address, checkout = str(self.origin["url"]), self.origin.get("vcs_info")
+        if isinstance(checkout, dict):
+            address = f"{checkout['vcs']}+{address}@{checkout['commit_id']}"
+        if "subdirectory" in self.origin:
+            address += f"#subdirectory={self.origin['subdirectory']}"
+        return f"{name} @ {address}"
+
     @cached_property
     def content(self) -> str:
         """Tells apart two builds of one version. An editable project counts with its source files."""
         own = sorted(pair for pair in self.files.items() if ".dist-info/" not in pair[0])
-        folder, sources = self.origin.get("dir_info"), []
-        if isinstance(folder, dict) and folder.get("editable"):
-            project = Path(unquote(urlparse(str(self.origin["url"])).path))
+        sources = []
+        if project := self._editable_project:
             packages = (
                 path.parent
                 for pattern in ("*/__init__.py", "src/*/__init__.py")

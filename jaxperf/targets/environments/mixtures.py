@@ -44,6 +44,8 @@ def _unowned(environment: Inventory) -> list[_File]:
 def _pins_of(library: Library | None, leases: ExitStack) -> Pins:
     if not library:
         return {}
+    if library.source:
+        return {library.name: local_packages.as_wanted(library.source, leases).requirement.url or ""}
     if library.commit:
         return {library.name: local_packages.at_commit(library.commit, leases).requirement.url or ""}
     pins = {library.name: library.version or ""}

@@ -69,6 +69,8 @@ class _Side:
         held = tuple(requirement_lines(spec.revision.held)) if spec.revision else ()
         listed += map(Requirement, held)
         self._plain = Needs(recipe, (), as_of, tuple(listed), tuple(constraints), overrides=held)
+        preferred = {name: pin for name, pin in spec.preferred.items() if name not in recipe.pins}
+        self._plain = replace(self._plain, preferred=preferred, imports=spec.imports)
 
     def _wanted(self, library: Library | None) -> dict[str, Wanted]:
         if library and library.source:

@@ -18,6 +18,7 @@ from jaxperf.probe.protocol import (
     ONE_BLAS_THREAD,
     OPTIONS,
     PROGRAMS,
+    RIVAL,
     VIEW,
 )
 from jaxperf.targets.environments.shell import is_setting
@@ -85,7 +86,7 @@ def process_variables(
     jax_folder: Path | None,
 ) -> dict[str, str]:
     """`chosen` are the side's own variables. Settings come only from those, so that every one is on record."""
-    internal = {"PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKS, VIEW, EDITS, ONE_BLAS_THREAD}
+    internal = {"PYTHONHOME", INSTALLED, TOOLS, PROGRAMS, CHECKS, VIEW, EDITS, RIVAL, ONE_BLAS_THREAD}
     inherited = {
         name: value for name, value in shell.items() if not is_setting(name) and name not in internal
     }
