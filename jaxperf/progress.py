@@ -14,13 +14,13 @@ def status(message: str) -> None:
     log.log(STATUS, message)
 
 
-class Standing(NamedTuple):
+class RowSoFar(NamedTuple):
     result: Any
     """The `Result` of a row's pairs so far."""
     is_final: bool
 
 
-def standings(rows: Sequence[Standing]) -> None:
+def standings(rows: Sequence[RowSoFar]) -> None:
     """Report where a comparison stands. A handler finds the rows in the record's `standings`."""
     settled = sum(row.is_final for row in rows)
     log.log(STATUS, f"{settled} of {len(rows)} rows have their verdict", extra={"standings": rows})

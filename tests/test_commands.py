@@ -187,6 +187,7 @@ SLOWER = {
     "outputs_differ": None,
     "accepted": None,
     "new": False,
+    "outweighed": False,
 }
 
 
@@ -211,6 +212,7 @@ def test_the_whole_json_and_record_of_a_comparison():
         "differing_texts": [],
         "printed": ["", ""],
         "open": [],
+        "not_measured": [],
         "record": str(found.record),
         "differences": [],
     }
@@ -233,7 +235,9 @@ def test_the_whole_json_and_record_of_a_comparison():
             | {"version": stored["benchmarks"][0]["version"]}
         ],
         "rounds": {"simulated": [full] * 2 + [short] * 3},
-        "results": [{key: SLOWER[key] for key in SLOWER.keys() - {"new"}} | {"tolerated": None}],
+        "results": [
+            {key: SLOWER[key] for key in SLOWER.keys() - {"new", "outweighed"}} | {"tolerated": None}
+        ],
         "among": 1,
         "size": "default",
         "threshold": 1.1,

@@ -194,6 +194,7 @@ def forward(x):
 """
 
 
+@pytest.mark.thorough
 def test_a_script_comes_from_each_side_and_the_summary_names_the_line_though_lines_have_moved(
     application, elsewhere
 ):

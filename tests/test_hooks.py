@@ -15,11 +15,11 @@ JAX = "0.10.2"
 # For each hook: what a new JAX might rename, and to what.
 RENAMED = {
     "events": ("backend_compile_duration", "compiler_duration"),
-    "stages": (r"\btrace_to_jaxpr(_dynamic|_final)?\b", r"stage_out\1"),
+    "stages": (r"\btrace_to_jaxpr(_dynamic|_final|_nocache)?\b", r"stage_out\1"),
     "tracing": ("trace_state_clean", "is_at_top_level"),
     "jitted": (r"return cpp_pjitted_f\b", "return __import__('functools').partial(cpp_pjitted_f)"),
     "jaxprs": (r"\bsubjaxprs\b", "inner_jaxprs"),
-    "operations": ("_post_hook_state", "_after_call_state"),
+    "operations": (r"\b_post_hook_state", "_after_call_state"),
     "arrays": (r"(?<!xc\.)(?<!xla_client\.)\bArrayImpl\b", "ConcreteArray"),
     "log": ("Compiling %s with", "Building %s with"),
     "cache": ("put_executable_and_time", "store_executable"),

@@ -59,7 +59,7 @@ def test_a_flax_trainer_is_stopped_on_a_recent_jax_and_its_programs_are_compiled
 def test_each_epochs_evaluation_and_what_follows_the_loop_are_timed(compared):
     source = """
         for epoch in range(50):
-            for step in range(5000):
+            for step in range(20_000):
                 time.sleep(0.0002)
             time.sleep(0.06 if SLOW else 0.01)
         time.sleep(0.1)
@@ -82,20 +82,20 @@ def test_a_check_that_only_a_whole_run_passes_is_no_failure_and_is_not_called_me
 
 
 def test_more_passes_make_a_slower_run(compared):
-    source = "for step in range(800_000 if SLOW else 200_000): time.sleep(0.0002)"
+    source = "for step in range(4_000_000 if SLOW else 1_000_000): time.sleep(0.0002)"
     rows, _ = compared(source, "-b", "total|a.step", code=1)
     assert (rows["step"]["verdict"], rows["total"]["ratio"]) == ("same", pytest.approx(4, rel=0.3))
 
 
 def test_a_slower_step_does_not_fail_a_faster_run(compared):
-    source = "for step in range(50_000 if SLOW else 10**6): time.sleep(0.001 if SLOW else 0.0002)"
+    source = "for step in range(200_000 if SLOW else 4_000_000): time.sleep(0.001 if SLOW else 0.0002)"
     rows, _ = compared(source, "-b", "total|a.step", code=0)
     assert [rows[name]["verdict"] for name in ("step", "total")] == ["slower", "faster"]
     assert rows["step"]["outweighed"]
 
 
 def test_passes_of_a_later_kind_are_reached_by_moving_the_counter(compared):
-    source = "for step in range(200_000): time.sleep(0.002 if SLOW and step >= 20_000 else 0.0002)"
+    source = "for step in range(10**6): time.sleep(0.002 if SLOW and step >= 20_000 else 0.0002)"
     rows, _ = compared(source, "-b", "total", code=1)
     assert rows["total"]["ratio"] > 2.5
 
@@ -163,7 +163,7 @@ def test_a_file_that_b_excludes_is_not_run(workspace, elsewhere):
 def test_a_gate_reaches_a_changed_line_that_runs_late_and_names_one_that_it_cannot_reach(workspace):
     source = """
         import time
-        for step in range(1, 200_001):
+        for step in range(1, 1_000_001):
             time.sleep(0.0002)
             if step % 20_000 == 0:
                 import late

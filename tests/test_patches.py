@@ -100,7 +100,7 @@ def explained(workspace, program, *words):
 )
 def test_a_cure_that_changes_the_results_is_ruled_out(workspace, reason):
     found, said, has_patch = explained(workspace, SPOILED[reason])
-    assert reason in said and "It is clean" not in said
+    assert reason in said and "knows no cure" not in said
     assert (found["advice"], has_patch) == ([], False)
 
 

@@ -71,8 +71,9 @@ def test_as_a_pre_commit_hook_it_leaves_the_commit_alone_though_the_program_call
 
 
 def test_as_a_pre_push_hook_in_a_worktree_it_stops_a_slower_change_and_leaves_the_branch(
-    start, workspace, elsewhere
+    start, workspace, tmp_path_factory
 ):
+    elsewhere = tmp_path_factory.mktemp("beside")
     start()
     workspace.git("init", "--bare", str(elsewhere / "remote"))
     workspace.git("worktree", "add", "-b", "other", str(elsewhere / "tree"))
@@ -163,10 +164,12 @@ def test_without_a_base_the_gate_does_not_pass(start, workspace, tmp_path_factor
     assert "this is main itself" in workspace.run("gate", code=2).stderr
 
 
-def test_a_shallow_clone_is_compared_with_a_branch_that_was_only_fetched(start, workspace, elsewhere):
+def test_a_shallow_clone_is_compared_with_a_branch_that_was_only_fetched(start, workspace, tmp_path_factory):
     start()
     commit(workspace, {"lib.py": costing(6)})
-    shallow = clone_of(workspace, elsewhere, "--depth=1", "--no-single-branch", "--branch=work")
+    shallow = clone_of(
+        workspace, tmp_path_factory.mktemp("beside"), "--depth=1", "--no-single-branch", "--branch=work"
+    )
     assert values(shallow, "main", "HEAD") == [(1, 6)]
 
 

@@ -127,3 +127,39 @@ def test_an_option_that_reads_no_variable_reaches_jax(workspace):
     option = "JAXPERF_OPTIONS=jax_cpu_enable_async_dispatch=false"
     (result,) = workspace.results("0.4.33", "0.4.33", "--suite", "b.py", "--head-env", option).values()
     assert (result["base"], result["head"]) == (100, 1)
+
+
+def test_a_program_that_crashes_only_once_it_is_loaded_is_compiled_and_not_blamed(workspace):
+    source = """
+        import os, jax, jax.monitoring
+        hits = []
+        jax.monitoring.register_event_listener(lambda event, **_: "cache_hits" in event and hits.append(event))
+        jax.jit(lambda x: x * 3)(1.0)
+        if hits:
+            os.abort()
+    """
+    workspace.write("a.py", source)
+    (row,) = workspace.results("0.4.33", "0.4.33", "--suite", "a.py", "-b", "memory").values()
+    assert (row["verdict"], row["notes"]) == ("same", [])
+
+
+def test_a_loaded_program_whose_first_run_differs_spoils_its_pair_and_is_never_loaded_again(
+    in_release, tmp_path
+):
+    code = f"""
+        from pathlib import Path
+        import jax, numpy as np
+        from jaxperf.probe.timing import stored_programs
+        from jaxperf.probe.timing.reuse import Reuse
+        def process(result):
+            known = dict.fromkeys(stored_programs.read(folder), 1.0)
+            (programs := Reuse()).begin(folder, dict(in_set_up=known, in_timing=known))
+            if not programs.load("key", lambda: (int, 0)):
+                programs.store("key", int, int)
+            programs.run(int, [np.ones(2)], lambda: [np.full(2, result)])
+            print(programs.loads, programs.is_spoiled)
+        folder = Path({str(tmp_path)!r})
+        process(1), process(2)
+        print(*(one.is_refuted for one in stored_programs.read(folder).values()))
+    """
+    assert in_release("0.4.33", code).split() == ["0", "False", "1", "True", "True"]

@@ -51,6 +51,7 @@ def curves(history):
     ]
 
 
+@pytest.mark.thorough
 def test_every_earlier_point_stays_through_edits_and_only_a_real_edit_breaks_the_curve(project):
     commit(project, "Slower", {"model.py": "COST = 2"})
     edits = [

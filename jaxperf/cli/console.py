@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from jaxperf.progress import STATUS, Standing, log
+from jaxperf.progress import STATUS, RowSoFar, log
 from jaxperf.units import format_duration
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class _Display(logging.Handler):
         super().__init__()
         self.console = make_console(stderr=True)
         self._spinner = Spinner("dots")
-        self._rows: Sequence[Standing] = ()
+        self._rows: Sequence[RowSoFar] = ()
         self._live = Live(
             console=self.console, refresh_per_second=2, transient=True, get_renderable=self._picture
         )
@@ -64,7 +64,7 @@ class _Display(logging.Handler):
         self._spinner.update(text=plain(message))
         self._live.start()
 
-    def show_standings(self, rows: Sequence[Standing]) -> None:
+    def show_standings(self, rows: Sequence[RowSoFar]) -> None:
         self._rows = rows
         self._live.start()
 
@@ -105,7 +105,7 @@ class _LogDisplay(_Display):
     def pause(self) -> None:
         self._doing = "still at work"
 
-    def show_standings(self, rows: Sequence[Standing]) -> None:
+    def show_standings(self, rows: Sequence[RowSoFar]) -> None:
         from jaxperf.cli.live import Announcer
 
         self._announcer = self._announcer or Announcer()

@@ -46,9 +46,7 @@ def sections(found: Examination) -> Iterator[Section]:
         ruled_out = advice_report.lines(found.ruled_out, found.target.jax)
         yield Section("Slow, but the usual cure would change the results", quoted=list(ruled_out))
     if not (found.advice or found.ruled_out or found.open):
-        yield Section(
-            "What to change", ["It is clean: no pitfall that jaxperf knows takes a tenth of its time."]
-        )
+        yield Section("What to change", ["jaxperf knows no cure for what takes most of its time."])
     if found.lines.how:
         yield lines_section(found.lines)
     if found.recompilations and not any(one.kind == "recompilation" for one in found.advice):

@@ -7,18 +7,18 @@ from rich.table import Table
 from jaxperf.cli import wording
 from jaxperf.cli.console import plain
 from jaxperf.cli.terminal import VERDICT_STYLES
-from jaxperf.progress import Standing
+from jaxperf.progress import RowSoFar
 from jaxperf.units import format_ratio
 
 _PROVISIONAL = "so far"
 
 
-def _cells(row: Standing) -> tuple[str, ...]:
+def _cells(row: RowSoFar) -> tuple[str, ...]:
     verdict, ratio, interval, *rest = wording.row(row.result)
     return (verdict, ratio, interval, *rest) if row.is_final else (_PROVISIONAL, ratio, "", *rest)
 
 
-def live_table(rows: Sequence[Standing], height: int) -> Table:
+def live_table(rows: Sequence[RowSoFar], height: int) -> Table:
     """Where the rows do not all fit, those that have changed most are shown."""
     known = [row for row in rows if row.result.ratio or row.is_final]
     largest = sorted(known, key=lambda row: -abs(row.result.worsening))[: max(1, height)]
@@ -41,7 +41,7 @@ class Announcer:
     def __init__(self) -> None:
         self._said: set[tuple[str, str]] = set()
 
-    def news(self, rows: Sequence[Standing]) -> list[str]:
+    def news(self, rows: Sequence[RowSoFar]) -> list[str]:
         lines = []
         if not self._said and (first := next((row for row in rows if row.result.ratio), None)):
             self._said.add((first.result.name, _PROVISIONAL))

@@ -88,6 +88,12 @@ def _some(names: Sequence[str]) -> str:
     )
 
 
+def _shortened(names: Sequence[str]) -> list[str]:
+    """Name the file only once, if all the rows are of one."""
+    stem = names[0].partition("(")[0].rpartition(".")[0]
+    return [names[0], *(name.removeprefix(f"{stem}.") for name in names[1:])]
+
+
 def with_each_note_once(results: Sequence[Result]) -> tuple[list[Result], list[str]]:
     """Take the notes that several measured rows share out of those rows, and return a line for each."""
     owners: dict[str, list[str]] = {}
@@ -99,7 +105,7 @@ def with_each_note_once(results: Sequence[Result]) -> tuple[list[Result], list[s
         replace(one, notes=tuple(note for note in one.notes if one.name not in shared.get(note, ())))
         for one in results
     ]
-    return rows, [f"{_some(names)}: {note}" for note, names in shared.items()]
+    return rows, [f"{_some(_shortened(names))}: {note}" for note, names in shared.items()]
 
 
 def arranged(comparison: Comparison) -> tuple[list[Result], list[str]]:
@@ -111,9 +117,8 @@ def arranged(comparison: Comparison) -> tuple[list[Result], list[str]]:
     if len(folded) in (1, len(rows)) or not any(row.outputs_differ for row in rows if row not in folded):
         folded = [row for row in folded if not row.outputs_differ and 1 < len(folded) < len(rows)]
     names = [f"{row.name} {format_ratio(row.ratio)}" for row in folded]
-    return [row for row in rows if row not in folded], [
-        f"Parts that are the same: {_some(names)}"
-    ] if names else []
+    lines = [f"Parts that are the same: {_some(names)}"] if names else []
+    return [row for row in rows if row not in folded], lines
 
 
 def tally(results: Sequence[Result], threshold: float, not_measured: Sequence[Unmeasured] = ()) -> str:

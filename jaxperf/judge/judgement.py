@@ -148,8 +148,8 @@ def _with_mean(
 ) -> Judgement:
     """Judge the mean call too, if the watches show that it parts from the typical one. The worse verdict counts."""
     plain = replace(typical.result, calls=watches.calls)
-    # Beside a large change, a rare cost matters only if it is large too.
-    limit = max(rule.limit, min(plain.worsening, math.log(2)))
+    # Beside a large change, a rare cost matters only if it is large too. Of a gain it may hide half.
+    limit = max(rule.limit, min(max(plain.worsening, -plain.worsening / 2), math.log(2)))
     if not watches.hide_a_cost(limit):
         return replace(typical, result=plain)
     verdict = rule.decide(watches.log_ratios)

@@ -30,7 +30,7 @@ from jaxperf.measure.unmeasured import changed_files
 from jaxperf.measure.workers import Side, Workers
 from jaxperf.options import Options
 from jaxperf.probe.programs import package_root
-from jaxperf.progress import STATUS, Standing, log, standings, status
+from jaxperf.progress import STATUS, RowSoFar, log, standings, status
 from jaxperf.records import store
 from jaxperf.records.model import Record, TargetInfo
 from jaxperf.suites.case import Case, Listing
@@ -86,7 +86,7 @@ def _show_standings(trial: Trial, tallies: Sequence[Tally]) -> None:
     if trial.is_shown and log.isEnabledFor(STATUS):
         paired = [tally for tally in tallies if isinstance(tally, PairedTally)]
         paired.sort(key=lambda tally: (tally.case.rank is None, tally.case.rank or 0))
-        standings([Standing(tally.estimate(), is_final=not tally.next_effort()) for tally in paired])
+        standings([RowSoFar(tally.estimate(), is_final=not tally.next_effort()) for tally in paired])
 
 
 def _folders_of(suite: Suite) -> list[Path]:
@@ -276,6 +276,9 @@ class Executor:
                 by_name = {tally.case.name: tally for tally in tallies}
                 if trial.is_paired and self._shortcuts.compiles_much(sides):  # Cold pairs come last.
                     work = [(case, effort) for case, effort in work if not case.is_cold] or work
+                # The step matters most, so the other processes of its program wait for its verdict.
+                with_a_step = {case.group for case, _ in work if case.in_step and trial.is_shown}
+                work = [(case, effort) for case, effort in work if case.group in with_a_step] or work
                 number = max(number + 1, *(len(by_name[case.name].outcomes) for case, _ in work))
                 heading = f"{trial.title}, {'pair' if trial.is_paired else 'round'} {number + 1}"
                 for case, outcome in rounds.run(work, number, partial(_show_progress, heading, tallies)):

@@ -140,6 +140,7 @@ class ProcessLink:
         own = "".join(f"\n  {file}:{line}" for file, line in reversed(frames) if "-packages/" not in file)
         return {
             "failed": words,
+            "was_killed": code < 0,
             "in_full": "".join(f"{words}: {line.strip()[:300]}{own}" for line in fatal[:1]),
         }
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from jaxperf.measure.efforts import Effort, ShortRun, Untimed, Watch
 from jaxperf.measure.projection import projected
-from jaxperf.measure.sampling import CaseInRound, Crowded, Spoiled, trouble_of
-from jaxperf.measure.shortcuts import Shortcuts
+from jaxperf.measure.sampling import CaseInRound, Crowded, KilledWhileLoading, Spoiled, trouble_of
+from jaxperf.measure.shortcuts import Shortcuts, may_be_sliced
 from jaxperf.measure.workers import Lineage, Side, Workers
 from jaxperf.probe.protocol import Printed, Summary
 from jaxperf.records.model import Machine, Reading
@@ -135,6 +135,8 @@ class Rounds:
         everyone, is_untimed = range(len(self._sides)), isinstance(task.effort, Untimed)
         if not is_untimed and self._shortcuts.may_start_at_once(self._sides, task.case, self._is_paired):
             taken.sample_at_once(number)
+        elif not is_untimed and may_be_sliced(self._sides, task.case):
+            taken.sample_in_slices(number)
         else:
             taken.sample(task.effort, number, self._is_paired)
         taken.finish()
@@ -202,5 +204,7 @@ class Rounds:
                 )
             except Spoiled:
                 self._shortcuts.spoiled_pairs += 1
+            except KilledWhileLoading:
+                self._shortcuts.stop_loading()
             except Crowded:
                 self._shortcuts.note_crowding(self._sides, tasks[0].case)

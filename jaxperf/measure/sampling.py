@@ -19,13 +19,17 @@ class Spoiled(Exception):
     """A side loaded a program that gave other results than the compiled one."""
 
 
+class KilledWhileLoading(Exception):
+    """A signal ended a side that may have loaded programs. The loading could be to blame, and not the user's code."""
+
+
 class Crowded(Exception):
     """The sides took their turn at once, and got in each other's way."""
 
 
 def turn_order(sides: list[int], round_number: int, turn: int) -> list[int]:
     """AB, BA, AB... so that steady drift and going first favour nobody. Each round has a new first side."""
-    start = round_number % len(sides)
+    start = round_number % max(1, len(sides))
     rotated = sides[start:] + sides[:start]
     return rotated[::-1] if turn % 2 else rotated
 
@@ -62,6 +66,8 @@ class CaseInRound:
         """The replies are to one request, so those that came show how long it should take."""
         if any(reply.get("is_spoiled") for reply in replies.values()):
             raise Spoiled
+        if self._crew.may_load_programs and any(reply.get("was_killed") for reply in replies.values()):
+            raise KilledWhileLoading
         finished = [reply["seconds"] for reply in replies.values() if not trouble_of(reply)]
         for index, reply in replies.items():
             if trouble := trouble_of(reply):
@@ -107,13 +113,32 @@ class CaseInRound:
 
     def sample_at_once(self, round_number: int) -> None:
         """Take the one sample of every side at the same time. Memory does not mind a wait for a core."""
-        order = turn_order(self._able, round_number, 0) if self._able else []
+        order = turn_order(self._able, round_number, 0)
         cores = cores_to_trade(self._cores, len(order))
         replies = self._ask_each(
             {side: {"do": "sample", "cores": cores[seat:] + cores[:seat]} for seat, side in enumerate(order)}
         )
         if self._case.info.unit == "seconds" and any(reply.get("is_crowded") for reply in replies.values()):
             raise Crowded
+        for index in self._able:
+            self._progress[index].turns.append(replies[index]["turn"])
+
+    def sample_in_slices(self, round_number: int) -> None:
+        """Take the one sample of every side in short slices, by turns, until only one side is left."""
+        running, core = turn_order(self._able, round_number, 0), None
+        spent, replies = dict.fromkeys(running, 0.0), dict[int, Reply]()
+        while running:
+            index = running.pop(0)
+            is_sliced = bool(running) and spent[index] < self._case.timeout / 2
+            request: Request = {"do": "sample", "core": core, "is_sliced": is_sliced}
+            reply = self._crew.ask([index], self._case.timeout, request)[index]
+            spent[index], core = spent[index] + reply["seconds"], reply.get("core")
+            if reply.get("is_paused"):
+                running.append(index)
+            else:
+                replies[index] = reply | {"seconds": spent[index]}
+        self.seconds += sum(spent.values())
+        self._note_troubles(replies)
         for index in self._able:
             self._progress[index].turns.append(replies[index]["turn"])
 

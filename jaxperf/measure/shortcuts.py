@@ -1,6 +1,7 @@
 """What a pair may do to be quicker: load compiled programs, and start both sides at once."""
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
@@ -39,6 +40,13 @@ def _has_a_core_for_each(sides: Sequence[Side]) -> bool:
     return is_known and len(os.sched_getaffinity(0)) >= threads_of_a_core * len(sides)
 
 
+def may_be_sliced(sides: Sequence[Side], case: Case) -> bool:
+    """A GPU would work on while its process stands still."""
+    return (
+        case.times_the_start and sys.platform == "linux" and all(side.info.device == "cpu" for side in sides)
+    )
+
+
 def cores_to_trade(chosen: Sequence[int], sides: int) -> list[int]:
     """Return a core for each side, or none if there are too few. The system has `chosen` those that were free."""
     cores = list(dict.fromkeys([*chosen, *sorted(os.sched_getaffinity(0))])) if chosen else []
@@ -70,6 +78,9 @@ class Shortcuts:
             in_set_up=alike if has_memory else everything,
             in_timing=alike if any(case.counts_compilation for case in cases) else everything,
         )
+
+    def stop_loading(self) -> None:
+        self.spoiled_pairs = _MOST_SPOILED_PAIRS
 
     def compiles_much(self, sides: Sequence[Side]) -> bool:
         """Whether the programs that differ between the sides take long to compile."""

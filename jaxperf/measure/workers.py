@@ -115,6 +115,10 @@ class Workers:
             self.dismiss(index)
         return {index: replies.get(index, Reply()) for index in indices}
 
+    @property
+    def may_load_programs(self) -> bool:
+        return bool(self._reusable and (self._reusable["in_set_up"] or self._reusable["in_timing"]))
+
     def alive(self, index: int) -> bool:
         return index in self._workers and self._workers[index].alive
 

@@ -23,10 +23,10 @@ Start = Callable[[float, float], object]
 
 
 @contextmanager
-def _linux_timer(number: int) -> Iterator[Start]:
+def _linux_timer(number: int, clock: int) -> Iterator[Start]:
     system, timer = ctypes.CDLL("librt.so.1", use_errno=True), ctypes.c_void_p()
     event = struct.pack("Piii44x", 0, number, _SIGEV_THREAD_ID, threading.get_native_id())
-    if system.timer_create(_CLOCK_MONOTONIC, event, ctypes.byref(timer)):
+    if system.timer_create(clock, event, ctypes.byref(timer)):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     is_open = True
 
@@ -44,14 +44,16 @@ def _linux_timer(number: int) -> Iterator[Start]:
 
 @contextmanager
 def alarm(
-    handler: Callable[[int, FrameType | None], object], number: int = signal.SIGALRM
+    handler: Callable[[int, FrameType | None], object],
+    number: int = signal.SIGALRM,
+    clock: int = _CLOCK_MONOTONIC,
 ) -> Iterator[Start]:
-    """Only Linux can send another signal than SIGALRM."""
+    """Only Linux can send another signal than SIGALRM, or go by another clock."""
     signal.signal(number, handler)
     if not faulthandler.is_enabled():
         faulthandler.enable(2)
     if sys.platform == "linux":
-        with _linux_timer(number) as start:
+        with _linux_timer(number, clock) as start:
             yield start
     else:
         try:

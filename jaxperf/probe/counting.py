@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from jaxperf.probe import jax_internals
+from jaxperf.probe.jax_internals import COMPILE_EVENT, require
 
 
 def python_calls(call: Callable[[], Any]) -> int:
@@ -34,16 +34,16 @@ def python_calls(call: Callable[[], Any]) -> int:
 @cache
 def _events() -> Counter[str]:
     """One listener for the life of the process, since old releases cannot remove one."""
-    import jax  # noqa: F401
+    import jax.monitoring
 
-    jax_internals.require("events")
+    require("events")
     seen: Counter[str] = Counter()
-    jax_internals.hear_stages(lambda stage, _: seen.update([stage]), lambda function, _: function)
+    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: seen.update([event]))
     return seen
 
 
 def compilations(call: Callable[[], Any]) -> int:
     """How many programs XLA compiles during `call()`."""
-    before = _events()["compile"]
+    before = _events()[COMPILE_EVENT]
     call()
-    return _events()["compile"] - before
+    return _events()[COMPILE_EVENT] - before

@@ -62,10 +62,11 @@ def _loaded_private_modules() -> list[Any]:
 
 # The hook `events`.
 
+COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 _STAGE_OF_EVENT = {
     "/jax/core/compile/jaxpr_trace_duration": "trace",
     "/jax/core/compile/jaxpr_to_mlir_module_duration": "lower",
-    "/jax/core/compile/backend_compile_duration": "compile",
+    COMPILE_EVENT: "compile",
 }
 
 
@@ -89,7 +90,7 @@ def hear_stages(on_stage: Callable[[str, float], None], timed: Callable[[Any, st
 STAGE_FUNCTIONS = {
     "compile": ("from_hlo", "compile_or_get_cached", "backend_compile", "backend_compile_and_load"),
     "lower": ("lower_jaxpr_to_module", "lower_sharding_computation", "lower_parallel_callable"),
-    "trace": ("trace_to_jaxpr_dynamic", "trace_to_jaxpr", "trace_to_jaxpr_final"),
+    "trace": ("trace_to_jaxpr_dynamic", "trace_to_jaxpr", "trace_to_jaxpr_final", "trace_to_jaxpr_nocache"),
 }
 
 
@@ -242,7 +243,9 @@ def route_cache(folder: str, read: Route, write: Route, key: Route, run: Route) 
         return read(its_key, partial(get, its_key, *args, **options)) or (None, None)
 
     def writing(its_key: str, name: str, executable: Any, *args: Any, **options: Any) -> None:
-        write(its_key, executable, partial(put, its_key, name, executable, *args, **options))
+        # jaxlib 0.4.33 crashes in a loaded program for several devices.
+        if len(executable.local_devices()) == 1:
+            write(its_key, executable, partial(put, its_key, name, executable, *args, **options))
 
     cache.get_executable_and_time, cache.put_executable_and_time = reading, writing
     cache.get_cache_key = lambda *args, **options: key(partial(make_key, *args, **options))

@@ -393,6 +393,8 @@ class Request(TypedDict, total=False):
     """During a watch: exactly how many calls to make."""
     cores: list[int]
     """The other sides take this turn at the same time, and all of them trade these cores."""
+    is_sliced: bool
+    """Pause this sample after a moment, with `is_paused`. The next request goes on with it."""
     reusable: Reusable
     """With a process's first request: it is to store the programs that it compiles, and may load these."""
     sightings: str
@@ -413,6 +415,8 @@ class Reply(TypedDict, total=False):
     seconds: float
     failed: str
     skipped: str
+    was_killed: bool
+    """A signal ended its process."""
     in_full: str
     """The same with the program's own message, which is for the terminal only."""
     seen: list[Sighting]
@@ -427,6 +431,7 @@ class Reply(TypedDict, total=False):
     """Stop the process, and all that it started, until the next request."""
     is_spoiled: bool
     """A loaded program gave other results than the compiled one, so nothing that this process measures counts."""
+    is_paused: bool
     is_crowded: bool
     """In a turn that the sides took at once, this one had to wait for a core."""
     once: bool

@@ -1,9 +1,9 @@
-"""Lets two sides run at the same time, and tells whether they got in each other's way."""
+"""Two ways to let the sides' long samples meet the same noise: at once on traded cores, or in short slices."""
 
 import os
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +12,11 @@ from jaxperf.probe.alarm import alarm
 
 # A core stays fast or slow for much longer than this, and a move costs far less.
 _SECONDS_ON_A_CORE = 0.02
+
+
+def _own_signal() -> int:
+    """The program may use SIGALRM itself."""
+    return signal.SIGRTMIN + 5
 
 
 def has_children() -> bool:
@@ -34,8 +39,25 @@ def trading_cores(cores: Sequence[int]) -> Iterator[None]:
     def move(*_: object) -> None:
         runtime.move_to_core(cores[round(clock() / _SECONDS_ON_A_CORE) % len(cores)])
 
-    clock, number = time.monotonic, signal.SIGRTMIN + 5
+    clock, number = time.monotonic, _own_signal()
     with alarm(move, number) as start:
         signal.siginterrupt(number, False)
         start(_SECONDS_ON_A_CORE - clock() % _SECONDS_ON_A_CORE, _SECONDS_ON_A_CORE)
+        yield
+
+
+@contextmanager
+def in_slices(pause: Callable[[], bool]) -> Iterator[None]:
+    """Call `pause` whenever the main thread has computed for a while, until that returns False.
+
+    The timer goes by this thread's CPU time, so it never interrupts a sleep, which would go on during the pause.
+    """
+
+    def on_alarm(*_: object) -> None:
+        if pause():
+            start(_SECONDS_ON_A_CORE, 0)
+
+    with alarm(on_alarm, _own_signal(), time.CLOCK_THREAD_CPUTIME_ID) as start:
+        signal.siginterrupt(_own_signal(), False)
+        start(_SECONDS_ON_A_CORE, 0)
         yield

@@ -29,6 +29,7 @@ from jaxperf.probe import (
 )
 from jaxperf.probe.case import Runner, Skipped
 from jaxperf.probe.forms import form_named
+from jaxperf.probe.outline import backlog
 from jaxperf.probe.protocol import PROGRAMS, Address, Findings, Question, Reply, Request
 from jaxperf.probe.timing import compilation_cache, printing
 from jaxperf.probe.timing.reuse import programs
@@ -148,15 +149,33 @@ class Worker:
             raise value
         return value
 
+    def _pause(self) -> bool:
+        """Stand still until the next request, and return whether that wants another pause."""
+        started, is_sliced = time.perf_counter(), True
+        # A thread or a child that is asleep would have slept for free.
+        if not (backlog.is_growing() or scheduling.has_children()):
+            reply = Reply(
+                is_paused=True, freeze=True, core=runtime.current_core(), seconds=started - self._received
+            )
+            self._replies.write(json.dumps(reply) + "\n")
+            request = self._receive()
+            runtime.move_to_core(request.get("core"))
+            is_sliced = request["is_sliced"]
+        self.timeline.spans["paused"].append((started, ended := time.perf_counter()))
+        programs.paused += ended - started
+        return is_sliced
+
+    def _turn(self, runner: Runner, request: Request) -> Reply:
+        if "cores" in request:
+            return _turn_at_once(runner, request["cores"])
+        with scheduling.in_slices(self._pause) if request.get("is_sliced") else nullcontext():
+            return {"turn": runner.sample(request.get("calls"))}
+
     def _sample(self, runner: Runner, request: Request) -> Reply:
         runtime.move_to_core(request.get("core"))
         if not (question := self.address.get("question")):
             with programs.in_a_turn():
-                reply = (
-                    _turn_at_once(runner, request["cores"])
-                    if "cores" in request
-                    else Reply(turn=runner.sample(request.get("calls")))
-                )
+                reply = self._turn(runner, request)
         elif question["about"] == "phase":
             reply = Reply(turn={"value": self._phase(runner, question)})
         else:

@@ -245,10 +245,9 @@ def _target(
         variables[INSTALLED] = json.dumps(folders)
     if lent := tools_folder(tools, found.python, found.info, leases):
         variables[TOOLS] = str(lent)
-    is_ours = bool(found.expected) and spec.device == "cpu"
-    mark = (
-        answer_file(["starts", str(found.python), found.expected, dict(spec.variables)]) if is_ours else None
-    )
+    state = spec.jax.content if isinstance(spec.jax, Installed) else found.expected
+    is_known = state and spec.device == "cpu"
+    mark = answer_file(["starts", str(found.python), state, dict(spec.variables)]) if is_known else None
     notes = [
         *overridden(shell, spec.variables, variables),
         *[ONE_BLAS_THREAD_NOTE] * (ONE_BLAS_THREAD in variables),

@@ -70,7 +70,8 @@ class Advisor:
     def watching(cls, executor: Executor, spec: Spec, case: Case, survey: Survey) -> "Advisor":
         status(f"Watching {case.name}")
         ((found,),) = ask(executor, [spec], case, {"about": "account"})
-        runs = [Run(account, survey.footprint["code"]) for account in found.get("accounts", ())]
+        passes = case.repeats if case.in_step else 0
+        runs = [Run(account, survey.footprint["code"], passes) for account in found.get("accounts", ())]
         firsts = (
             one
             for one in survey.listing.cases

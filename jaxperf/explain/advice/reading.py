@@ -101,8 +101,9 @@ class Loop:
 
 
 class Run:
-    def __init__(self, account: Account, files: Iterable[str] = ()) -> None:
-        """`files` are the user's modules that the program imports."""
+    def __init__(self, account: Account, files: Iterable[str] = (), passes: float = 0) -> None:
+        """`files` are the user's modules that the program imports. For a step, `passes` are those of a whole run."""
+        self.passes = passes
         self.account, self.module = account, cache(lambda file: Module(file, account["cells"].get(file)))
         self.spots = [spot for spot in account["spots"] if spot["path"]]
         self.whole = seconds_in(account["spots"])

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import jaxperf
+from jaxperf.probe.jax_internals import COMPILE_EVENT
 from jaxperf.records.model import BenchmarkInfo
 
 _PACKAGE = Path(jaxperf.__file__).parent
@@ -121,7 +122,11 @@ def _undefined(source: str) -> list[str]:
 def _completed(parts: list[str], size: str) -> str | None:
     """Define what the parts lack, until nothing is lacking. Returns None for a name that is not ours."""
     imports: set[str] = set()
-    shared = _shared() | {"sized": f"def sized(default, full):\n    return {size}"}
+    shared = _shared() | {
+        "sized": f"def sized(default, full):\n    return {size}",
+        "COMPILE_EVENT": f"COMPILE_EVENT = {COMPILE_EVENT!r}",
+        "require": "def require(hook):\n    pass",
+    }
     while True:
         # Functions come first, as constants and namespaces refer to them.
         ordered = sorted(parts[:-1], key=lambda part: not part.startswith(("def ", "class ", "@")))

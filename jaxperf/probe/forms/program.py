@@ -61,6 +61,10 @@ class _WholeRunner(Runner):
         _wait_for_the_rest()
         return variables
 
+    def _running_since(self, start: float) -> float:
+        now = time.perf_counter()
+        return now - start - self._timeline.split(start, now)["paused"]
+
     def _measure(self) -> _Outcome:
         output: Any = WatchedOutput(self._address["root"])
         started, compiling, checking = time.perf_counter(), programs.compiling, programs.checking
@@ -72,13 +76,13 @@ class _WholeRunner(Runner):
         seconds["rest"] = max(0.0, seconds["rest"] - programs.checking + checking)
         # The first wait compiles a program, which is ours. If work outlasts that, all the time was the work's.
         if waiting.wait_for_devices() > 0.002:
-            seconds["rest"] += time.perf_counter() - ended
+            seconds["rest"] += self._running_since(ended)
             peak = runtime.peak_memory()
         facts, is_ahead = output.facts(variables), self._address.get("imports_jax_first")
         exiting = time.perf_counter()
         atexit._run_exitfuncs()
         values = {
-            "remaining": seconds["rest"] + time.perf_counter() - exiting,
+            "remaining": seconds["rest"] + self._running_since(exiting),
             "import": self._timeline.split(0, ended)["import"] if is_ahead else seconds["import"],
             "compilation": seconds["trace"] + seconds["lower"] + seconds["compile"],
         }

@@ -30,7 +30,7 @@ _Passes = Iterator[dict[str, int] | None]
 
 
 @dataclass(frozen=True)
-class Cost:
+class RunCost:
     seconds: float = 0.0
     """Outside the main loop's passes."""
     passes: float = 0.0
@@ -38,8 +38,10 @@ class Cost:
     extra: float = 0.0
     """The seconds by which passes of a kind that was not watched take longer than ordinary ones."""
 
-    def plus(self, other: "Cost", times: float = 1) -> "Cost":
-        return Cost(*(a + times * b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+    def plus(self, other: "RunCost", times: float = 1) -> "RunCost":
+        return RunCost(
+            *(a + times * b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 @dataclass(frozen=True)
@@ -70,24 +72,24 @@ class Ending:
         self.is_in_a_visit = False
         """A pass of the main loop is running out of its turn."""
         waiting.wait_for_devices()
-        self._added = Cost(-programs.clock())
+        self._added = RunCost(-programs.clock())
 
-    def cost(self) -> Cost:
+    def cost(self) -> RunCost:
         """Return what the program would have cost since the ending began."""
         waiting.wait_for_devices()
-        return self._added.plus(Cost(programs.clock()))
+        return self._added.plus(RunCost(programs.clock()))
 
     @property
     def is_past_its_loops(self) -> bool:
         """Whether the main loop and those around it have been left, so that all their passes are counted."""
         return not self._open and not self.is_in_a_visit
 
-    def _since(self, before: Cost) -> Cost:
+    def _since(self, before: RunCost) -> RunCost:
         return self.cost().plus(before, -1)
 
     def _sample(
         self, schedule: Schedule, numbers: Any, count: int | None
-    ) -> Generator[dict[str, int], None, tuple[Cost, int]]:
+    ) -> Generator[dict[str, int], None, tuple[RunCost, int]]:
         """Make some of these passes. Returns the usual cost of one, and how many were made."""
         before, began, compiled = self.cost(), time.perf_counter(), programs.compiling
         yield schedule.counters_in(int(numbers[0]))
@@ -95,19 +97,19 @@ class Ending:
         running = self._timeline.split(began, ended)["rest"]
         if len(numbers) == 1 or (count == 1 if count else running > 10 * _SECONDS_OF_A_KIND):
             # Only the first pass imports and compiles.
-            return first.plus(Cost(ended - began + programs.compiling - compiled - running), -1), 1
+            return first.plus(RunCost(ended - began + programs.compiling - compiled - running), -1), 1
         before, made = self.cost(), 1
         for number in numbers[1:count]:
             yield schedule.counters_in(int(number))
             made += 1
             if not count and time.perf_counter() - ended > _SECONDS_OF_A_KIND:
                 break
-        return Cost().plus(self._since(before), 1 / (made - 1)), made
+        return RunCost().plus(self._since(before), 1 / (made - 1)), made
 
-    def _as_main_passes(self, before: Cost, passes: float) -> float:
+    def _as_main_passes(self, before: RunCost, passes: float) -> float:
         """Count all that has run since then as so many passes of the main loop. Returns the seconds that it took."""
         spent = self._since(before)
-        self._added = self._added.plus(spent, -1).plus(Cost(passes=passes))
+        self._added = self._added.plus(spent, -1).plus(RunCost(passes=passes))
         return spent.seconds
 
     def _of_the_main_loop(self, run: LoopRun, schedule: Callable[[], Schedule]) -> _Passes:
@@ -131,7 +133,7 @@ class Ending:
             usual, made = yield from self._sample(passes, numbers, None)
             seconds, self.is_in_a_visit = self._as_main_passes(before, 0), False
             extra = seconds + (count - made) * usual.seconds - count * self._main.each
-            self._added = self._added.plus(Cost(extra=extra))
+            self._added = self._added.plus(RunCost(extra=extra))
 
     def _until_it_is_known_to_be_long(self, run: LoopRun) -> _Passes:
         yield None  # The first pass may compile.

@@ -16,7 +16,7 @@ from jaxperf.probe.protocol import FunctionSeen
 _MOST_FROM_A_LINE = 8
 
 
-class Call(NamedTuple):
+class CallSeen(NamedTuple):
     began: float
     seconds: float
     """From the end of any compilation."""
@@ -42,7 +42,7 @@ def _shown_name(function: jitted.Jitted) -> str:
     return assigned[1] if assigned else "lambda"
 
 
-def _typical_call(calls: list[Call]) -> int:
+def _typical_call(calls: list[CallSeen]) -> int:
     """Return the number of the first call that is at least half as long as those in which most of its time goes."""
     numbered = list(enumerate(calls, 1))
     warm = [(number, call.seconds) for number, call in numbered if not call.staging]
@@ -54,7 +54,7 @@ def _typical_call(calls: list[Call]) -> int:
     return next(number for number, seconds in warm if seconds >= usual / 2)
 
 
-def _seen(key: str, name: str, calls: list[Call], loop: str | None) -> FunctionSeen:
+def _seen(key: str, name: str, calls: list[CallSeen], loop: str | None) -> FunctionSeen:
     number = _typical_call(calls)
     return {
         "key": key,
@@ -71,9 +71,9 @@ def _seen(key: str, name: str, calls: list[Call], loop: str | None) -> FunctionS
 @dataclass
 class Functions:
     _names: dict[str, str] = field(default_factory=dict)
-    _calls: dict[str, dict[str, list[Call]]] = field(default_factory=lambda: defaultdict(dict))
+    _calls: dict[str, dict[str, list[CallSeen]]] = field(default_factory=lambda: defaultdict(dict))
 
-    def add(self, function: jitted.Jitted, listener: marks.Listener, call: Call) -> None:
+    def add(self, function: jitted.Jitted, listener: marks.Listener, call: CallSeen) -> None:
         together, alone = keys_of(function, listener)
         if together not in self._names:
             self._names[together] = _shown_name(function)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jaxperf.probe import jax_internals, jitted, runtime
 from jaxperf.probe.case import Runner, Skipped, Stage, Subject
 from jaxperf.probe.outline import backlog, marks
-from jaxperf.probe.outline.ending import Cost, Ending, MainLoop
+from jaxperf.probe.outline.ending import Ending, MainLoop, RunCost
 from jaxperf.probe.outline.stepping import Stepper
 from jaxperf.probe.protocol import Address, Facts, ProgramPart, Turn
 from jaxperf.probe.timing import results, waiting
@@ -175,7 +175,7 @@ class _Ending(_PartRunner):
     def load(self) -> None:
         self._stepper.reach(self._part["after"])
 
-    def _end(self) -> tuple[Ending, Cost]:
+    def _end(self) -> tuple[Ending, RunCost]:
         stepper, part = self._stepper, self._part
         if stepper.has_ended:
             raise Skipped("its loop ends too soon")

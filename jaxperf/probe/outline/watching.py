@@ -16,7 +16,7 @@ from jaxperf.probe.alarm import alarm
 from jaxperf.probe.outline import backlog, marks
 from jaxperf.probe.outline.coverage import Coverage
 from jaxperf.probe.outline.ending import Ending, MainLoop
-from jaxperf.probe.outline.functions import Call, Functions
+from jaxperf.probe.outline.functions import CallSeen, Functions
 from jaxperf.probe.outline.loops import LEAST_PASSES, MILESTONES, WatchedLoop, main_loop
 from jaxperf.probe.outline.pausing import Pausable
 from jaxperf.probe.protocol import Address, EndingSeen, LoopSeen, Outline, Reply
@@ -42,7 +42,7 @@ def watched_passes(each: float) -> int:
 
 
 @dataclass
-class _Entry:
+class _OpenLoop:
     """A loop that is running."""
 
     loop: WatchedLoop
@@ -67,7 +67,7 @@ class _Watcher(marks.Listener):
         self._changed_files = address.get("changed_files", ())
         self._output = sys.stdout = WatchedOutput(self.root)
         self._loops: dict[str, WatchedLoop] = {}
-        self._entries: list[_Entry] = []
+        self._entries: list[_OpenLoop] = []
         self._functions, self._coverage = Functions(), Coverage()
         self._calls = 0
         self._started = self._next_look = time.perf_counter()
@@ -93,9 +93,9 @@ class _Watcher(marks.Listener):
                 run.label, WatchedLoop(run.label, outer)
             )
             loop.entries += 1
-            self._entries.append(_Entry(loop, run, self._work))
+            self._entries.append(_OpenLoop(loop, run, self._work))
 
-    def _end_pass(self, entry: _Entry, now: float) -> None:
+    def _end_pass(self, entry: _OpenLoop, now: float) -> None:
         loop, seconds, compilations = entry.loop, now - entry.pass_began, self._timeline.compilations()
         if entry.pass_began and loop.times:
             loop.spent += seconds
@@ -162,7 +162,7 @@ class _Watcher(marks.Listener):
         if self._timeline.compilations() > compiled:
             staged = self._timeline.spans["compile"][-1][1]
         loops = tuple(entry.loop.label for entry in self._entries)
-        call = Call(started - self._started, max(0.0, ended - staged), staged - started, loops)
+        call = CallSeen(started - self._started, max(0.0, ended - staged), staged - started, loops)
         self._functions.add(function, self, call)
         self._calls += 1
         return result

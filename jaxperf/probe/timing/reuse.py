@@ -37,6 +37,8 @@ class Reuse:
         """The seconds to add to the time that JAX has reported for compilation."""
         self.checking = 0.0
         """The seconds that our checks have taken."""
+        self.paused = 0.0
+        """The seconds for which a sample stood still, while the other side ran."""
         self._reusable = Reusable(in_set_up={}, in_timing={})
         self._allowed: Mapping[str, float] | None = None
         """The programs that may be loaded now, with their compile times. With None, none is stored either."""
@@ -52,7 +54,10 @@ class Reuse:
 
     @property
     def correction(self) -> float:
-        return self.compiling - self.checking
+        return self.compiling - self.checking - self.paused
+
+    def _now(self) -> float:
+        return time.perf_counter() - self.paused
 
     def clock(self) -> float:
         """The time as it would have passed if every program had been compiled, and none stored or checked."""
@@ -79,11 +84,11 @@ class Reuse:
 
     def uncounted(self, action: Callable[[], Any]) -> Any:
         """Do something that JAX counts as compilation, and that a process without a cache would not do."""
-        started = time.perf_counter()
+        started = self._now()
         try:
             return action()
         finally:
-            self.compiling -= time.perf_counter() - started
+            self.compiling -= self._now() - started
 
     def _note(self, name: str, event: stored_programs.Event, seconds: float = 0.0, run: str = "") -> None:
         assert self.folder
@@ -105,7 +110,7 @@ class Reuse:
                 if not self._stored[name].is_confirmed:
                     self._before_first_run[id(executable)] = executable, lambda run: self._check(name, run)
                 return entry
-        self._missed[key] = time.perf_counter()
+        self._missed[key] = self._now()
         return None
 
     def store(self, key: str, executable: Any, write: Callable[[], object]) -> None:
@@ -113,7 +118,7 @@ class Reuse:
         name, began = f"{key} {_build_of_jaxlib()}", self._missed.pop(key, None)
         if began is None or self._allowed is None or name in self._stored:
             return
-        seconds = time.perf_counter() - began
+        seconds = self._now() - began
         self.uncounted(write)
         self._before_first_run[id(executable)] = (
             executable,
@@ -124,12 +129,12 @@ class Reuse:
         import numpy as np
 
         arrays = sys.modules["jax"].block_until_ready(list(map(jax_internals.numbers_of, values)))
-        started, value = time.perf_counter(), 0
+        started, value = self._now(), 0
         for array in arrays:
             for part in [shard.data for shard in getattr(array, "addressable_shards", ())] or [array]:
                 with suppress(TypeError, ValueError, RuntimeError):  # A token holds no numbers.
                     value = zlib.crc32(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data, value)
-        self.checking += time.perf_counter() - started
+        self.checking += self._now() - started
         return value
 
     def run(self, executable: Any, arguments: Any, call: Callable[[], Any]) -> Any:

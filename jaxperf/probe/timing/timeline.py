@@ -13,7 +13,7 @@ from jaxperf.probe.forked import Inheritance
 Span = tuple[float, float]
 
 # Where two overlap, the earlier name takes the time: an import may compile, and tracing may too.
-PHASES = ("import", "compile", "lower", "trace")
+PHASES = ("paused", "import", "compile", "lower", "trace")
 
 
 def covered(spans: Iterable[Span], start: float, end: float) -> float:

@@ -111,8 +111,10 @@ def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
         overhead(spots),
         any(spot["is_transformed"] for spot in spots),
     )
-    many = _MANY_IN_ALL if run.account["is_cold"] else _MANY_IN_A_CALL * run.account["calls"]
-    if count < many / (_MANY_IN_A_CALL if is_transformed and not run.account["is_cold"] else 1):
+    many: float = _MANY_IN_ALL if run.account["is_cold"] else _MANY_IN_A_CALL * run.account["calls"]
+    if is_transformed and not run.account["is_cold"]:
+        many /= _MANY_IN_A_CALL
+    if count < many and count * run.passes < _MANY_IN_ALL * run.account["calls"]:
         return None
     seen = f"{run.per_call(count)} small operations run one by one, and each pays JAX's dispatch."
     if isinstance(target, tuple):
