@@ -219,6 +219,7 @@ def test_the_whole_json_and_record_of_a_comparison():
     stored = rounded(json.loads(gzip.decompress(found.record.read_bytes())))
     described = {"function": "simulated", "unit": "seconds", "type": "time", "inputs": "", "exact": False}
     described |= {"param_names": [], "params": [], "description": "", "source": ""}
+    described |= {"code_hash": "", "without_libraries": False}
     full, short = (
         [{"samples": [seconds] * turns, "status": "measured", "reason": ""} for seconds in (0.01, 0.04)]
         for turns in (8, 2)
@@ -236,7 +237,7 @@ def test_the_whole_json_and_record_of_a_comparison():
         ],
         "rounds": {"simulated": [full] * 2 + [short] * 3},
         "results": [
-            {key: SLOWER[key] for key in SLOWER.keys() - {"new", "outweighed"}} | {"tolerated": None}
+            {key: SLOWER[key] for key in SLOWER.keys() - {"new"}} | {"tolerated": None}
         ],
         "among": 1,
         "size": "default",

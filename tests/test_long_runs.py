@@ -64,7 +64,8 @@ def test_each_epochs_evaluation_and_what_follows_the_loop_are_timed(compared):
             time.sleep(0.06 if SLOW else 0.01)
         time.sleep(0.1)
     """
-    rows, _ = compared(source, "-b", "after_loop", code=1)
+    rows, _ = compared(source, "-b", "after_loop", code=0)
+    assert "too little to count" in rows["after_loop"]["notes"][0]
     assert rows["after_loop"]["base"] == pytest.approx(0.6, rel=0.5)
     assert rows["after_loop"]["head"] == pytest.approx(3.1, rel=0.5)
 

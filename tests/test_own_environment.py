@@ -53,7 +53,7 @@ def install(environment, *words):
 
 
 def test_two_scripts_run_with_their_own_helpers_and_are_matched_by_name(workspace, active):
-    for folder, pause, padding in (("old", 0.001, ""), ("new", 0.006, "\n    for _ in range(3): pass\n")):
+    for folder, pause, padding in (("old", 0.001, ""), ("new", 0.02, "\n    for _ in range(3): pass\n")):
         workspace.write(f"{folder}/train.py", SCRIPT.format(padding=padding))
         workspace.write(f"{folder}/helper.py", f"PAUSE = {pause}")
     words = ("-b", r"step|jit\(|memory", "--threshold", 1.5, "--watch", 0)
@@ -72,7 +72,8 @@ def test_two_functions_get_the_files_arguments_and_three_are_ranked(workspace, a
         "slower",
         False,
     )
-    found = workspace.json("compare", "ways.py:slow", "ways.py:quick", "ways.py:uncalled", "--watch", 0)
+    ways = (f"ways.py:{name}" for name in ("slow", "quick", "uncalled"))
+    found = workspace.json("compare", *ways, "--watch", 0)
     assert [found["fastest"]["label"], *(row["name"] for row in found["ranking"])] == [
         f"ways.py:{name}" for name in ("quick", "uncalled", "slow")
     ]
@@ -91,8 +92,8 @@ def test_one_program_is_explained_and_recorded_with_no_target(workspace, active)
 
 def test_another_release_borrows_the_imported_packages_at_their_versions(workspace, active, links):
     for version in (1, 2):
-        make_wheel(links, "jaxperftest-cost", version, {"othername/__init__.py": f"COST = {version}"})
-    install(active, "jaxperftest-cost==1", make_wheel(links, "jaxperftest-unused", 1, {"unused.py": ""}))
+        make_wheel(links, "jaxperftest_cost", version, {"othername/__init__.py": f"COST = {version}"})
+    install(active, "jaxperftest-cost==1", make_wheel(links, "jaxperftest_unused", 1, {"unused.py": ""}))
     workspace.write("helper.py", "from othername import COST")
     workspace.write("b.py", "import helper\ndef track_cost(): return helper.COST")
     found = workspace.json("compare", "current", "0.4.31", "--suite", "b.py")
@@ -104,7 +105,7 @@ def test_packages_are_found_by_their_files_also_in_a_namespace_or_an_editable_fo
     workspace, active, links
 ):
     install(
-        active, *(make_wheel(links, f"space-{name}", 1, {f"space/{name}/__init__.py": ""}) for name in "ab")
+        active, *(make_wheel(links, f"space_{name}", 1, {f"space/{name}/__init__.py": ""}) for name in "ab")
     )
     workspace.write("project/src/mine/__init__.py", "")
     info = site_packages(active) / "my_project-1.dist-info"

@@ -121,7 +121,7 @@ def test_an_edit_to_an_imported_file_starts_a_new_curve_also_after_format_1(work
     assert value(workspace) == 1
     (record,) = store.load_all(workspace.path, "sweep")
     shutil.rmtree(workspace.path / ".asv")
-    with_source = tuple(replace(one, source="def track_a(): return COST\n") for one in record.benchmarks)
+    with_source = tuple(replace(one, source="def track_a(): return COST") for one in record.benchmarks)
     store.save(replace(record, format=1, benchmarks=with_source), workspace.path / ".asv/results")
     assert value(workspace) == 1
     assert len(store.paths(workspace.path)) == 1
