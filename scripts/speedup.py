@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import shlex
 import subprocess
 import tempfile
 import time
@@ -20,6 +21,7 @@ COMMANDS = {
     "asv-rows": [*ASV, "0.4.8", "0.4.9"],
     "asv-scatter": [*ASV, "0.4.31", "0.4.33"],
     "asv-quiet": [*ASV, "0.12.0", "0.12.0.1"],
+    "script": ["jaxperf", "compare", "0.4.31", "0.4.33", "--suite", "examples/train.py"],
     "explain": ["jaxperf", "explain", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
     "compare": ["jaxperf", "compare", "0.4.31", "0.4.33", "--suite", "examples/table_walk.py"],
 }
@@ -44,7 +46,7 @@ def answer(printed: str, document: Path) -> str:
     return f"{dict(Counter(r['verdict'] for r in found['results']))}, {sum(r['pairs'] for r in found['results'])} pairs"
 
 
-def timed(checkout: Path, words: list[str]) -> str:
+def timed(checkout: Path, words: list[str], working_folder: Path) -> str:
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "printed"), "w+") as printed:
         document = Path(folder, "answer.json")
         if words[0] == "jaxperf":
@@ -58,7 +60,7 @@ def timed(checkout: Path, words: list[str]) -> str:
         started, peak = time.monotonic(), 0
         process = psutil.Popen(
             [checkout / ".venv/bin/python", "-m", *words],
-            cwd=checkout,
+            cwd=working_folder,
             stdout=printed,
             stderr=subprocess.STDOUT,
         )
@@ -74,14 +76,20 @@ def timed(checkout: Path, words: list[str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("older", type=Path, help="a checkout in which ./run has made .venv")
-    parser.add_argument("commands", nargs="+", choices=COMMANDS)
+    parser.add_argument(
+        "commands",
+        nargs="+",
+        help=f"any of {', '.join(COMMANDS)}, or a whole command such as 'jaxperf compare ...'",
+    )
+    parser.add_argument("--folder", type=Path, help="where to run them (each checkout)")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
     checkouts = [("this", HERE), ("older", args.older.resolve())]
     for name in args.commands:
+        words = COMMANDS.get(name) or shlex.split(name)
         for _ in range(args.repeats):
             for label, checkout in checkouts:
-                print(f"{name}, {label}: {timed(checkout, COMMANDS[name])}", flush=True)
+                print(f"{name}, {label}: {timed(checkout, words, args.folder or checkout)}", flush=True)
             checkouts.reverse()
 
 

@@ -236,9 +236,7 @@ def test_the_whole_json_and_record_of_a_comparison():
             | {"version": stored["benchmarks"][0]["version"]}
         ],
         "rounds": {"simulated": [full] * 2 + [short] * 3},
-        "results": [
-            {key: SLOWER[key] for key in SLOWER.keys() - {"new"}} | {"tolerated": None}
-        ],
+        "results": [{key: SLOWER[key] for key in SLOWER.keys() - {"new"}} | {"tolerated": None}],
         "among": 1,
         "size": "default",
         "threshold": 1.1,

@@ -163,3 +163,10 @@ def test_a_loaded_program_whose_first_run_differs_spoils_its_pair_and_is_never_l
         print(*(one.is_refuted for one in stored_programs.read(folder).values()))
     """
     assert in_release("0.4.33", code).split() == ["0", "False", "1", "True", "True"]
+
+
+def test_the_check_of_a_loaded_program_raises_no_error_that_the_program_would_not_meet(workspace):
+    # On 0.4.33 this sort fails in the background, and the slice of its result is printed all the same.
+    workspace.write("a.py", "import jax.numpy as jnp\nprint(jnp.lexsort(jnp.eye(16, 500, dtype=int))[:5])")
+    listed = workspace.run("compare", "0.4.33", "0.4.33", "--suite", "a.py", "--list")
+    assert "it fails" not in listed.stderr

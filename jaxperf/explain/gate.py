@@ -168,7 +168,7 @@ class _Accuser:
         executor, case, change = self.inquiry.executor, self.inquiry.case, self.change
         if change.unit == "bytes":
             return find_temporaries(executor, self.specs, case, change.difference)[1]
-        if case.info.type != "time" or change.basis == "bound":
+        if case.info.type != "time" or change.basis in ("bound", "projected"):
             return Lines()
         phase = phases.phase_of(self.inquiry, self.specs, change)
         return find_lines(

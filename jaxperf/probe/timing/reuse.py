@@ -128,7 +128,9 @@ class Reuse:
     def _hash_of(self, values: Any) -> int:
         import numpy as np
 
-        arrays = sys.modules["jax"].block_until_ready(list(map(jax_internals.numbers_of, values)))
+        arrays = list(map(jax_internals.numbers_of, values))
+        with suppress(RuntimeError):  # It is for the program to meet this error, if it ever does.
+            sys.modules["jax"].block_until_ready(arrays)
         started, value = self._now(), 0
         for array in arrays:
             for part in [shard.data for shard in getattr(array, "addressable_shards", ())] or [array]:
