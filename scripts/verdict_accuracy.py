@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, cycle
 from pathlib import Path
 
 from jaxperf import Options, compare
@@ -69,6 +69,20 @@ x = jnp.ones((200, 200)) / 200
 for _ in range(200):
     x = jnp.tanh(x @ x)
 """
+# Its sides can run at once, where those of the last script need every core.
+LIGHT_SCRIPT = """
+import jax, jax.numpy as jnp
+step, x = jax.jit(lambda x: x * 0.5 + 1), jnp.ones(8)
+for _ in range(3000):
+    x = step(x)
+"""
+STOPPED_SCRIPT = LIGHT_SCRIPT.replace("3000", "100_000_000") + "print(x.sum())"
+SUITES = {
+    "all": (["user", "script.py"], ["workloads.py"]),
+    "workloads": ([], ["workloads.py"]),
+    "scripts": ([], ["script.py", "light.py", "stopped.py"]),
+}
+"""For each choice: the suites that run once, and those that then run in turn."""
 
 
 @contextmanager
@@ -80,19 +94,20 @@ def cpu_hog() -> Iterator[None]:
         hog.kill()
 
 
-def identical(release: str, options: Options, verdicts: int, folder: Path, users_code: bool) -> Counter[str]:
-    """Runs of users' code, which has every kind of row, and then runs of 45 small workloads."""
+def identical(release: str, options: Options, verdicts: int, folder: Path, suites: str) -> Counter[str]:
     (folder / "user").mkdir()
     files = {
         "user/calls.py": CALLS,
         "user/program.py": PLANTED,
         "script.py": SCRIPT,
+        "light.py": LIGHT_SCRIPT,
+        "stopped.py": STOPPED_SCRIPT,
         "workloads.py": WORKLOADS,
     }
     for name, text in files.items():
         (folder / name).write_text(text)
     tally: Counter[str] = Counter()
-    for suite in chain(["user", "script.py"] * users_code, repeat("workloads.py")):
+    for suite in chain(SUITES[suites][0], cycle(SUITES[suites][1])):
         results = compare(release, release, replace(options, suite=folder / suite)).results
         tally.update(result.verdict for result in results)
         for result in (result for result in results if result.verdict != "same"):
@@ -117,7 +132,7 @@ def main() -> None:
     parser.add_argument("--verdicts", type=int, default=250, help="for each of quiet and hog")
     parser.add_argument("--budget", type=float, default=Options.budget, help="for each of those verdicts")
     parser.add_argument("--runs", type=int, default=10, help="of planted")
-    parser.add_argument("--workloads-only", action="store_true", help="leave out the runs of users' code")
+    parser.add_argument("--suites", choices=SUITES, default="all", help="the kinds of identical code")
     args = parser.parse_args()
     for trial in args.trials:
         started = time.monotonic()
@@ -130,7 +145,7 @@ def main() -> None:
                     Options(budget=args.budget),
                     args.verdicts,
                     Path(folder),
-                    not args.workloads_only,
+                    args.suites,
                 )
         print(f"{trial}: {dict(outcome)} in {time.monotonic() - started:.0f} s", flush=True)
 

@@ -104,9 +104,9 @@ def test_another_release_borrows_the_imported_packages_at_their_versions(workspa
 def test_packages_are_found_by_their_files_also_in_a_namespace_or_an_editable_folder(
     workspace, active, links
 ):
-    install(
-        active, *(make_wheel(links, f"space_{name}", 1, {f"space/{name}/__init__.py": ""}) for name in "ab")
-    )
+    for name in "ab":
+        make_wheel(links, f"space_{name}", 1, {f"space/{name}/__init__.py": ""})
+    install(active, "space-a", "space-b")
     workspace.write("project/src/mine/__init__.py", "")
     info = site_packages(active) / "my_project-1.dist-info"
     info.mkdir()

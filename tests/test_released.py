@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+import gzip
 import inspect
 import json
 
@@ -115,3 +116,17 @@ def test_every_released_json_key_is_written(workspace, command):
 
 def test_every_released_page_address_and_download_key_is_published(workspace):
     assert not missing("site", site_addresses(workspace))
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(REPOSITORY.glob("tests/frozen/format-*")), ids=lambda path: path.name
+)
+def test_records_of_every_format_are_published_with_all_their_points(workspace, folder):
+    records = [json.loads(gzip.decompress(path.read_bytes())) for path in folder.glob("*-sweep-*")]
+    stored = {
+        (name, one["release"]) for record in records for name in record["rounds"] for one in record["targets"]
+    }
+    workspace.run("publish", "--results", folder, "--out", "site")
+    (history,) = (json.loads(path.read_text()) for path in workspace.path.glob("site/*/history.json"))
+    shown = {(one["name"], point["release"]) for one in history["benchmarks"] for point in one["points"]}
+    assert shown == stored != set()

@@ -169,7 +169,7 @@ def caveats(comparison: Comparison) -> list[str]:
         lines.append("--loop none runs the whole program, and --strict fails unless it has run.")
     if all(result.verdict == "skipped" for result in comparison.results):
         lines.append("No benchmark ran on both sides, so nothing was compared.")
-    if comparison.is_of_programs:
+    if comparison.is_of_programs and any(result.pairs for result in comparison.results):
         lines.append(_whether_they_agree(comparison.results))
     for name in sorted(comparison.base.packages.keys() - comparison.head.packages.keys()):
         if any(f"--with {name} " in f"{note} " for result in comparison.results for note in result.notes):

@@ -160,7 +160,10 @@ class Rounds:
         self, tasks: Sequence[_Task], lineage: Lineage | None, number: int, on_start: Callable[[Case], None]
     ) -> Iterator[tuple[Case, Outcome]]:
         measured = [task for task in tasks if not task.case.is_projected]
-        reusable = self._shortcuts.reusable(self._sides, [task.case for task in measured], self._is_paired)
+        is_timed = not any(isinstance(task.effort, Untimed) for task in measured)
+        reusable = self._shortcuts.reusable(
+            self._sides, [task.case for task in measured], self._is_paired, is_timed
+        )
         failed: dict[int, Reading] = {}
         outcomes: dict[str, Outcome] = {}
         with Workers(self._sides, lineage, reusable) as workers:
@@ -207,4 +210,4 @@ class Rounds:
             except KilledWhileLoading:
                 self._shortcuts.stop_loading()
             except Crowded:
-                self._shortcuts.note_crowding(self._sides, tasks[0].case)
+                self._shortcuts.crowded.add(tasks[0].case.group)

@@ -58,11 +58,13 @@ class Shortcuts:
     """It lasts for a command, so that what one trial has learnt serves the next."""
 
     spoiled_pairs: int = 0
-    crowded: set[tuple[str, bool]] = field(default_factory=set)
-    """The groups whose sides got in each other's way, each with whether they were compiling much."""
+    crowded: set[str] = field(default_factory=set)
+    """The groups whose sides got in each other's way."""
 
-    def reusable(self, sides: Sequence[Side], cases: Sequence[Case], is_paired: bool) -> Reusable | None:
-        """Return what a process for these cases may load, or None if it is to do without our cache."""
+    def reusable(
+        self, sides: Sequence[Side], cases: Sequence[Case], is_paired: bool, is_timed: bool
+    ) -> Reusable | None:
+        """Return what a process for these cases may load, or None if it must do without our cache."""
         # A tracked value, or asv's peak, may be about compilation itself. The harness has its own checks.
         is_plain = all(case.is_cold or case.growth_over or case.info.type == "time" for case in cases)
         is_special = any(case.harnessed or "question" in case.address for case in cases)
@@ -73,6 +75,8 @@ class Shortcuts:
         times = list(map(_compile_times, sides))
         alike = _alike(sides, times) if is_paired else {}
         everything = {name: seconds for side in times for name, seconds in side.items()} | alike
+        if not is_timed:
+            return Reusable(in_set_up=everything, in_timing=everything)
         has_memory = any(case.is_cold and case.info.unit == "bytes" for case in cases)
         return Reusable(
             in_set_up=alike if has_memory else everything,
@@ -93,8 +97,6 @@ class Shortcuts:
             return False
         if case.info.unit == "bytes":
             return True
-        is_crowded = (case.group, self.compiles_much(sides)) in self.crowded
+        # The compiler uses every core.
+        is_crowded = case.group in self.crowded or self.compiles_much(sides)
         return is_paired and not is_crowded and _has_a_core_for_each(sides)
-
-    def note_crowding(self, sides: Sequence[Side], case: Case) -> None:
-        self.crowded.add((case.group, self.compiles_much(sides)))

@@ -79,7 +79,7 @@ def _advice(error: BaseException, root: str) -> str:
             return hint if package == error.name else ""
         missing = list(dict.fromkeys([package, *_also_missing(error, root)]))
         options = " ".join(f"--with {DISTRIBUTIONS.get(name, name)}" for name in missing)
-        cure = f"add {options}" if identity.is_ours() else "install that in this environment"
+        cure = f"add {options}" if identity.is_ours() else "use an environment that has what is missing"
         return f". If {' and '.join(missing)} {'are packages' if missing[1:] else 'is a package'}, {cure}"
     return ""
 
