@@ -163,6 +163,9 @@ def test_every_field_of_a_spec_but_its_label_is_in_its_key():
         "size": "full",
         "revision": Revision(Tree(Path("/project"))),
         "rewritten": {"a.py": "pass"},
+        "program": "new.py",
+        "preferred": {"flax": "1"},
+        "imports": ("flax.nnx",),
     }
     assert changes.keys() == spec.to_document().keys() - {"label", "public"}
     changed = [replace(spec, **{name: value}) for name, value in changes.items()]

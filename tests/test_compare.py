@@ -92,6 +92,7 @@ def test_an_asv_suite_of_every_kind(workspace):
     assert record.rounds["bench.track_patch"][0][1].samples == (512,)
 
 
+@pytest.mark.thorough
 def test_a_run_file_reports_three_measures_and_warns(workspace):
     source = """
         import os, time
@@ -128,6 +129,7 @@ def test_a_run_file_reports_three_measures_and_warns(workspace):
     assert [target.release for target in record.targets] == [None, None]
 
 
+@pytest.mark.thorough
 def test_a_script_is_split_and_its_output_shown(workspace):
     workspace.write("slow_import.py", "import time\ntime.sleep(0.5)")
     script = """

@@ -106,6 +106,7 @@ def test_the_guilty_commit_is_named(workspace, history):
     assert (step["cause"], step["commit"], step["pull_request"]) == ("jax", hashes[1], 101)
 
 
+@pytest.mark.thorough
 def test_the_commit_with_the_planted_slowdown_is_named_past_a_broken_one(workspace, history):
     hashes = history("COST = 1", "raise ImportError", "COST = 1 ", "COST = 40")
     step = culprit(workspace, "getattr(jax, 'COST', 1 if jax.__version__ == '0.4.31' else 40)")

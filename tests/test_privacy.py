@@ -140,6 +140,7 @@ def test_a_file_keeps_its_name_when_an_argument_spells_it():
     assert masked_benchmarks([info], Scrubber(["train", "total"])) == [info]
 
 
+@pytest.mark.thorough
 def test_a_history_keeps_hidden_values_apart_and_publishes_none(project, tmp_path_factory):
     wheel = make_wheel(tmp_path_factory.mktemp("s3cret9"), "jaxperflib", "1", {"jaxperflib.py": ""})
     sweep = ("run", "0.4.29,0.4.30", *SCRIPT, "--rounds", 1, "--confirm-budget", 0, "-b", "memory")

@@ -53,6 +53,7 @@ def test_an_endless_trainer_is_stopped_with_its_children_and_its_slower_loader_i
     ] == []
 
 
+@pytest.mark.thorough
 def test_a_loader_that_works_ahead_on_a_thread_gains_nothing_from_the_other_sides_turn(workspace):
     source = """
         import os, queue, threading, time
