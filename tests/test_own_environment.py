@@ -1,6 +1,8 @@
 """Programs and functions as targets, and the environment that the user is working in."""
 
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import BIN, make_wheel
@@ -155,3 +157,13 @@ def test_bad_usage_is_refused_with_the_next_step(workspace, words, message):
     workspace.write("b.py", "def run(): pass")
     nowhere = {"VIRTUAL_ENV": "", "CONDA_PREFIX": "", "PATH": str(BIN)}
     assert message in workspace.run("compare", *words, code=2, env=nowhere).stderr
+
+
+def test_an_environment_without_bytecode_stays_so_and_its_later_processes_find_some(workspace, active):
+    real = Path((site_packages(active) / "jax.pth").read_text())
+    ignored = shutil.ignore_patterns("__pycache__")
+    for folder in (real / "jax", *real.glob("jax-*.dist-info")):
+        shutil.copytree(folder, site_packages(active) / folder.name, ignore=ignored)
+    workspace.write("b.py", "import os, jax\ndef track_cached(): return 1 + os.path.exists(jax.__cached__)")
+    (point,) = workspace.json("run", "current", "--suite", "b.py", "--rounds", 1)["points"]
+    assert point["value"] == 2 and not any(active.rglob("*.pyc"))

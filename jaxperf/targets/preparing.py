@@ -59,6 +59,7 @@ class _Environment:
     """What a worker must find when it looks at the JAX that it loaded."""
     under_test: Mapping[str, Path | None] = field(default_factory=dict)
     jax_folder: Path | None = None
+    has_bytecode: bool = True
 
 
 def _release_of(spec: Spec) -> Release | None:
@@ -148,10 +149,11 @@ def _existing(spec: Spec, source: Installed | Mixture, leases: ExitStack) -> _En
     info = TargetInfo(
         spec.label, packages["jax"], packages["jaxlib"], found.python, found.is_bridged, packages=packages
     )
+    has_bytecode = (found.distributions["jax"].root / "jax/__pycache__").is_dir()
     if not (library := spec.library):
-        return _Environment(python, info, {})
+        return _Environment(python, info, {}, has_bytecode=has_bytecode)
     folder = as_wanted(library.source, leases).folder if library.source else None
-    return _Environment(python, info, {}, {library.name: folder})
+    return _Environment(python, info, {}, {library.name: folder}, has_bytecode=has_bytecode)
 
 
 def _built(spec: Spec, recipe: Recipe, choice: requirements.Choice, leases: ExitStack) -> _Environment:
@@ -232,6 +234,10 @@ def _target(
     variables["JAXPERF_SCRATCH"] = leases.enter_context(
         tempfile.TemporaryDirectory(prefix="jaxperf-", ignore_cleanup_errors=True)
     )
+    if not found.has_bytecode:
+        # uv installs none, and the user's first run would write it. Without it every start takes five times as long.
+        variables["PYTHONPYCACHEPREFIX"] = os.path.join(variables["JAXPERF_SCRATCH"], "bytecode")
+        variables["PYTHONDONTWRITEBYTECODE"] = ""
     build = [spec.to_document()["jax"], found.info.jax, found.info.jaxlib, found.info.python]
     variables[MOVED] = " ".join(moved_hooks(found.python, variables, build))
     if found.under_test:
