@@ -1,6 +1,6 @@
 """JAX's releases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
@@ -11,6 +11,7 @@ from jaxperf.search.culprit import Culprit
 from jaxperf.search.dependencies import differing
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.search.jax_culprit import find_jax_culprit
+from jaxperf.targets.environments.pythons import installed_python
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import JaxCommit, Released, Spec
 from jaxperf.targets.versions.catalogue import catalogue
@@ -64,7 +65,12 @@ class JaxReleases(Axis):
         return catalogue().find(spelling).version
 
     def point(self, name: str, reference: str) -> Spec:
-        return self.reader.on(name, Released(name))
+        """A point runs on the reference's Python wherever it can, so that a change of Python bends no curve."""
+        spec = self.reader.on(name, Released(name))
+        python = next(filter(installed_python, catalogue().find(reference).pythons), None)
+        if spec.python or python not in catalogue().find(name).pythons:
+            return spec
+        return replace(spec, python=python)
 
     def start_at(self, oldest: str | None) -> None:
         oldest = oldest or (self.names[-_FIRST_TRACKED:][0] if self.is_tracked else None)
