@@ -17,9 +17,8 @@ WITHIN = 1.15
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "what", choices=["steps", "distant"], help=f"distant points lie {DISTANT} or more apart"
-    )
+    parser.add_argument("what", choices=["steps", "distant"])
+    parser.add_argument("--apart", type=int, default=DISTANT, help="distant points lie so many apart or more")
     parser.add_argument("--results", type=Path, default=Path("docs/history"))
     parser.add_argument("--draws", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
@@ -32,7 +31,7 @@ def main() -> None:
         pool = [(curve, step.before, step.after) for curve in curves for step in curve.steps]
     else:
         spans = ((curve, *ends) for curve in curves for ends in combinations(enumerate(curve.measured), 2))
-        pool = [(curve, a[1], b[1]) for curve, a, b in spans if b[0] - a[0] >= DISTANT]
+        pool = [(curve, a[1], b[1]) for curve, a, b in spans if b[0] - a[0] >= args.apart]
     close = {"published": 0, "unpooled": 0}
     for curve, before, after in random.Random(args.seed).sample(pool, args.draws):
         name = curve.benchmark.name

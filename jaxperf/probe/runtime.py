@@ -31,6 +31,13 @@ def move_to_core(core: int | None) -> None:
         os.sched_setaffinity(0, allowed)
 
 
+def leave_core() -> None:
+    """Go to any other core that the system chooses, and stay free to come back."""
+    if others := (allowed := os.sched_getaffinity(0)) - {current_core()}:
+        os.sched_setaffinity(0, others)
+        os.sched_setaffinity(0, allowed)
+
+
 @cache
 def settle_allocator() -> None:
     """glibc maps large blocks afresh until one has been freed, so what ran earlier would change timings."""
@@ -96,13 +103,17 @@ def background_cpu_seconds() -> float:
     return seconds
 
 
+def queued_seconds_of(thread: Path = Path("/proc/thread-self")) -> float:
+    """How long a thread has waited for a core. Zero if it has ended, or where the system does not say."""
+    try:
+        return int((thread / "schedstat").read_bytes().split()[1]) / 1e9
+    except (OSError, IndexError):
+        return 0.0
+
+
 def queued_seconds() -> float:
-    """How long this process's threads have waited for a core, in all. Zero where the system does not say."""
-    nanoseconds = 0
-    for path in Path("/proc/self/task").glob("*/schedstat"):
-        with suppress(OSError, IndexError):  # The thread may have ended.
-            nanoseconds += int(path.read_bytes().split()[1])
-    return nanoseconds / 1e9
+    """How long this process's threads have waited for a core, in all."""
+    return sum(map(queued_seconds_of, Path("/proc/self/task").glob("*")))
 
 
 class Snapshot:

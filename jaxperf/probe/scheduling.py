@@ -1,4 +1,4 @@
-"""Two ways to let the sides' long samples meet the same noise: at once on traded cores, or in short slices."""
+"""Which core a sample runs on, and when, so that all sides meet the same noise."""
 
 import os
 import signal
@@ -12,6 +12,8 @@ from jaxperf.probe.alarm import alarm
 
 # A core stays fast or slow for much longer than this, and a move costs far less.
 _SECONDS_ON_A_CORE = 0.02
+# Two threads that share a core each wait for half of the time, and a thread with its own core hardly waits.
+_SHARE_OF_WAITING = 0.25
 
 
 def _own_signal() -> int:
@@ -26,6 +28,20 @@ def has_children() -> bool:
             return True
     times = os.times()
     return times.children_user + times.children_system > 0.05
+
+
+@contextmanager
+def leaving_a_shared_core() -> Iterator[None]:
+    """Move to another core afterwards, if this thread had to share its own.
+
+    JAX hands a call to another thread, which spins for a while when it is done. If Linux wakes that thread on the
+    caller's core, a short call takes up to six times as long. In a running program Linux parts the two within some
+    tens of milliseconds, but a turn is too short for that.
+    """
+    started, queued = time.perf_counter(), runtime.queued_seconds_of()
+    yield
+    if runtime.queued_seconds_of() - queued > _SHARE_OF_WAITING * (time.perf_counter() - started):
+        runtime.leave_core()
 
 
 @contextmanager

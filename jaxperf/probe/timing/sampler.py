@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from statistics import median_low
 from typing import Any
 
-from jaxperf.probe import runtime
+from jaxperf.probe import runtime, scheduling
 from jaxperf.probe.case import Runner, Subject
 from jaxperf.probe.protocol import TURN_SECONDS, Facts, Summary, Turn
 from jaxperf.probe.timing import results
@@ -65,7 +65,9 @@ class Sampler:
         deadline = now + TURN_SECONDS
         while made < calls if calls else now < deadline:
             size = self._fixed or min(self._calls, calls - made if calls else self._calls)
-            yield size, self._time_calls(size)
+            with scheduling.leaving_a_shared_core():
+                seconds = self._time_calls(size)
+            yield size, seconds
             before, now, made = now, time.perf_counter(), made + size
             fitting = round(size * _BATCH_SECONDS / max(now - before, 1e-7))
             self._calls = max(1, min(fitting, 8 * self._calls))
