@@ -25,19 +25,33 @@ def _across(blocks: Sequence[Block], size: int) -> list[Block]:
     return _chunks([block[i] for i in range(0, size, _STRIDE) for block in blocks if i < len(block)], size)
 
 
+def _of_size(names: Block, size: int) -> list[Block]:
+    return [names[start : start + size] for start in range(0, len(names) or 1, size)]
+
+
 def trials_for(
-    missing: Mapping[str, set[str]], order: Sequence[str], reference: str, cases: Sequence[Case], size: int
-) -> list[tuple[Block, tuple[Case, ...]]]:
-    """Return blocks of up to `size` points, each with some of the cases that its points lack."""
-    others = tuple(name for name in order if name in missing and name != reference)
-    neighbours = [others[start : start + size] for start in range(0, len(others) or 1, size)]
+    missing: Mapping[str, set[str]],
+    beside: Mapping[str, str],
+    reference: str,
+    cases: Sequence[Case],
+    size: int,
+) -> list[tuple[str, Block, tuple[Case, ...]]]:
+    """Return blocks of up to `size` points, each with the point beside them and some of the cases that they lack.
+
+    `beside` has the missing points in order, each with the reference or with the point that stands in for it.
+    """
+    groups: dict[str, Block] = {reference: ()}
+    for name, anchor in beside.items():
+        groups[anchor] = (*groups.get(anchor, ()), name)
+    blocks = [(anchor, block) for anchor, names in groups.items() for block in _of_size(names, size)]
+    blocks += [(reference, block) for block in _across(_of_size(groups[reference], size), size)]
     trials = []
-    for index, block in enumerate([*neighbours, *_across(neighbours, size)]):
+    for index, (anchor, block) in enumerate(blocks):
         names = {
             name for point in (block if index else (*block, reference)) for name in missing.get(point, ())
         }
         lacking = [case for case in cases if case.name in names]
-        trials += [(block, chunk) for chunk in _chunks(lacking, _CASES_PER_RECORD)]
+        trials += [(anchor, block, chunk) for chunk in _chunks(lacking, _CASES_PER_RECORD)]
     return trials
 
 

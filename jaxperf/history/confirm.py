@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from statistics import fmean
 
@@ -140,11 +141,12 @@ class _Confirmer:
     def firm_up(self) -> None:
         """Measure the uncertain points beside the reference again, the release with most of them first."""
         curves, reference, names = self._curves, self.sweep.reference, set(self.sweep.axis.names)
+        beside = cache(self.sweep.beside)
         uncertain: dict[Ends, list[Case]] = defaultdict(list)
         for case in (case for case in self.sweep.cases if case.name in curves):
             for name, point in curves[case.name].points.items():
                 if point.is_uncertain and name != reference and name in names:
-                    uncertain[reference, name].append(case)
+                    uncertain[beside(name), name].append(case)
         ranked = sorted(uncertain.items(), key=lambda item: -len(item[1]))
         with or_leave_open(self.sweep.open, "further rounds for the uncertain points"):
             self._run(dict(ranked), _FURTHER_ROUNDS)

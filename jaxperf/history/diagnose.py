@@ -62,7 +62,7 @@ def _diagnosis(sweep: Sweep, case: Case, step: Step, found: Explanation) -> Diag
 
 
 def _diagnose(sweep: Sweep, inquiry: Inquiry, step: Step) -> Diagnosis:
-    base, head = (sweep.axis.point(name, sweep.reference) for name in (step.before, step.after))
+    base, head = sweep.axis.points((step.before, step.after), sweep.reference)
     found = explain_change(inquiry, sweep.axis.reader, (base, head))
     if found.open:
         raise OutOfTime

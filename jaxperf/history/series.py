@@ -194,7 +194,11 @@ class History:
 
     def points(self, key: SeriesKey) -> dict[str, TargetInfo]:
         sweeps = (record for record in self._records.get(key, ()) if record.kind == "sweep")
-        return in_order({t.release: t for record in sweeps for t in record.targets if t.release})
+        # A point that stood in for the reference ran on another Python than its own.
+        targets = (
+            t for record in sweeps for t in (record.targets[1:] if record.reference else record.targets)
+        )
+        return in_order({target.release: target for target in targets if target.release})
 
     def _curve(self, key: SeriesKey, name: str, order: Sequence[str], kinds: list[Machine]) -> Curve | None:
         evidence, found = self._evidence[key][name], self._diagnoses.get(name, [])
@@ -229,9 +233,8 @@ class History:
         resting = Counter(curve.machine for curve in curves.values())
         machine, *others = sorted(kinds, key=lambda kind: -resting[kind])
         last = sweeps[-1]
-        return Series(
-            key, name, machine, last.targets[0].release or "", releases, curves, last.arguments, tuple(others)
-        )
+        reference = last.reference or last.targets[0].release or ""
+        return Series(key, name, machine, reference, releases, curves, last.arguments, tuple(others))
 
     def _along_branches(self, key: SeriesKey, name: str) -> Iterator[Series]:
         if not (known := self.ancestries.get(key.axis.package) if key.axis.kind == "commit" else None):

@@ -126,7 +126,7 @@ class Sweep:
         return found
 
     def trial(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> Trial:
-        specs = tuple(self.axis.point(name, self.reference) for name in points)
+        specs = self.axis.points(points, self.reference)
         return Trial(specs, tuple(cases), stop, "sweep" if isinstance(stop, FixedRounds) else "confirmation")
 
     def run(self, points: Sequence[str], cases: Iterable[Case], stop: FixedRounds | UntilVerdict) -> None:
@@ -146,6 +146,7 @@ class Sweep:
                 arguments=self.axis.reader.arguments(),
                 axis=self.key.axis,
                 setup=self.key.setup,
+                reference=self.reference if is_sweep and points[0] != self.reference else "",
             )
             for part in report.by_machine(record):
                 store.save(replace(part, machine=replace(part.machine, name=self.key.machine)), self.results)
@@ -174,6 +175,12 @@ class Sweep:
                         replace(known, created=store.now(), unbuilt={self.key.setup: [name]}), self.results
                     )
         return name not in self.left_out
+
+    def beside(self, name: str) -> str:
+        """Return the point beside which this one is measured: the reference, or one that stands in for it."""
+        candidates = dict.fromkeys([*self.axis.names, *self._history.points(self.key)])
+        working = (one for one in candidates if one not in self.left_out)
+        return self.axis.stand_in(name, self.reference, working) or self.reference
 
     def _choose_reference(self, series: Series | None) -> str:
         chosen = self.axis.name_of(self.plan.reference) if self.plan.reference else None
@@ -217,23 +224,25 @@ class Sweep:
     def _measure(self, missing: Mapping[str, set[str]]) -> None:
         most = 1 if self.executor.options.device == "gpu" else _BLOCK  # The sides share the GPU's memory.
         size = max(1, min(most, cache.size_cap() // _ENVIRONMENT_BYTES - 1))
-        work = blocks.trials_for(missing, self.axis.names, self.reference, self.cases, size)
-        sizes = [(len(block) + 1) * len(cases) for block, cases in work]
+        others = (name for name in self.axis.names if name in missing and name != self.reference)
+        beside = {name: self.beside(name) for name in others}
+        work = blocks.trials_for(missing, beside, self.reference, self.cases, size)
+        sizes = [(len(block) + 1) * len(cases) for _, block, cases in work]
         options = self.executor.options
         rounds, spare = (self.plan.rounds, 0) if self.plan.rounds else (_LEAST_ROUNDS, _SPARE_ROUNDS)
         stop = FixedRounds(rounds, options.threshold, options.watch, spare)
         if self.executor.width > 1:
             self.executor.anticipate(
-                [self.trial([self.reference, *block], cases, stop) for block, cases in work]
+                [self.trial([anchor, *block], cases, stop) for anchor, block, cases in work]
             )
         started, checked = self.executor.clock(), set()
-        points = [block or (self.reference,) for block, _ in work]
-        for index, (block, cases) in enumerate(work):
+        points = [block or (self.reference,) for _, block, _ in work]
+        for index, (anchor, block, cases) in enumerate(work):
             with or_leave_open(self.open, blocks.left_from(index, points)):
                 working = [name for name in block if name in checked or self._starts(name, self.reference)]
                 checked.update(working)
                 if working or any(case.name in missing.get(self.reference, ()) for case in cases):
-                    self.run([self.reference, *working], cases, stop)
+                    self.run([self.reference if anchor in self.left_out else anchor, *working], cases, stop)
             if self.open:
                 return
             done = sum(sizes[: index + 1])

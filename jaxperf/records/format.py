@@ -14,6 +14,7 @@ _KEYS: dict[type, dict[int, str]] = {
         1: "kind created machine targets benchmarks rounds results size threshold arguments format",
         2: "axis setup",
         3: "among",
+        4: "reference",
     },
     Machine: {1: "name os arch cpu cores ram", 4: "model gpu"},
     TargetInfo: {

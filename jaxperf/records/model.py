@@ -277,6 +277,8 @@ class Record:
     """The key of all that is held still along the axis. Records with different keys never share a curve."""
     among: int = 0
     """How many benchmarks shared the rate of false alarms, in all parts of the run."""
+    reference: str = ""
+    """The history's reference, for a sweep whose first target only stands in for it."""
 
     @property
     def series(self) -> SeriesKey:

@@ -1,6 +1,6 @@
 """An axis: named specs in order, and how to look closer between two of them."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from jaxperf.records.ancestry import Ancestry
@@ -48,6 +48,14 @@ class Axis:
     def point(self, name: str, reference: str) -> Spec:
         """Any point of the history, also one outside this range, held as still as can be against the reference."""
         raise NotImplementedError
+
+    def points(self, names: Sequence[str], reference: str) -> tuple[Spec, ...]:
+        """Return these points as they are measured together."""
+        return tuple(self.point(name, reference) for name in names)
+
+    def stand_in(self, name: str, reference: str, candidates: Iterable[str]) -> str | None:
+        """Return which of the candidates takes the reference's place beside a point that is too unlike it."""
+        return None
 
     def rank(self, name: str) -> int | None:
         """The point's place in the history, if names are not versions."""

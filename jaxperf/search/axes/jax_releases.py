@@ -1,5 +1,6 @@
 """JAX's releases."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
@@ -20,6 +21,10 @@ from jaxperf.targets.versions.release import Release
 TRACKED_RELEASES = "tracked:releases"
 # A project's code seldom runs on much older ones.
 _FIRST_TRACKED = 4
+
+
+def _pythons(release: str) -> list[str]:
+    return list(filter(installed_python, catalogue().find(release).pythons))
 
 
 @dataclass
@@ -67,10 +72,21 @@ class JaxReleases(Axis):
     def point(self, name: str, reference: str) -> Spec:
         """A point runs on the reference's Python wherever it can, so that a change of Python bends no curve."""
         spec = self.reader.on(name, Released(name))
-        python = next(filter(installed_python, catalogue().find(reference).pythons), None)
-        if spec.python or python not in catalogue().find(name).pythons:
-            return spec
-        return replace(spec, python=python)
+        python = next(iter(_pythons(reference)), None)
+        return spec if spec.python or python not in _pythons(name) else replace(spec, python=python)
+
+    def points(self, names: Sequence[str], reference: str) -> tuple[Spec, ...]:
+        """If one of them cannot run on the reference's Python, they all get the Python that they share."""
+        specs = super().points(names, reference)
+        is_one_python = len({spec.python for spec in specs}) == 1
+        return specs if is_one_python else tuple(replace(spec, python=None) for spec in specs)
+
+    def stand_in(self, name: str, reference: str, candidates: Iterable[str]) -> str | None:
+        """A release that runs on two Pythons joins the releases of one to those of the other."""
+        if self.point(name, reference).python:
+            return None
+        joining = (other for other in candidates if self.point(other, reference).python)
+        return next((other for other in joining if set(_pythons(other)) & set(_pythons(name))), None)
 
     def start_at(self, oldest: str | None) -> None:
         oldest = oldest or (self.names[-_FIRST_TRACKED:][0] if self.is_tracked else None)
