@@ -17,6 +17,7 @@ from jaxperf.history.series import load_history
 from jaxperf.history.sweep import Plan
 from jaxperf.options import Options
 from jaxperf.records import diagnoses, store
+from jaxperf.search.axes import jax_releases
 from jaxperf.stats.levels import Round, fit_levels
 from jaxperf.targets.versions.catalogue import catalogue
 from scripts.simulation import Machine, Program, SimulatedExecutor
@@ -196,6 +197,26 @@ def test_every_block_of_a_long_sweep_is_measured_beside_every_other_and_only_onc
         for record in store.load_all(tmp_path, "sweep")
     ]
     assert blocks == [{0}, {1}, {2}, {0, 1, 2}, {0, 1, 2}]
+
+
+def test_a_slower_python_does_not_show_as_a_change_of_jax(tmp_path, monkeypatch):
+    monkeypatch.setattr(jax_releases, "installed_python", lambda version: version in ("3.11", "3.12"))
+    pythons = {}
+
+    def truth(spec, row):
+        python = spec.python or catalogue().find(spec.label).pythons[0]
+        pythons.setdefault(spec.label, set()).add(python)
+        return 0.001 if python == "3.11" else 0.002
+
+    executor = SimulatedExecutor(Machine(0), truth, Options(results=tmp_path, watch=0))
+    series = run(executor, "0.4.13,0.4.14,0.4.16,0.4.30,0.11.0", Plan(rounds=4)).series()
+    (curve,) = series.curves.values()
+    assert [pythons[name] for name in curve.points] == [{"3.11"}] * 2 + [{"3.11", "3.12"}] + [{"3.12"}] * 2
+    assert [point.value / curve.points["0.11.0"].value for point in curve.points.values()] == pytest.approx(
+        [1] * 5, rel=0.2
+    )
+    assert all(point.joined for point in curve.points.values()) and not curve.steps
+    assert series.reference == "0.11.0"
 
 
 def test_points_that_are_measured_are_not_named_as_open():
