@@ -77,7 +77,7 @@ COMMANDS = {
     ),
     "pins": Command(
         "list the upgrades of JAX between two commits of your project",
-        {"pins main HEAD": "does my branch change the version of JAX?"},
+        {"pins main HEAD": "which JAX does main pin, and which does my branch?"},
     ),
     "cache": Command(
         "list or prune the cached environments",
