@@ -60,6 +60,8 @@ def _plain(value: Any, format: int) -> Any:
 
 def to_document(record: Record) -> dict[str, Any]:
     document: dict[str, Any] = _plain(record, record.format)
+    if not record.reference:  # Few records have one.
+        document.pop("reference", None)
     return document
 
 
