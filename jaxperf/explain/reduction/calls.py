@@ -73,11 +73,10 @@ class Calls:
     def shrunk(self, holds: Callable[["Calls"], bool]) -> "Calls":
         best = self
 
-        def remove(start: int, end: int) -> bool:
+        def remove(start: int, end: int) -> None:
             nonlocal best
             rest = next(iter(replace(best, calls=best.calls[:start] + best.calls[end:]).starts()), None)
             best = rest if rest and holds(rest) else best
-            return best is rest
 
         without_parts(lambda: best.size, remove)
         return best

@@ -206,10 +206,10 @@ class Compiled:
             best = candidate if candidate.size and candidate != best and holds(candidate) else best
             return best is candidate
 
-        def remove(start: int, end: int) -> bool:
+        def remove(start: int, end: int) -> None:
             # A run of operations can end within a loop. Only a run of one takes the loop itself.
             chosen = [op for op in best._operations[start:end] if not op.holds_code or end - start == 1]
-            return take(best._without({op.results[0] for op in chosen}))
+            take(best._without({op.results[0] for op in chosen}))
 
         def exhaust(changes: Callable[[Compiled], Iterator[Compiled]]) -> None:
             while any(map(take, changes(best))):

@@ -85,9 +85,9 @@ def file_text(title: str, inputs: Sequence[str], types: Iterable[Type], run: str
     return f'"""{title}"""\n\n{imports}\n\ndef setup():\n{setup}\n\n\n{run}\n{main}'
 
 
-def without_parts(count: Callable[[], int], remove: Callable[[int, int], bool], coarsest: int = 2) -> None:
-    """Delta debugging: try to remove each half, then each quarter, and so on. `remove` says whether it did."""
-    length = max(1, count() // coarsest)
+def without_parts(count: Callable[[], int], remove: Callable[[int, int], None]) -> None:
+    """Delta debugging: try to remove each half, then each quarter, and so on."""
+    length = max(1, count() // 2)
     while length:
         end = count()
         while end > 0:

@@ -81,7 +81,7 @@ class _Writer:
             self._line(f"{self._name(results)} = {text}")
 
 
-def function_text(body: Region, types: Types, name: str = "run") -> str:
+def function_text(body: Region, types: Types) -> str:
     writer = _Writer(body, types)
-    writer.function(body, name)
+    writer.function(body, "run")
     return "\n".join(writer.lines)

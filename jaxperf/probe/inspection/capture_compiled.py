@@ -1,6 +1,5 @@
 """Reads a jitted call's StableHLO as plain data. At that level no library's primitives are left."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -25,14 +24,13 @@ class _Reader:
 
     def __init__(self, module: Any) -> None:
         self._functions = {str(f.attributes["sym_name"]).strip('"'): f for f in module.body.operations}
-        self._numbers = itertools.count()
         self.types: list[list[Any]] = []
         self.data: dict[int, Any] = {}
         """The constants that hold more than one number. They may be the user's data, so they become inputs."""
 
     def _new(self, value: Any) -> int:
         self.types.append(_type(value))
-        return next(self._numbers)
+        return len(self.types) - 1
 
     def _region(self, block: Any, names: dict[Any, int]) -> dict[str, Any]:
         arguments = [self._new(argument) for argument in block.arguments]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jaxperf.probe.own_code import Place, is_own
 
 _COMPUTATION = re.compile(r"^(ENTRY )?%?(\S+) .*\{\n((?: .*\n)*)", re.MULTILINE)
-_INSTRUCTION = re.compile(r"^\s+(ROOT )?%?(\S+) = (\(.*?\)|\S+) ([a-z][\w-]*)\((.*)", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%?(\S+) = (\(.*?\)|\S+) ([a-z][\w-]*)\((.*)", re.MULTILINE)
 _ARRAY = re.compile(r"([a-z]+(\d*)\w*)\[([\d,<=]*)\](?:\{([\d,]*))?")
 _CALLERS = ("while", "call", "conditional", "async-start")
 _NO_WORK = (
@@ -41,7 +41,6 @@ class Instruction:
     shape: str
     rest: str
     """Its operands and its attributes."""
-    is_root: bool
     place: Place | None
 
     @property
@@ -126,9 +125,9 @@ class CompiledModule:
         for is_entry, computation, body in _COMPUTATION.findall(text):
             self.entry = computation if is_entry else self.entry
             listed = self._computations[computation] = []
-            for is_root, name, shape, operation, rest in _INSTRUCTION.findall(body):
+            for name, shape, operation, rest in _INSTRUCTION.findall(body):
                 place = sources.of(rest) or self._inherited_place(rest)
-                listed.append(Instruction(name, operation, shape, rest, bool(is_root), place))
+                listed.append(Instruction(name, operation, shape, rest, place))
                 self.instructions[name] = listed[-1]
 
     def _inherited_place(self, rest: str) -> Place | None:
