@@ -11,16 +11,16 @@ from jaxperf.probe.inspection.facts import CompiledLoop, Unrolled
 from jaxperf.probe.own_code import Place
 
 
-def _equations_in(jaxpr: Any) -> Iterator[Any]:
+def equations_in(jaxpr: Any) -> Iterator[Any]:
     """Yield the operations of a program, and those of every program within it."""
     yield from jaxpr.eqns
     for inner in jax_internals.core().subjaxprs(jaxpr):
-        yield from _equations_in(inner)
+        yield from equations_in(inner)
 
 
 def most_repeated(program: Any) -> Unrolled | None:
     counts = Counter[tuple[tuple[Place, ...], object]]()
-    for equation in _equations_in(getattr(program, "jaxpr", program)):
+    for equation in equations_in(getattr(program, "jaxpr", program)):
         if path := tuple(place for place in jax_internals.places_of(equation) if own_code.is_own(place[0])):
             counts[path[::-1], equation.primitive] += 1
     return next(
@@ -44,7 +44,7 @@ def loop_of(equation: Any, runs: float, place: Place) -> CompiledLoop:
     params = equation.params
     program = params.get("jaxpr") or params["body_jaxpr"]
     body = getattr(program, "jaxpr", program)
-    inside = list(_equations_in(body))
+    inside = list(equations_in(body))
     updates = (one for one in inside if one.primitive.name.startswith(work.UPDATES))
     carried = {_bytes_of(variable) for variable in body.outvars}
     test = params.get("cond_jaxpr")

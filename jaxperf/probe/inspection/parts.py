@@ -13,6 +13,7 @@ from typing import Any
 import jax
 
 from jaxperf.probe import jax_internals
+from jaxperf.probe.inspection.loops import equations_in
 from jaxperf.probe.jax_internals import function_of
 from jaxperf.probe.own_code import Place, is_own
 from jaxperf.probe.timing.repeating import least_seconds
@@ -38,10 +39,6 @@ class Part:
 
 def _place(equation: Any) -> Place | None:
     return next((place for place in jax_internals.places_of(equation) if is_own(place[0])), None)
-
-
-def _places(jaxpr: Any) -> set[Place | None]:
-    return set(map(_place, jaxpr.eqns)).union(*map(_places, core.subjaxprs(jaxpr)))
 
 
 def _variables(atoms: Sequence[Any]) -> list[Any]:
@@ -93,11 +90,8 @@ def _inner(equation: Any, operands: Sequence[Any]) -> tuple[Any, Sequence[Any], 
 
 def _runs_own_lines(equation: Any) -> bool:
     """A cached function of JAX's still points at the one line that first called it."""
-    programs = list(core.jaxprs_in_params(equation.params))
-    is_enterable = equation.primitive.name in (*_LOOPS, "cond") or (
-        programs and "map" not in equation.primitive.name
-    )
-    return bool(is_enterable) and len(set().union(*map(_places, programs)) - {None}) > 1
+    inside = (one for program in core.jaxprs_in_params(equation.params) for one in equations_in(program))
+    return "map" not in equation.primitive.name and len(set(map(_place, inside)) - {None}) > 1
 
 
 def _parts(jaxpr: Any, given: Sequence[Any], around: tuple[Place, ...], repeats: float) -> Iterator[Part]:
