@@ -182,11 +182,11 @@ def test_a_traced_program_shows_its_loops_callbacks_and_mapped_branches(workspac
     line = written(workspace, program)
     code = f"""
         import json, runpy, jax, numpy as np
-        from jaxperf.probe.inspection.jaxprs import JaxprReader
+        from jaxperf.probe.inspection.jaxprs import add_program
         from jaxperf.probe.inspection.traits import Traits
         program, found = runpy.run_path({str(workspace.path / "p.py")!r}), []
         for name in ("whole", "one_by_one"):
-            JaxprReader().add(traits := Traits(), name, jax.make_jaxpr(program[name])(np.ones((7, 3))), 1, None, False)
+            add_program(traits := Traits(), name, jax.make_jaxpr(program[name])(np.ones((7, 3))), 1, None, False)
             found.append([(one["kind"], one["line"], one["amount"]) for one in traits.listed()])
         print(json.dumps(found))
     """

@@ -18,7 +18,7 @@ from jaxperf.probe.account.facts import Account
 from jaxperf.probe.account.ledger import Ledger, SpotLedger
 from jaxperf.probe.case import Subject
 from jaxperf.probe.inspection.facts import CALLBACKS
-from jaxperf.probe.inspection.jaxprs import JaxprReader
+from jaxperf.probe.inspection.jaxprs import add_program
 from jaxperf.probe.inspection.loops import most_repeated
 from jaxperf.probe.inspection.traits import Traits
 from jaxperf.probe.timing import waiting
@@ -75,7 +75,6 @@ class Accountant:
         """The name of the latest program, and for each jitted function that of its own. JAX has its own names."""
         self._with_callbacks: set[str] = set()
         self._compiling: tuple[SpotLedger, str, float] | None = None
-        self._reader = JaxprReader()
         timeline.on_jax_import.append(self._listen)
 
     # What JAX tells.
@@ -241,7 +240,7 @@ class Accountant:
         for name, runs in (compiled | ran).items():
             callbacks = traits.callbacks
             if jaxpr := self._jaxprs.get((name, path)) or self._jaxprs.get((name, None)):
-                self._reader.add(traits, name, jaxpr, runs, path[-1] if path else None, name in compiled)
+                add_program(traits, name, jaxpr, runs, path[-1] if path else None, name in compiled)
                 if spot.compiling.get(name, 0.0) >= LONG_COMPILATION_SECONDS:
                     spot.unrolled[name] = most_repeated(jaxpr)
             # A library's own primitive may add a callback only as it is lowered.

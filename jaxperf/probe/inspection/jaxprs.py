@@ -88,81 +88,70 @@ def _is_of_jax(jaxpr: Any) -> bool:
     return not (source := jax_internals.source_of(jaxpr)) or own_code.is_library(source)
 
 
-class JaxprReader:
-    def __init__(self) -> None:
-        self._origins: dict[Any, list[Origin]] = {}
+@cache
+def _origins_in(jaxpr: Any) -> list[Origin]:
+    found = list(_origins(jaxpr.eqns))
+    pairs = zip(jaxpr.eqns, found, strict=True)
+    unmapped = {origin.branch_of for equation, origin in pairs if equation.primitive.name == "cond"}
+    return [one._replace(branch_of=None) if one.branch_of in unmapped else one for one in found]
 
-    def _origins_in(self, jaxpr: Any) -> list[Origin]:
-        if jaxpr not in self._origins:
-            found = list(_origins(jaxpr.eqns))
-            pairs = zip(jaxpr.eqns, found, strict=True)
-            unmapped = {origin.branch_of for equation, origin in pairs if equation.primitive.name == "cond"}
-            self._origins[jaxpr] = [
-                one._replace(branch_of=None) if one.branch_of in unmapped else one for one in found
-            ]
-        return self._origins[jaxpr]
 
-    def add(
-        self, traits: Traits, name: str, jaxpr: Any, repeats: float, place: Place | None, is_new: bool
-    ) -> None:
-        """Add so many runs of a program that was called from this line."""
-        self._add(
-            traits, getattr(jaxpr, "jaxpr", jaxpr), _Context(repeats, Origin(place), is_new=is_new), name
-        )
+def add_program(
+    traits: Traits, name: str, jaxpr: Any, repeats: float, place: Place | None, is_new: bool
+) -> None:
+    """Add so many runs of a program that was called from this line."""
+    _add(traits, getattr(jaxpr, "jaxpr", jaxpr), _Context(repeats, Origin(place), is_new=is_new), name)
 
-    def _add(self, traits: Traits, jaxpr: Any, context: _Context, called: str) -> None:
-        """`called` is the function's name, and is empty for the body of a loop or a branch."""
-        origins = self._origins_in(jaxpr)
-        # JAX keeps the trace of a function of its own, which then points at the first line that called it.
-        is_shared = called and _is_of_jax(jaxpr) and len({origin.place for origin in origins}) < 2
-        if is_shared and called.isidentifier() and called not in _CONTROL_FLOW:
-            context = context._replace(operation=context.operation or called.strip("_"))
-        for equation, origin in zip(jaxpr.eqns, origins, strict=True):
-            if is_shared or not origin.place:
-                origin = context.origin._replace(within=origin.within or context.origin.within)
-            origin = origin._replace(branch_of=origin.branch_of or context.origin.branch_of)
-            self._add_equation(traits, equation, context._replace(origin=origin))
 
-    def _add_equation(self, traits: Traits, equation: Any, context: _Context) -> None:
-        name, repeats, (place, within, branch_of) = equation.primitive.name, context.repeats, context.origin
-        inner = list(jax_internals.core().jaxprs_in_params(equation.params))
-        if name in ("scan", "while") and place:
-            runs = repeats * (work.PASSES_OF_A_WHILE_LOOP if context.in_an_open_loop else 1)
-            traits.loops.append(loop_of(equation, runs, place))
-        if any(word in name for word in _CALLBACK_WORDS):
-            # A loop of unknown length is taken to be long, where a callback in it is concerned.
-            calls = repeats * (work.PASSES_OF_A_WHILE_LOOP if context.in_an_open_loop else 1)
-            what = GUARDED_CALLBACKS if context.conds_around else CALLBACKS
-            traits.add("branch" if context.conds_around else "callback", what, calls, place, within=within)
-        elif name == "scan":
-            context = context._replace(repeats=repeats * equation.params["length"])
-            traits.add("loop", LOOP_PASSES, context.repeats, place, within=within)
-            if context.is_new and (copies := unrolled_copies(equation)) > 1:
-                traits.add("size", UNROLLED_PASSES, copies, place, within=within)
-        elif name == "while":
-            context = context._replace(in_an_open_loop=True)
-            traits.add("loop", OPEN_LOOPS, repeats, place, within=within)
-        elif name == "cond":
-            context = context._replace(conds_around=context.conds_around + 1)
-        for jaxpr in inner:
-            self._add(traits, jaxpr, context, equation.params["name"] if name in ("jit", "pjit") else "")
-        if within:
-            traits.add("library", OPERATIONS_OF + within.partition(".")[0], 1, place, within=within)
-        if context.is_new:
-            traits.add("size", PROGRAM_SIZE, len(equation.invars), place, within=within)
-        if inner:
-            return
-        amount = (
-            repeats
-            * work.own_work(equation)
-            * (work.PASSES_OF_A_WHILE_LOOP if context.in_an_open_loop else 1)
-        )
-        traits.add("operation", ARITHMETIC, amount, place, within=within, operation=context.operation or name)
-        if context.conds_around:
-            traits.add("operation", CONDITIONAL, amount * context.conds_around, place, within=within)
-        if branch_of and not context.conds_around:  # vmap has turned the cond into a choice between results.
-            traits.add("branch", BOTH_BRANCHES, amount, branch_of)
-        for aval in (variable.aval for variable in equation.outvars):
-            if (dtype := getattr(aval, "dtype", None)) is not None and "float" in str(dtype):
-                size = repeats * math.prod(aval.shape) * dtype.itemsize
-                traits.add("type", f"{WRITTEN_AS}{dtype}", size, place, "bytes", within)
+def _add(traits: Traits, jaxpr: Any, context: _Context, called: str) -> None:
+    """`called` is the function's name, and is empty for the body of a loop or a branch."""
+    origins = _origins_in(jaxpr)
+    # JAX keeps the trace of a function of its own, which then points at the first line that called it.
+    is_shared = called and _is_of_jax(jaxpr) and len({origin.place for origin in origins}) < 2
+    if is_shared and called.isidentifier() and called not in _CONTROL_FLOW:
+        context = context._replace(operation=context.operation or called.strip("_"))
+    for equation, origin in zip(jaxpr.eqns, origins, strict=True):
+        if is_shared or not origin.place:
+            origin = context.origin._replace(within=origin.within or context.origin.within)
+        origin = origin._replace(branch_of=origin.branch_of or context.origin.branch_of)
+        _add_equation(traits, equation, context._replace(origin=origin))
+
+
+def _add_equation(traits: Traits, equation: Any, context: _Context) -> None:
+    name, repeats, (place, within, branch_of) = equation.primitive.name, context.repeats, context.origin
+    inner = list(jax_internals.core().jaxprs_in_params(equation.params))
+    # A loop of unknown length is taken to be long.
+    runs = repeats * (work.PASSES_OF_A_WHILE_LOOP if context.in_an_open_loop else 1)
+    if name in ("scan", "while") and place:
+        traits.loops.append(loop_of(equation, runs, place))
+    if any(word in name for word in _CALLBACK_WORDS):
+        what = GUARDED_CALLBACKS if context.conds_around else CALLBACKS
+        traits.add("branch" if context.conds_around else "callback", what, runs, place, within=within)
+    elif name == "scan":
+        context = context._replace(repeats=repeats * equation.params["length"])
+        traits.add("loop", LOOP_PASSES, context.repeats, place, within=within)
+        if context.is_new and (copies := unrolled_copies(equation)) > 1:
+            traits.add("size", UNROLLED_PASSES, copies, place, within=within)
+    elif name == "while":
+        context = context._replace(in_an_open_loop=True)
+        traits.add("loop", OPEN_LOOPS, repeats, place, within=within)
+    elif name == "cond":
+        context = context._replace(conds_around=context.conds_around + 1)
+    for jaxpr in inner:
+        _add(traits, jaxpr, context, equation.params["name"] if name in ("jit", "pjit") else "")
+    if within:
+        traits.add("library", OPERATIONS_OF + within.partition(".")[0], 1, place, within=within)
+    if context.is_new:
+        traits.add("size", PROGRAM_SIZE, len(equation.invars), place, within=within)
+    if inner:
+        return
+    amount = runs * work.own_work(equation)
+    traits.add("operation", ARITHMETIC, amount, place, within=within, operation=context.operation or name)
+    if context.conds_around:
+        traits.add("operation", CONDITIONAL, amount * context.conds_around, place, within=within)
+    if branch_of and not context.conds_around:  # vmap has turned the cond into a choice between results.
+        traits.add("branch", BOTH_BRANCHES, amount, branch_of)
+    for aval in (variable.aval for variable in equation.outvars):
+        if (dtype := getattr(aval, "dtype", None)) is not None and "float" in str(dtype):
+            size = repeats * math.prod(aval.shape) * dtype.itemsize
+            traits.add("type", f"{WRITTEN_AS}{dtype}", size, place, "bytes", within)
