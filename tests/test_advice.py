@@ -10,6 +10,7 @@ import pytest
 from jaxperf.explain.advice import source
 from jaxperf.explain.advice.purity import Purity
 from jaxperf.explain.advice.source import Module
+from jaxperf.probe.account import costs
 
 JAX = "0.4.38"
 IMPORTS = "import jax, jax.numpy as jnp, numpy as np\n"
@@ -238,6 +239,12 @@ def test_a_shown_rewrite_keeps_the_lines_between_its_changes():
         source.Splice("/p.py", 34, 34, "h()\n", original),
     ]
     assert source.in_short(splices).split("\n") == ["- for i in x:", "+ def g(y):", "      y = f(y)", "+ h()"]
+
+
+def test_an_attribute_is_not_taken_for_a_captured_global_of_the_same_name():
+    names = {"table": "large", "scale": 2}
+    exec("def step(model): return [scale * row for row in model.table]", names)
+    assert costs.captured(names["step"]) == {"scale": 2}
 
 
 def test_a_notebook_gets_advice_too(workspace):

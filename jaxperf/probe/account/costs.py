@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 from jaxperf.probe.account.facts import Argument
 from jaxperf.probe.alarm import alarm
+from jaxperf.probe.inspection.variables import read_by
 from jaxperf.probe.timing.repeating import warm_seconds
 
 _LARGE_CONSTANT_BYTES = 4_000_000
@@ -71,20 +73,10 @@ def without_jit(call: Callable[[], Any], jitted_seconds: float) -> float | None:
 
 def captured(function: Any) -> dict[str, Any]:
     """Return the variables that a function reads from around it."""
-    import inspect
-
     while isinstance(function, partial):
         function = function.func
-    if not inspect.isfunction(function := getattr(function, "__func__", function)):
-        return {}
-    names, codes = set[str](), [function.__code__]
-    for code in codes:
-        names.update(code.co_names)
-        codes += filter(inspect.iscode, code.co_consts)
-    found = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    with suppress(ValueError):  # A cell may be empty.
-        found |= inspect.getclosurevars(function).nonlocals
-    return found
+    function = getattr(function, "__func__", function)
+    return read_by(function) if isinstance(function, FunctionType) else {}
 
 
 def large_constants(function: Any) -> list[Argument]:

@@ -1,13 +1,11 @@
 """Watches the values that a rewrite would read only once, each time the program reads them."""
 
 import argparse
-import dis
 import sys
 import threading
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -15,22 +13,12 @@ from typing import Any
 import numpy as np
 
 from jaxperf.probe import own_code, view
+from jaxperf.probe.inspection.variables import names_used, read_by
 from jaxperf.probe.witness.effects import is_array, is_the_users
 from jaxperf.probe.witness.facts import Frozen
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 _DEEPEST = 12
-
-
-@cache
-def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the globals that the code reads, and all the names that it may use as attributes."""
-    reads = {one.argval for one in dis.get_instructions(code) if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    names = {*code.co_names, *(one for one in code.co_consts if isinstance(one, str))}
-    for inner in (one for one in code.co_consts if isinstance(one, CodeType)):
-        reads |= _names_in(inner)[0]
-        names |= _names_in(inner)[1]
-    return frozenset(reads), frozenset(names)
 
 
 @cache
@@ -50,15 +38,6 @@ class _Snapshot:
         """This keeps the objects alive too, so that no other gets the same id."""
         for name, value in variables.items():
             self._take(name, value, 0)
-
-    def _read_by(self, function: FunctionType) -> dict[str, Any]:
-        reads, names = _names_in(function.__code__)
-        self._attributes |= names
-        found = {name: function.__globals__[name] for name in sorted(reads) if name in function.__globals__}
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            with suppress(ValueError):  # A cell may be empty.
-                found[name] = cell.cell_contents
-        return found | {f"a default of {function.__name__}": (function.__defaults__, function.__kwdefaults__)}
 
     def _attributes_of(self, value: Any) -> dict[str, Any]:
         """Of the user's objects only what the code names counts, so that a counter beside a constant does not."""
@@ -82,7 +61,9 @@ class _Snapshot:
 
     def _within(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, FunctionType) and own_code.is_own(value.__code__.co_filename):
-            yield from self._read_by(value).items()
+            self._attributes |= names_used(value.__code__)[1]
+            yield from read_by(value).items()
+            yield f"a default of {value.__name__}", (value.__defaults__, value.__kwdefaults__)
         if isinstance(value, MethodType | staticmethod | classmethod):
             yield from ((name, value.__func__), (name, getattr(value, "__self__", None)))
         elif isinstance(value, property):
