@@ -23,8 +23,14 @@ _OTHER_IMPORTS = {
     "subprocess": "import subprocess",
     "SimpleNamespace": "from types import SimpleNamespace",
 }
-_ARGUMENTS = "jax.block_until_ready(made.fresh_args()) if made.fresh_args else made.args"
 _TIMED = """\
+def setup():
+    return ({made},)
+
+
+{run}
+
+
 if __name__ == "__main__":
     arguments, seconds = setup(), []
     for _ in range(10):
@@ -33,49 +39,29 @@ if __name__ == "__main__":
         seconds.append(time.perf_counter() - started)
     print(f"jax {{jax.__version__}}: one call {{1000 * min(seconds):.3f}} ms")"""
 _COUNTED = """\
+{run}
+
+
 if __name__ == "__main__":
     print(f"jax {{jax.__version__}}: {{track_count()}} {unit}")"""
-_ENDINGS = {
+# For each base class: the function that does what the harness would do.
+_RUNS = {
     "Timed": """\
-def setup():
-    return ({made},)
-
-
 def run(made):
-    return made.run(*(made.fresh_args() if made.fresh_args else made.args))
-
-
-"""
-    + _TIMED,
+    return made.run(*(made.fresh_args() if made.fresh_args else made.args))""",
     "FreshProcess": """\
-def setup():
-    return ({made},)
-
-
 def run(code):
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
-"""
-    + _TIMED,
-    "Counted": f"""\
+    subprocess.run([sys.executable, "-c", code], check=True)""",
+    "Counted": """\
 def track_count():
-    made = {{made}}
+    made = {made}
     made.run_once()
-    arguments = {_ARGUMENTS}
-    return {{name}}().count(lambda: jax.block_until_ready(made.run(*arguments)), made)
-
-
-"""
-    + _COUNTED,
+    arguments = jax.block_until_ready(made.fresh_args()) if made.fresh_args else made.args
+    return {name}().count(lambda: jax.block_until_ready(made.run(*arguments)), made)""",
     "PeakMemory": """\
 def track_count():
     {made}.run_once()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-"""
-    + _COUNTED,
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)""",
 }
 
 
@@ -160,7 +146,8 @@ def exported(info: BenchmarkInfo, size: str) -> str | None:
         if re.search(r"(?m)^    x64 = True", source):
             parts.append('jax.config.update("jax_enable_x64", True)')
         made = f"{name}().workload({', '.join(info.params)})"
-        parts.append(_ENDINGS[base].format(made=made, name=name, unit=info.unit))
+        ending = _TIMED if base in ("Timed", "FreshProcess") else _COUNTED
+        parts.append(ending.format(run=_RUNS[base].format(made=made, name=name), made=made, unit=info.unit))
         completed = _completed(parts, size)
     except SyntaxError:
         return None
