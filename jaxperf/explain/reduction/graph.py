@@ -67,19 +67,27 @@ def _only(values: Sequence[int], kept: Sequence[bool]) -> tuple[int, ...]:
     return tuple(value for value, is_kept in zip(values, kept, strict=True) if is_kept)
 
 
+def _carrying(loop: Operation, kept: Sequence[bool]) -> Operation:
+    """Return the loop with only these of its carried values."""
+    *tests, body = (replace(region, arguments=_only(region.arguments, kept)) for region in loop.regions)
+    regions = (*tests, replace(body, results=_only(body.results, kept)))
+    return replace(
+        loop, operands=_only(loop.operands, kept), results=_only(loop.results, kept), regions=regions
+    )
+
+
 def _loop_without_dead_code(loop: Operation, needed: set[int]) -> Operation:
     """A carried value stays if a needed result or the loop's test depends on it, in any number of passes."""
     kept = [result in needed for result in loop.results]
     while True:
-        *tests, body = loop.regions
-        regions = [without_dead_code(r) for r in (*tests, replace(body, results=_only(body.results, kept)))]
+        cut = _carrying(loop, kept)
+        regions = tuple(map(without_dead_code, cut.regions))
         read = {value for region in regions for value in uses(region)}
-        wanted = [is_kept or any(r.arguments[i] in read for r in regions) for i, is_kept in enumerate(kept)]
+        wanted = [
+            is_kept or any(r.arguments[i] in read for r in loop.regions) for i, is_kept in enumerate(kept)
+        ]
         if wanted == kept:
-            cut = tuple(replace(region, arguments=_only(region.arguments, kept)) for region in regions)
-            return replace(
-                loop, operands=_only(loop.operands, kept), results=_only(loop.results, kept), regions=cut
-            )
+            return replace(cut, regions=regions)
         kept = wanted
 
 
@@ -112,16 +120,7 @@ def tidied(region: Region) -> Region:
         for index, operand in enumerate(loop.operands):
             same = [loop.results[index], *(region.arguments[index] for region in loop.regions)]
             renamed.update(dict.fromkeys([] if varies[index] else same, operand))
-        regions = [replace(region, arguments=_only(region.arguments, varies)) for region in loop.regions]
-        regions[-1] = replace(regions[-1], results=_only(body.results, varies))
-        return [
-            replace(
-                loop,
-                operands=_only(loop.operands, varies),
-                results=_only(loop.results, varies),
-                regions=tuple(regions),
-            )
-        ]
+        return [_carrying(loop, varies)]
 
     live = without_dead_code(rewritten(region, hoist, renamed))
     read = set(uses(live))
