@@ -107,7 +107,7 @@ def jit_round_the_call(run: Run, place: Place) -> Iterator[Edit]:
     if not run.purity.holds(module, call, is_kept=False):
         return
     loops = [loop for loop in module.loops_at(line) if isinstance(loop, ast.stmt)]
-    anchor = loops[-1] if loops else [node for node in module.around(call) if isinstance(node, ast.stmt)][-1]
+    anchor = loops[-1] if loops else module.top_statement(call)
     if anchor is statement:
         return
     read = names_in(call, ast.Load) - parameters(call) - names_in(call, ast.Store)

@@ -84,9 +84,20 @@ class Module:
     def scope_of(self, node: ast.AST) -> ast.AST:
         return next((above for above in self.around(node) if isinstance(above, SCOPES)), self.tree)
 
+    def top_statement(self, node: ast.AST) -> ast.stmt:
+        """Return the statement at the top level of the file that holds the node."""
+        return [above for above in self.around(node) if isinstance(above, ast.stmt)][-1]
+
+    def nodes(self, kinds: type[N] | tuple[type[N], ...]) -> list[N]:
+        return [node for node in ast.walk(self.tree) if isinstance(node, kinds)]
+
+    def calls_of(self, name: str) -> list[ast.Call]:
+        """Return the calls of something imported, which is given by its full name."""
+        return [call for call in self.nodes(ast.Call) if self.dotted(call.func) == name]
+
     def at(self, line: int, kinds: type[N] | tuple[type[N], ...]) -> list[N]:
         """Return the nodes of these kinds that hold the line, innermost first."""
-        found = [node for node in ast.walk(self.tree) if isinstance(node, kinds) and line in span(node)]
+        found = [node for node in self.nodes(kinds) if line in span(node)]
         return sorted(found, key=lambda node: -len(list(self.around(node))))
 
     def function_at(self, line: int) -> ast.FunctionDef | None:

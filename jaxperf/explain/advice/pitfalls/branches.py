@@ -27,15 +27,7 @@ def _mapped_axes(made: ast.Call, count: int) -> list[bool] | None:
     )
 
 
-def _as_a_map(module: Module, call: ast.Call) -> Iterator[Edit]:
-    made = call.func
-    if (
-        not isinstance(made, ast.Call)
-        or module.dotted(made.func) != "jax.vmap"
-        or call.keywords
-        or not made.args
-    ):
-        return
+def _as_a_map(module: Module, call: ast.Call, made: ast.Call) -> Iterator[Edit]:
     if not (mapped := _mapped_axes(made, len(call.args))):
         return
     (jax, imports), function, given = (
@@ -59,9 +51,12 @@ def _as_a_map(module: Module, call: ast.Call) -> Iterator[Edit]:
 
 def one_by_one(module: Module) -> Iterator[Edit]:
     """Yield an edit for each call of a vmap in the file, which makes a `lax.map` of it."""
-    for node in ast.walk(module.tree):
-        if isinstance(node, ast.Call):
-            yield from _as_a_map(module, node)
+    for call in module.nodes(ast.Call):
+        match call:
+            case ast.Call(ast.Call(function, [_, *_]) as made, _, []) if (
+                module.dotted(function) == "jax.vmap"
+            ):
+                yield from _as_a_map(module, call, made)
 
 
 def find(run: Run) -> Iterator[Advice]:

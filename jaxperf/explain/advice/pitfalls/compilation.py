@@ -18,26 +18,20 @@ _SECONDS_OF_A_LONG_COMPILATION, _LEAST_PASSES_OF_A_LONG_COMPILATION = 1.5, 10
 
 def _as_an_argument(module: Module, function_name: str, captured: str) -> Iterator[Edit]:
     """Add a parameter to the function, and pass the array wherever the file calls it or a jit of it."""
-    nodes = list(ast.walk(module.tree))
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == function_name]
-    if (
-        len(functions) != 1
-        or functions[0].args.vararg
-        or functions[0].args.defaults
-        or not functions[0].args.args
-    ):
+    functions = [node for node in module.nodes(ast.FunctionDef) if node.name == function_name]
+    if len(functions) != 1 or (given := functions[0].args).vararg or given.defaults or not given.args:
         return
+    jits = [
+        call
+        for call in module.calls_of("jax.jit")
+        if list(map(ast.unparse, call.args[:1])) == [function_name]
+    ]
     names = {function_name} | {
-        ast.unparse(node.targets[0])
-        for node in nodes
-        if isinstance(node, ast.Assign)
-        and isinstance(node.value, ast.Call)
-        and module.dotted(node.value.func) == "jax.jit"
-        if list(map(ast.unparse, node.value.args[:1])) == [function_name]
+        ast.unparse(node.targets[0]) for node in module.nodes(ast.Assign) if node.value in jits
     }
-    calls = (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) in names)
+    calls = (node for node in module.nodes(ast.Call) if ast.unparse(node.func) in names)
     lasts = [(one, f"{captured}={captured}") for call in calls for one in [*call.args, *call.keywords][-1:]]
-    lasts.append((functions[0].args.args[-1], captured))
+    lasts.append((given.args[-1], captured))
     yield Edit(
         [module.replacing(last, f"{module.text(last)}, {added}") for last, added in lasts], is_a_guess=True
     )

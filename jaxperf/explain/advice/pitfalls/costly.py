@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from jaxperf.explain.advice.reading import Advice, Run, seconds_in
-from jaxperf.explain.advice.source import Module
 from jaxperf.explain.advice.work import Work, heaviest_work
 from jaxperf.probe.inspection.facts import WRITTEN_AS
 
@@ -42,14 +41,9 @@ _BEYOND_FLOAT32 = (
 )
 
 
-def _calls_of(module: Module, name: str) -> list[ast.Call]:
-    calls = (node for node in ast.walk(module.tree) if isinstance(node, ast.Call))
-    return [call for call in calls if module.dotted(call.func) == name]
-
-
 def _asks_too_much_of_float32(run: Run, work: Work) -> bool:
     written = {trait["what"] for spot in work.spots for trait in spot["traits"]}
-    controllers = _calls_of(run.module(work.place[0]), "diffrax.PIDController")
+    controllers = run.module(work.place[0]).calls_of("diffrax.PIDController")
     tolerances = (word.value for call in controllers for word in call.keywords if word.arg == "rtol")
     numbers = (one.value for one in tolerances if isinstance(one, ast.Constant))
     is_too_fine = any(isinstance(one, float) and 0 < one < _PRECISION_OF_FLOAT32 for one in numbers)
@@ -59,7 +53,7 @@ def _asks_too_much_of_float32(run: Run, work: Work) -> bool:
 def _has_fixed_steps(run: Run, work: Work) -> bool:
     """Noise needs small steps in any case."""
     module = run.module(work.place[0])
-    solves = _calls_of(module, "diffrax.diffeqsolve")
+    solves = module.calls_of("diffrax.diffeqsolve")
     options = {word.arg for call in solves for word in call.keywords}
     return bool(solves) and not options & {"stepsize_controller", None} and b"Brownian" not in module.content
 

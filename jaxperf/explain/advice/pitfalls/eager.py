@@ -86,8 +86,10 @@ def _jitted_transform(run: Run, spot: Spot) -> Edit | None:
             if named:
                 return Edit([*imports, module.replacing(made, text)], frozen)
             name = module.free_name("jitted_" + ast.unparse(made.func).rpartition(".")[2])
-            outermost = [node for node in module.around(made) if isinstance(node, ast.stmt)][-1]
-            moved = [module.before(outermost, f"{name} = {text}"), module.replacing(made, name)]
+            moved = [
+                module.before(module.top_statement(made), f"{name} = {text}"),
+                module.replacing(made, name),
+            ]
             return Edit([*imports, *moved], frozen)
     return None
 

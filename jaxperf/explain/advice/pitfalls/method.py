@@ -21,9 +21,7 @@ def _edit(node: ast.expr, found: Match, template: str) -> Edit:
 
 
 def _slow_ways(module: Module) -> Iterator[tuple[Way, ast.expr, Match, str]]:
-    expressions = [
-        node for node in ast.walk(module.tree) if isinstance(node, ast.Call | ast.BinOp | ast.Subscript)
-    ]
+    expressions = module.nodes((ast.Call, ast.BinOp, ast.Subscript))
     for way in WAYS:
         for node in expressions:
             for pattern, template in way.rewrites.items():

@@ -38,8 +38,7 @@ def _seconds_of_repeats(compiled: Compilations) -> float:
 
 def _is_the_users(run: Run, spot: Spot, compiled: Compilations) -> bool:
     """Under grad or vmap no call of a jitted function is heard, so only its name shows whose it is."""
-    nodes = ast.walk(run.module(place_of(spot)[0]).tree)
-    functions = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda))
+    functions = run.module(place_of(spot)[0]).nodes((ast.FunctionDef, ast.Lambda))
     return compiled["name"] in {getattr(function, "name", "<lambda>") for function in functions}
 
 
@@ -72,13 +71,10 @@ def _hoisted(run: Run, called: Called) -> Edit:
     if not (made_at := called["made_at"]):
         return Edit()
     module = run.module(made_at[0])
-    made = next(
-        (call for call in run.calls_at((made_at[0], made_at[1])) if module.dotted(call.func) == "jax.jit"),
-        None,
-    )
+    made = next((call for call in run.calls_at(made_at) if module.dotted(call.func) == "jax.jit"), None)
     if not made:
         return Edit()
-    outermost = [node for node in module.around(made) if isinstance(node, ast.stmt)][-1]
+    outermost = module.top_statement(made)
     inner = names_in(outermost, ast.Store) | {
         node.name for node in ast.walk(outermost) if isinstance(node, ast.FunctionDef)
     }
@@ -87,13 +83,12 @@ def _hoisted(run: Run, called: Called) -> Edit:
         for node in ast.walk(outermost)
         if isinstance(node, ast.arg) and made not in module.around(node)
     }
-    if (names_in(made, ast.Load) - parameters(made)) & inner or not run.purity.holds(
-        module, made, is_kept=True
-    ):
+    read = names_in(made, ast.Load) - parameters(made)
+    if read & inner or not run.purity.holds(module, made, is_kept=True):
         return Edit()
     name = module.free_name("jitted" if called["name"] == "<lambda>" else f"jitted_{called['name']}")
     splices = [module.before(outermost, f"{name} = {module.text(made)}"), module.replacing(made, name)]
-    return Edit(splices, [frozen_at(module, made, names_in(made, ast.Load) - parameters(made))])
+    return Edit(splices, [frozen_at(module, made, read)])
 
 
 def _cure(run: Run, spot: Spot, called: Called | None, compiled: Compilations) -> tuple[str, list[Edit]]:
