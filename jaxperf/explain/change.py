@@ -138,10 +138,8 @@ class _Explainer:
             return
         log.info(f"Splitting {case.name} into phases")
         split = phases.split(self.inquiry, self.specs, found.result, phases.PHASES)
-        found.phase, found.phases = (
-            phases.moved_most(case, found.result, split),
-            phases.worth_showing(case, split),
-        )
+        found.phase = phases.moved_most(case, found.result, split)
+        found.phases = phases.worth_showing(case, split)
         if found.phase == "dispatch" and self.out:
             found.under_jit = phases.measured(self.inquiry, self.specs, found.result, phases.UNDER_JIT)
 

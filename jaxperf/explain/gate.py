@@ -190,10 +190,8 @@ class _Accuser:
 
     def _guilty_packages(self) -> list[str]:
         """Try alone each that the project names. JAX moves with the packages that no file pins."""
-        moved, named = (
-            list(self.differences.packages),
-            {name for side in self.targets for name in side.requested},
-        )
+        moved = list(self.differences.packages)
+        named = {name for side in self.targets for name in side.requested}
         groups = [[name] for name in moved if name in named]
         groups += [[name for name in moved if name not in named]] * any(map(is_jax_itself, moved))
         for group in groups if 1 < len(groups) <= _MOST_SUSPECTS else ():

@@ -97,9 +97,8 @@ def _until_the_largest_is_known(executor: Executor, trial: Trial, stop: UntilVer
         runs = {case.group for case in report.cases if case.name in names and case.one_run}
         cases = [case for case in report.cases if case.name in names or (case.one_run and case.group in runs)]
         unfinished = up_to(pairs + 1, cases).unfinished
-        report = replace(
-            up_to(1), unfinished=unfinished
-        )  # This measures nothing, and judges all rows together.
+        # This measures nothing, and judges all rows together.
+        report = replace(up_to(1), unfinished=unfinished)
         spent |= {one.name for one in report.record.results if one.name in names and one.pairs == pairs}
     return report
 

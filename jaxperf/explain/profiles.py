@@ -231,8 +231,6 @@ def lines_of_a_change(
 ) -> Lines:
     if profiles and (lines := profiles.own_line):
         return lines
-    first_call, waiting = (
-        phases.is_first_call(inquiry.case, change),
-        profiles.also_in_python if profiles else None,
-    )
+    first_call = phases.is_first_call(inquiry.case, change)
+    waiting = profiles.also_in_python if profiles else None
     return find_lines(inquiry.executor, specs, inquiry.case, phase, change.difference, first_call, waiting)

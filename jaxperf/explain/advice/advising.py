@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from statistics import fmean
 
 from jaxperf.explain.advice import source
@@ -151,10 +150,9 @@ class Advisor:
         least = _LEAST_SECONDS_OF_A_RUN * run.account["is_cold"]
         found = self._worth_showing(run, [one for find in FINDERS for one in find(run)], least)
         found = sorted(_largest_first(found), key=lambda one: one.is_a_last_resort)
-        first = self.runs[0]
-        return found + self._worth_showing(first, compilation.find(first), LEAST_SECONDS_PAID_ONCE) * (
-            first is not run
-        )
+        if (first := self.runs[0]) is not run:
+            found += self._worth_showing(first, compilation.find(first), LEAST_SECONDS_PAID_ONCE)
+        return found
 
     def _timed(self, case: Case | None = None) -> Case:
         case = case or self.case
@@ -253,7 +251,7 @@ class Advisor:
         if not (places and known) or 2 * len(known) * self.seconds > self.executor.options.budget:
             return []
         # Mostly no setting matters, and one pair with all of them shows that.
-        together = Edit(variables=reduce(merged, (one.variables for one in known)))
+        together = Edit(variables=merged(*(one.variables for one in known)))
         status("Trying the settings that undo a change of this release")
         look = inquiry.compare(self.spec, self.cured(together), pause=1)
         if look.pairs and abs(look.worsening) < -bar / 2:

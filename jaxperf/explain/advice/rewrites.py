@@ -35,17 +35,14 @@ def carried(loop: Any) -> list[str]:
 
 def decorated_with_jit(module: Module, function: ast.FunctionDef, entry: Entered) -> Edit:
     if not isinstance(next(module.around(function)), ast.Module):
-        return (
-            Edit()
-        )  # A method's self is no array, and an inner function would be compiled for each outer call.
+        # A method's self is no array, and an inner function would be compiled for each outer call.
+        return Edit()
     jax, splices = module.name_for("jax")
     decorator = f"@{jax}.jit"
     if entry["static"]:
         functools, imports = module.name_for("functools")
-        splices, decorator = (
-            splices + imports,
-            f"@{functools}.partial({jax}.jit, static_argnames={entry['static']!r})",
-        )
+        splices += imports
+        decorator = f"@{functools}.partial({jax}.jit, static_argnames={entry['static']!r})"
     first = function.body[ast.get_docstring(function) is not None]
     return Edit(
         [*splices, module.before(function, decorator)],
@@ -61,11 +58,8 @@ def _as_scan(run: Run, module: Module, loop: Any) -> list[Splice]:
         return []
     if not run.purity.holds(module, ast.Module(loop.body, []), is_kept=False):
         return []
-    (jax, imports), name, carry = (
-        module.name_for("jax"),
-        module.free_name("one_pass"),
-        module.free_name("carry"),
-    )
+    jax, imports = module.name_for("jax")
+    name, carry = module.free_name("one_pass"), module.free_name("carry")
     items, packed = module.text(loop.iter), f"({state})" if "," in state else state
     items = f"{jax}.numpy.a{items}" if items.startswith("range(") else items
     return [

@@ -94,14 +94,9 @@ class CallLedger:
         return leaves
 
     def _trigger(self, function: Jitted) -> tuple[str, str] | None:
-        before, self._signatures = (
-            self._signatures,
-            {name: _signature(value) for name, value in self._given.items()},
-        )
-        held, self._captured = (
-            self._captured,
-            {name: id(value) for name, value in costs.captured(function.plain).items()},
-        )
+        before, held = self._signatures, self._captured
+        self._signatures = {name: _signature(value) for name, value in self._given.items()}
+        self._captured = {name: id(value) for name, value in costs.captured(function.plain).items()}
         if not self.compilations:
             return None
         if function.function is not self.function.function:

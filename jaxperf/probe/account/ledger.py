@@ -196,10 +196,8 @@ class Ledger:
         spot.small_operations += name not in ("scan", "while") and all(
             getattr(array, "size", 1) <= _ELEMENTS_OF_A_SMALL_ARRAY for array in (*arguments, *results)
         )
-        spot.operations, spot.is_transformed = (
-            spot.operations + 1,
-            spot.is_transformed or stack.is_transformed,
-        )
+        spot.operations += 1
+        spot.is_transformed |= stack.is_transformed
         spot.take_arguments(arguments if not stack.in_jax or not stack.is_transformed else (), stack.frames)
         for frame in stack.frames:
             if self._frames.get(key := (frame.f_code, frame.f_code.co_filename)) is not frame:

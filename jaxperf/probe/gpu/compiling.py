@@ -128,10 +128,8 @@ def compile_for(lowered: Any, card: Card) -> GpuProgram:
             return "".join(file.read_text("utf-8") for one in patterns for file in sorted(folder.glob(one)))
 
         text, assembly = dumped("*gpu_after_optimizations.txt"), dumped("*.ptx")
-        ranges, warnings = (
-            dumped("*-live-range.txt", "*-buffer-assignment.txt"),
-            _WARNING.findall(dumped("log")),
-        )
+        ranges = dumped("*-live-range.txt", "*-buffer-assignment.txt")
+        warnings = _WARNING.findall(dumped("log"))
     module, traits, kernels = hlo.CompiledModule(text), Traits(), ptx.kernels_in(assembly)
     has_fusions = any(one.operation == "fusion" and "kind=kLoop" in one.rest for one, _ in module.executed())
     if not module.entry or (has_fusions and not kernels):

@@ -15,10 +15,8 @@ def _zeros(like: Any, sharding: Any) -> Any:
         return jax.device_put(jax.numpy.zeros(like.shape, like.dtype), sharding)
     shape = sharding.shard_shape(like.shape) if sharding else like.shape
     # Pages that are never written cost nothing, and JAX takes such an aligned array without copying it.
-    size, flags = (
-        math.prod(shape) * like.dtype.itemsize,
-        mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE,
-    )
+    size = math.prod(shape) * like.dtype.itemsize
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
     shard = np.frombuffer(mmap.mmap(-1, size, flags), like.dtype).reshape(shape)
     return (
         jax.make_array_from_callback(like.shape, sharding, lambda _: shard)

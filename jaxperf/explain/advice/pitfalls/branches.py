@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import compress
 
 from jaxperf.explain.advice.reading import Advice, Edit, Run, work_by_line
 from jaxperf.explain.advice.source import Module
@@ -30,18 +31,12 @@ def _mapped_axes(made: ast.Call, count: int) -> list[bool] | None:
 def _as_a_map(module: Module, call: ast.Call, made: ast.Call) -> Iterator[Edit]:
     if not (mapped := _mapped_axes(made, len(call.args))):
         return
-    (jax, imports), function, given = (
-        module.name_for("jax"),
-        module.text(made.args[0]),
-        list(map(module.text, call.args)),
-    )
+    jax, imports = module.name_for("jax")
+    function, given = module.text(made.args[0]), list(map(module.text, call.args))
     if mapped == [True]:
         text = f"{jax}.lax.map({function}, {given[0]})"
     else:
-        item, over = (
-            module.free_name("item"),
-            [one for one, is_mapped in zip(given, mapped, strict=True) if is_mapped],
-        )
+        item, over = module.free_name("item"), compress(given, mapped)
         parts = (
             f"{item}[{sum(mapped[:place])}]" if mapped[place] else one for place, one in enumerate(given)
         )

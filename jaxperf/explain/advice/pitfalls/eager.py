@@ -96,11 +96,8 @@ def _jitted_transform(run: Run, spot: Spot) -> Edit | None:
 
 def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
     heaviest = max(spots, key=lambda spot: overhead([spot]))
-    count, seconds, is_transformed = (
-        _operations(spots),
-        overhead(spots),
-        any(spot["is_transformed"] for spot in spots),
-    )
+    count, seconds = _operations(spots), overhead(spots)
+    is_transformed = any(spot["is_transformed"] for spot in spots)
     many: float = _MANY_IN_ALL if run.account["is_cold"] else _MANY_IN_A_CALL * run.account["calls"]
     if is_transformed and not run.account["is_cold"]:
         many /= _MANY_IN_A_CALL
@@ -138,10 +135,8 @@ def _advice(run: Run, spots: list[Spot], target: object) -> Advice | None:
 
 def _on_large_arrays(run: Run, spots: list[Spot], target: object) -> Advice | None:
     """Whether jit wins anything here depends on what it can fuse, so only a measurement can tell."""
-    heaviest, seconds = (
-        max(spots, key=lambda spot: spot["seconds"]["execute"]),
-        seconds_in(spots, ["execute"]),
-    )
+    heaviest = max(spots, key=lambda spot: spot["seconds"]["execute"])
+    seconds = seconds_in(spots, ["execute"])
     if seconds <= overhead(spots) or calls_in(spots) or _operations(spots) < _MANY_IN_A_CALL:
         return None
     place, loop = place_of(heaviest), run.loop_around(heaviest["path"])

@@ -130,11 +130,8 @@ def find(run: Run) -> Iterator[Advice]:
         costliest = max(spot["compiled"], key=_seconds_of_repeats)
         is_costly = _seconds_of_repeats(costliest) >= LEAST_SHARE * run.whole
         compiled = costliest if is_costly else max(own or spot["compiled"], key=lambda one: one["count"])
-        count, is_cold, is_in_a_loop = (
-            compiled["count"],
-            run.account["is_cold"],
-            run.loop_around(spot["path"]),
-        )
+        count, is_cold = compiled["count"], run.account["is_cold"]
+        is_in_a_loop = run.loop_around(spot["path"])
         is_frequent = (
             count >= _LEAST_OF_A_FUNCTION if own else count >= _LEAST_OF_AN_OPERATION and is_in_a_loop
         )
