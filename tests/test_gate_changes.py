@@ -4,12 +4,17 @@ import json
 import random
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from conftest import Workspace
 
 from jaxperf.cli.main import main
+from jaxperf.explain.gate import Differences, _Accuser
+from jaxperf.records.model import Result, TargetInfo
 from jaxperf.suites.changes import _compiles_alike
+from jaxperf.targets.revisions.tree import Tree
+from jaxperf.targets.spec import Revision, Spec
 
 FILES = {
     "benchmarks/__init__.py": "",
@@ -222,3 +227,22 @@ def test_what_python_and_jaxperf_leave_behind_is_no_change(changed, measures):
     leftovers = "mkdir -p __pycache__ env .asv; touch __pycache__/lib.pyc env/pyvenv.cfg env/x.py .asv/r; touch lib.py"
     changed(USES[:1], [leftovers], is_committed=False)
     assert not measures()
+
+
+@pytest.mark.parametrize("moved", ["jax", "jaxlib", "Python"])
+def test_harmless_code_beside_a_slower_jax_or_python_shares_no_blame(tmp_path, moved):
+    specs = tuple(
+        Spec(side, f"jax of {side}", revision=Revision(Tree(tmp_path))) for side in ("base", "head")
+    )
+    targets = [TargetInfo("base", "", "", "3.11"), TargetInfo("head", "", "", "3.12")]
+    slower, same = Result("b", "slower", "seconds", 2.0), Result("b", "same", "seconds", 1.0)
+
+    def compare(base, mixed, pause):
+        has_the_cause = (
+            mixed.revision.pythons == ("3.12",) if moved == "Python" else mixed.jax == "jax of head"
+        )
+        return slower if has_the_cause else same
+
+    differences = Differences({moved: ("old", "new")}, ["app.py:1"])
+    accuser = _Accuser(SimpleNamespace(compare=compare), specs, targets, slower, differences)
+    assert accuser._fault() == "packages"

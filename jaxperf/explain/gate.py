@@ -164,8 +164,10 @@ class _Accuser:
             for name, one in held.items()
             if one != "none" and "+" not in one and not is_jax_itself(name)
         }
-        side = int("jax" in from_head)
-        revision = replace(spec.revision, held=held, pythons=(self.targets[side].python,))
+        # JAX comes with its jaxlib, and with the Python that it ran on.
+        side = any(map(is_jax_itself, from_head))
+        python = self.targets[side or "Python" in from_head].python
+        revision = replace(spec.revision, held=held, pythons=(python,))
         mixed = replace(spec, label="a mixture", jax=self.specs[side].jax, revision=revision)
         return self.inquiry.compare(self.specs[0], mixed, pause=PAIRS_FOR_ALL)
 
@@ -196,9 +198,7 @@ class _Accuser:
         groups += [[name for name in moved if name not in named]] * any(map(is_jax_itself, moved))
         for group in groups if 1 < len(groups) <= _MOST_SUSPECTS else ():
             log.info(f"Trying {group[0]} alone")
-            if shows(
-                self._crossed(0, ["jax", *group] if any(map(is_jax_itself, group)) else group), self.change
-            ):
+            if shows(self._crossed(0, group), self.change):
                 return group
         return moved
 
