@@ -3,12 +3,14 @@
 import json
 import textwrap
 
+import numpy as np
 import pytest
 
 from jaxperf.explain.advice import source
 from jaxperf.explain.advice.pitfalls.lists import _through_numpy
 from jaxperf.explain.advice.source import Module
 from jaxperf.judge.agreement import effects_agree
+from jaxperf.probe.witness.frozen import _Snapshot
 
 JAX = "0.4.38"
 IMPORTS = "import jax, jax.numpy as jnp, numpy as np\n"
@@ -148,6 +150,14 @@ def test_every_element_is_compared_and_only_rounding_is_forgiven(in_release):
     )
     agreeing = [name for name, sides in json.loads(printed).items() if all(map(effects_agree, *sides))]
     assert agreeing == ["rounding", "key order"]
+
+
+def test_a_frozen_array_is_watched_even_if_python_has_no_buffer_for_its_dtype():
+    variables = {"days": np.arange(3).astype("datetime64[D]")}
+    first = _Snapshot(variables, set())
+    assert first.first_change(_Snapshot(variables, set())) == ""
+    variables["days"][1] += np.timedelta64(1, "D")
+    assert first.first_change(_Snapshot(variables, set())) == "days"
 
 
 def test_a_list_that_goes_through_numpy_keeps_the_error_of_a_large_integer(workspace, in_release):

@@ -82,7 +82,7 @@ class _Snapshot:
         if isinstance(value, _PLAIN):
             self.states[key] = repr(value)
         elif isinstance(value, np.ndarray):
-            self.states[key] = value.shape, zlib.crc32(np.ascontiguousarray(value).reshape(-1).data)
+            self.states[key] = value.shape, zlib.crc32(value.tobytes())
         elif is_array(value) and type(value).__module__.startswith("jax"):
             self.states[key], self._met[id(value)] = id(value), value  # It cannot change in place.
         elif id(value) not in self._met and depth < _DEEPEST:
