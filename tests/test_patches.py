@@ -2,11 +2,13 @@
 
 import json
 import textwrap
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from jaxperf.explain.advice import source
+from jaxperf.explain.advice.pitfalls.donation import _donating
 from jaxperf.explain.advice.pitfalls.lists import _through_numpy
 from jaxperf.explain.advice.source import Module
 from jaxperf.judge.agreement import effects_agree
@@ -158,6 +160,14 @@ def test_a_frozen_array_is_watched_even_if_python_has_no_buffer_for_its_dtype():
     assert first.first_change(_Snapshot(variables, set())) == ""
     variables["days"][1] += np.timedelta64(1, "D")
     assert first.first_change(_Snapshot(variables, set())) == "days"
+
+
+def test_a_jit_with_empty_brackets_gets_its_donation():
+    module = Module("cell", "import functools, jax\n@jax.jit()\ndef put(x): ...")
+    splices = _donating(
+        SimpleNamespace(module=lambda file: module), {"made_at": ("cell", 2)}, "donate_argnums=0"
+    )
+    assert "@functools.partial(jax.jit, donate_argnums=0)()" in source.rewritten(splices)["cell"]
 
 
 def test_a_list_that_goes_through_numpy_keeps_the_error_of_a_large_integer(workspace, in_release):

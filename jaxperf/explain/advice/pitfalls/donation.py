@@ -17,7 +17,7 @@ def _donating(run: Run, called: Called, option: str) -> list[Splice]:
         if module.dotted(node) != "jax.jit":
             continue
         parent = next(module.around(node))
-        if isinstance(parent, ast.Call):
+        if isinstance(parent, ast.Call) and (parent.args or parent.keywords):
             last = [*parent.args, *parent.keywords][-1]
             return [module.replacing(last, f"{module.text(last)}, {option}")]
         functools, imports = module.name_for("functools")
