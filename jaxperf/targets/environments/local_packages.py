@@ -22,6 +22,7 @@ from jaxperf.targets.environments import cache
 from jaxperf.targets.environments.pythons import choose_python, installed_python
 from jaxperf.targets.environments.views import LAUNCHER, Views
 from jaxperf.targets.revisions.tree import Tree
+from jaxperf.targets.spec import Library
 from jaxperf.targets.versions.commits import Commit, Repository
 from jaxperf.targets.versions.resolver import uv
 
@@ -260,3 +261,12 @@ def as_wanted(
             f"{text} is not a wheel or a project folder. Name each package with its own --with, or a file of "
             "requirements with -r."
         ) from None
+
+
+def of_library(library: Library, leases: ExitStack, python: str) -> Wanted:
+    """Return what installs the library under test: a wheel of its source or its commit, or else its release."""
+    if library.source:
+        return as_wanted(library.source, leases, python)
+    if library.commit:
+        return at_commit(library.commit, leases, python)
+    return Wanted(Requirement(f"{library.name}=={library.version}"))

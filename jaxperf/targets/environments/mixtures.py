@@ -44,10 +44,8 @@ def _unowned(environment: Inventory) -> list[_File]:
 def _pins_of(library: Library | None, python: str, leases: ExitStack) -> Pins:
     if not library:
         return {}
-    if library.source:
-        return {library.name: local_packages.as_wanted(library.source, leases, python).requirement.url or ""}
-    if library.commit:
-        return {library.name: local_packages.at_commit(library.commit, leases, python).requirement.url or ""}
+    if wheel := local_packages.of_library(library, leases, python).requirement.url:
+        return {library.name: wheel}
     pins = {library.name: library.version or ""}
     return pins | {"jaxlib": catalogue().find(pins["jax"]).jaxlib} if "jax" in pins else pins
 

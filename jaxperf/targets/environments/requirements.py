@@ -75,18 +75,10 @@ class _Side:
         self._plain = replace(self._plain, preferred=preferred, imports=spec.imports)
 
     def _wanted(self, library: Library | None) -> dict[str, Wanted]:
-        python = self._plain.recipe.python
-        if library and library.source:
-            return self._named | {
-                library.name: local_packages.as_wanted(library.source, self._leases, python)
-            }
-        if library and library.commit:
-            return self._named | {
-                library.name: local_packages.at_commit(library.commit, self._leases, python)
-            }
-        return self._named | (
-            {library.name: Wanted(Requirement(f"{library.name}=={library.version}"))} if library else {}
-        )
+        if not library:
+            return self._named
+        wanted = local_packages.of_library(library, self._leases, self._plain.recipe.python)
+        return self._named | {library.name: wanted}
 
     def needs(self, library: Library | None) -> Needs:
         wanted, plain = self._wanted(library), self._plain
