@@ -18,7 +18,7 @@ from jaxperf.targets.environments.local_packages import Wanted, is_jax_itself
 from jaxperf.targets.spec import Library, Spec
 from jaxperf.targets.versions import pinning
 from jaxperf.targets.versions.catalogue import catalogue
-from jaxperf.targets.versions.resolver import Pins, requirement_lines, resolve
+from jaxperf.targets.versions.resolver import Pins, requirement_lines, resolve, resolve_near
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class _Side:
         constraints = [
             one for one in constraints if one.url in (None, locked.get(canonicalize_name(one.name)))
         ]
-        self._named, self._as_of = named, as_of
+        self._named = named
         recipe = replace(recipe, index_variables={**spec.index_variables, **recipe.index_variables})
         held = tuple(requirement_lines(spec.revision.held)) if spec.revision else ()
         listed += map(Requirement, held)
@@ -82,9 +82,9 @@ class _Side:
 
     def needs(self, library: Library | None) -> Needs:
         wanted, plain = self._wanted(library), self._plain
-        dates = (
-            [self._as_of, pinning.as_of(library.date) if library.date else None] if library else [self._as_of]
-        )
+        dates = [plain.as_of]
+        if library:
+            dates.append(pinning.as_of(library.date) if library.date else None)
         return replace(
             plain,
             requirements=tuple(one.requirement for one in wanted.values()),
@@ -173,11 +173,8 @@ def _advice(library: Library, needs: Needs) -> str:
     with suppress(JaxperfError):
         day = pinning.as_of(catalogue().find(recipe.pins["jax"]).date)
         others = requirement_lines({other: pin for other, pin in recipe.pins.items() if other != name})
-        for cut_off in (day, None):
-            with suppress(NoSolutionError):
-                pins = resolve([name, *others], recipe.python, as_of=cut_off, undated=list(recipe.pins))
-                pairs.append((pins[name], recipe.pins["jax"]))
-                break
+        pins = resolve_near(day, [name, *others], recipe.python, undated=list(recipe.pins))
+        pairs.append((pins[name], recipe.pins["jax"]))
     ways = [
         f"{name}=={version} with --jax {jax}"
         for version, jax in pairs
