@@ -74,4 +74,5 @@ def save_news(current: Ancestry, results: Path) -> None:
         known.commit_url,
     )
     if commits or has_moved or current.unbuilt:
-        store.save_beside(_FILE.dump_json(replace(current, commits=commits)), current.created, _KIND, results)
+        news = _FILE.dump_json(replace(current, commits=commits))
+        store.save_content(news, current.created, _KIND, results)

@@ -74,7 +74,7 @@ _FILE = TypeAdapter(Diagnosis)
 
 
 def save(diagnosis: Diagnosis, results: Path) -> None:
-    store.save_beside(_FILE.dump_json(diagnosis), diagnosis.created, _KIND, results)
+    store.save_content(_FILE.dump_json(diagnosis), diagnosis.created, _KIND, results)
 
 
 def load_all(results: Path) -> list[Diagnosis]:

@@ -16,7 +16,7 @@ from packaging.version import Version
 from pydantic import TypeAdapter, ValidationError
 
 from jaxperf.errors import JaxperfError
-from jaxperf.files import digest, write_atomically
+from jaxperf.files import write_atomically
 from jaxperf.progress import log
 from jaxperf.records.format import from_document, to_document
 from jaxperf.records.model import FORMAT, Record
@@ -35,16 +35,17 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def file_name(created: str, kind: str, content_hash: str) -> str:
+def save_content(content: bytes, created: str, kind: str, results: Path) -> Path:
+    """Store a record, or a file beside the records. Versions that do not know a file's kind pass over it."""
     stamp = re.sub(r"\D", "", created)[:17]
-    return f"{stamp}-{kind}-{content_hash[:10]}{SUFFIX}"
+    path = results / "records" / f"{stamp}-{kind}-{hashlib.sha256(content).hexdigest()[:10]}{SUFFIX}"
+    write_atomically(path, gzip.compress(content, mtime=0))
+    return path
 
 
 def save(record: Record, results: Path) -> Path:
     content = json.dumps(to_document(record), separators=(",", ":"), allow_nan=False).encode()
-    path = results / "records" / file_name(record.created, record.kind, hashlib.sha256(content).hexdigest())
-    write_atomically(path, gzip.compress(content, mtime=0))
-    return path
+    return save_content(content, record.created, record.kind, results)
 
 
 def _flaw(record: Record) -> str | None:
@@ -119,14 +120,8 @@ def load_all(results: Path, *kinds: str) -> list[Record]:
     return sorted(records, key=lambda record: record.created)
 
 
-def save_beside(content: bytes, created: str, kind: str, results: Path) -> None:
-    """Store a file that is no record, and that versions which do not know its kind pass over."""
-    name = file_name(created, kind, digest(content.decode()))
-    write_atomically(results / "records" / name, gzip.compress(content, mtime=0))
-
-
 def load_beside(results: Path, kind: str, reader: TypeAdapter[T], remedy: str) -> list[T]:
-    """Return those of one kind, oldest first. A damaged file is reported and passed over."""
+    """Return the files of a kind that is no record, oldest first. A damaged file is reported and passed over."""
     found = []
     for path in paths(results, kind):
         try:
