@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Literal
 
 from jaxperf.errors import JaxperfError
-from jaxperf.files import remove_tree
+from jaxperf.files import file_state, remove_tree
 from jaxperf.probe import landlock
 from jaxperf.probe.overlay import mount_points
 from jaxperf.probe.view import lies_in
@@ -112,11 +112,6 @@ def _copy(real: str, own: str) -> None:
         shutil.copy2(real, own)
 
 
-def _state(path: str) -> tuple[int, ...]:
-    found = os.lstat(path)
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
 class Mirror:
     """It serves one process at a time. Putting it back for the next is much quicker than making another."""
 
@@ -128,7 +123,7 @@ class Mirror:
         if kind == "folder":
             return entry.is_dir(follow_symlinks=False)
         if kind == "copy":
-            return self._made.get(entry.path) == _state(entry.path)
+            return not entry.is_symlink() and self._made.get(entry.path) == file_state(entry.path)
         return bool(kind) and entry.is_symlink() and self._made.get(entry.path) == entry.inode()
 
     def _make(self, real: str, kind: Kind) -> None:
@@ -137,7 +132,7 @@ class Mirror:
             os.mkdir(own)
         elif kind == "copy":
             _copy(real, own)
-            self._made[own] = _state(own)
+            self._made[own] = file_state(own)
         else:
             target = os.readlink(real) if kind == "own link" else real
             if kind == "own link" and os.path.isabs(target):
