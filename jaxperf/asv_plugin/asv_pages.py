@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,9 +44,6 @@ class HistoryRepo(ReleaseRepo):
 
     def get_tags(self) -> dict[str, str]:
         return {f"{t.release}{' bridged' * t.bridged}": commit for commit, t in self._targets.items()}
-
-    def get_revisions(self, commits: Collection[str]) -> dict[str, int]:
-        return {commit: index for index, commit in enumerate(self._targets) if commit in commits}
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime
 from typing import Any
 
 from asv import util
 from asv.repo import Repo
 
 from jaxperf.asv_plugin.first_use import as_user_error
+from jaxperf.asv_plugin.result_files import timestamp
 from jaxperf.project import read_config
 from jaxperf.targets.environments.recipes import is_bridged
 from jaxperf.targets.versions.availability import available
@@ -76,7 +76,7 @@ class ReleaseRepo(Repo):
         return releases[position - 1].id
 
     def get_date(self, hash: str) -> int:
-        return int(datetime.fromisoformat(release_named(hash).date).replace(tzinfo=UTC).timestamp() * 1000)
+        return timestamp(release_named(hash).date)
 
     def get_date_from_name(self, name: str) -> int:
         return self.get_date(name)
@@ -112,6 +112,5 @@ class ReleaseRepo(Repo):
         return {_tag(release): release.id for release in catalogue().releases}
 
     def get_revisions(self, commits: Collection[str]) -> dict[str, int]:
-        return {
-            release.id: index for index, release in enumerate(catalogue().releases) if release.id in commits
-        }
+        oldest_first = reversed(self.get_branch_commits(None))
+        return {commit: index for index, commit in enumerate(oldest_first) if commit in commits}
