@@ -85,8 +85,7 @@ class _Confirmer:
 
     @property
     def _curves(self) -> dict[str, Curve]:
-        series = self.sweep.series()
-        return self.sweep.curves(series) if series else {}
+        return self.sweep.curves(self.sweep.series())
 
     @property
     def _has_budget(self) -> bool:

@@ -72,8 +72,7 @@ def _diagnose(sweep: Sweep, inquiry: Inquiry, step: Step) -> Diagnosis:
 
 def diagnose_regressions(sweep: Sweep, least: float = 1.0) -> None:
     """The regressions into the sweep's points, of at least this ratio."""
-    series = sweep.series()
-    curves = sweep.curves(series) if series else {}
+    curves = sweep.curves(sweep.series())
     waiting = [
         (case, step)
         for name in sweep.axis.names

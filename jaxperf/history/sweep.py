@@ -113,11 +113,11 @@ class Sweep:
         self._history.refresh()
         return self._history.series(self.key, self.axis.joinable())
 
-    def curves(self, series: Series) -> dict[str, Curve]:
+    def curves(self, series: Series | None) -> dict[str, Curve]:
         """The curves that this sweep adds to: those of its benchmarks' present code, on this kind of hardware."""
         found = {}
         for case in self.cases:
-            curve = series.curves.get(case.name)
+            curve = series.curves.get(case.name) if series else None
             # A cluster's hardware is not known before it has measured.
             if curve and not self.executor.options.cluster:
                 curve = curve.on(self.executor.machine)
@@ -213,7 +213,7 @@ class Sweep:
 
     def _missing(self, series: Series | None) -> dict[str, set[str]]:
         """Return the points that curves lack, each with the names of those benchmarks."""
-        curves, missing = self.curves(series) if series and not self.plan.again else {}, defaultdict(set)
+        curves, missing = {} if self.plan.again else self.curves(series), defaultdict(set)
         for case in self.cases:
             has = curves[case.name].points.keys() if case.name in curves else set[str]()
             for name in self.axis.wanted((has | self._unbuilt) - {self.reference}):
@@ -270,8 +270,8 @@ class Sweep:
 
     def look_closer(self) -> bool:
         """Measure some of the points that lie within confirmed steps. Returns whether there were any."""
-        series, missing = self.series(), defaultdict(set)
-        for benchmark, curve in self.curves(series).items() if series else ():
+        missing = defaultdict(set)
+        for benchmark, curve in self.curves(self.series()).items():
             for step in curve.steps:
                 passed_over = ChainMap[str, Any](curve.points, self.left_out, dict.fromkeys(self._unbuilt))
                 for name in self.axis.within(step.before, step.after, passed_over):
