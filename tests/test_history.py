@@ -9,7 +9,7 @@ from conftest import PATCH, REPOSITORY
 from jaxperf.dashboard.changes import unchecked_jumps
 from jaxperf.dashboard.standings import standings_by_study
 from jaxperf.errors import JaxperfError
-from jaxperf.history.series import build_history, load_history
+from jaxperf.history.series import History, load_history
 from jaxperf.records import store
 from jaxperf.records.model import FORMAT, BenchmarkInfo, Machine, Reading, Record, Result, TargetInfo
 from jaxperf.targets.environments.machine import model_in
@@ -38,19 +38,21 @@ def values(series):
 
 
 def test_a_release_measured_on_slower_hardware_joins_through_the_reference():
-    (series,) = build_history([record({"0.5.0": 1, "0.4.9": 2}), record({"0.5.0": 3, "0.4.10": 6})])
+    (series,) = History([record({"0.5.0": 1, "0.4.9": 2}), record({"0.5.0": 3, "0.4.10": 6})]).all_series()
     assert list(values(series).items()) == [("0.4.9", 2), ("0.4.10", 2), ("0.5.0", 1)]
 
 
 def test_a_new_reference_joins_through_its_own_point():
-    (series,) = build_history([record({"0.5.0": 1, "0.6.0": 2}), record({"0.6.0": 10, "0.7.0": 20})])
+    (series,) = History([record({"0.5.0": 1, "0.6.0": 2}), record({"0.6.0": 10, "0.7.0": 20})]).all_series()
     assert values(series)["0.7.0"] == 4
 
 
 def test_only_a_confirmed_jump_is_a_step():
     sweep = record({"0.5.0": 1, "0.6.0": 2})
     for verdict, count in (("same", 0), ("unsure", 0), ("slower", 1)):
-        (series,) = build_history([sweep, record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict=verdict)])
+        (series,) = History(
+            [sweep, record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict=verdict)]
+        ).all_series()
         assert len(series.curves["b"].steps) == count
 
 
@@ -62,13 +64,13 @@ def test_a_new_confirmation_joins_a_format_1_sweep_unless_its_imports_were_edite
     assert sweep.benchmarks[0].inputs is None
     check = record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict="slower")
     check = replace(check, benchmarks=(replace(check.benchmarks[0], inputs=inputs, edited=edited),))
-    (series,) = build_history([sweep, check])
+    (series,) = History([sweep, check]).all_series()
     assert len(series.curves["b"].steps) == steps
 
 
 def test_a_verdict_that_goes_against_the_points_is_no_step():
     check = record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict="slower")
-    (series,) = build_history([record({"0.5.0": 2, "0.6.0": 1}), check])
+    (series,) = History([record({"0.5.0": 2, "0.6.0": 1}), check]).all_series()
     assert series.curves["b"].steps == []
 
 
@@ -78,7 +80,7 @@ def test_a_series_names_its_first_hardware_and_lists_the_rest():
         replace(record({"0.5.0": 1, "0.6.0": 2}), machine=replace(first.machine, **change))
         for change in ({"ram": 2}, {"cpu": "other"}, {"cpu": "other", "ram": 2})
     ]
-    (series,) = build_history([first, *later])
+    (series,) = History([first, *later]).all_series()
     assert (series.machine, [other.cpu for other in series.other_hardware]) == (first.machine, ["other"])
 
 
@@ -91,7 +93,7 @@ def test_two_models_of_one_name_are_other_hardware_and_a_record_without_a_model_
         )
         for n in (26, 25, 26)
     ]
-    (series,) = build_history([first, *later])
+    (series,) = History([first, *later]).all_series()
     kinds = (series.machine, *series.other_hardware)
     assert [kind.model for kind in kinds] == ["family 26 model 2", "family 25 model 2"]
 
@@ -99,7 +101,10 @@ def test_two_models_of_one_name_are_other_hardware_and_a_record_without_a_model_
 def test_the_overview_counts_large_jumps_until_they_are_checked():
     sweep = record({"0.5.0": 1, "0.6.0": 2, "0.7.0": 2.1, "0.8.0": 1})
     check = record({"0.5.0": 1, "0.6.0": 2}, "confirmation", verdict="same")
-    assert [unchecked_jumps(*build_history(records)) for records in ([sweep], [sweep, check])] == [2, 1]
+    assert [unchecked_jumps(*History(records).all_series()) for records in ([sweep], [sweep, check])] == [
+        2,
+        1,
+    ]
 
 
 def test_versions_machines_and_comparisons_never_share_a_curve():
@@ -109,7 +114,7 @@ def test_versions_machines_and_comparisons_never_share_a_curve():
         record({"0.5.0": 9, "0.7.0": 9}, "comparison", version="2"),
         record({"0.8.0": 3}, machine="other"),
     ]
-    assert [values(series) for series in build_history(records)] == [{"0.5.0": 7}, {"0.8.0": 3}]
+    assert [values(series) for series in History(records).all_series()] == [{"0.5.0": 7}, {"0.8.0": 3}]
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from conftest import REPOSITORY
 
 from jaxperf.dashboard.site import write_site
-from jaxperf.history.series import build_history
+from jaxperf.history.series import History
 from jaxperf.records import store
 from jaxperf.records.model import FORMAT
 
@@ -66,7 +66,7 @@ def test_peaks_that_counted_libraries_keep_their_curve_and_the_break_is_marked(t
     old = store.load(next((REPOSITORY / "tests/frozen/format-3").glob("*-sweep-*")))
     benchmarks = tuple(replace(info, without_libraries=True) for info in old.benchmarks)
     new = replace(old, benchmarks=benchmarks, created=store.now(), format=FORMAT)
-    [series] = build_history([old, store.load(store.save(new, tmp_path / "results"))])
+    [series] = History([old, store.load(store.save(new, tmp_path / "results"))]).all_series()
     curve = next(iter(series.curves.values()))
     assert [one.benchmark.without_libraries for one in (curve, *curve.earlier)] == [True, False]
     write_site([series], tmp_path / "site")

@@ -262,9 +262,5 @@ def on_branch(series: Series, branch: Branch, known: Ancestry) -> Series:
     )
 
 
-def build_history(records: Iterable[Record]) -> list[Series]:
-    return History(records).all_series()
-
-
 def load_history(results: Path) -> list[Series]:
     return History(results=results).all_series()
