@@ -292,14 +292,8 @@ class SpecReader:
                     )
                 )
             else:
-                repository = self.options.repo or self.options.jax_repo
-                specs.append(
-                    self.on(
-                        *read_jax_source(
-                            text, self.options.jax_repo or repository, self.options.nightly_index
-                        )
-                    )
-                )
+                repository = self.options.jax_repo or self.options.repo
+                specs.append(self.on(*read_jax_source(text, repository, self.options.nightly_index)))
         lender = next((spec.jax for spec in specs if spec.label == CURRENT), None)
         if not isinstance(lender, Installed):
             return specs
