@@ -11,6 +11,7 @@ from jaxperf.options import Options
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.revisions.log import commit_url, fork_point
 from jaxperf.targets.revisions.pins import refuse_unseen_moves
+from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Extra
 from jaxperf.targets.versions.catalogue import catalogue
 from jaxperf.targets.versions.commits import Repository
@@ -219,6 +220,17 @@ def test_a_project_that_is_named_with_with_brings_its_sources(workspace, monkeyp
     workspace.write("pyproject.toml", PROJECT.replace('"jax"', '"six"') + sources)
     (spec,) = SpecReader(Options(extras=[str(workspace.path)])).specs("0.4.33")
     assert installed(spec) == [f"six @ {FORK}", str(workspace.path)]
+
+
+def test_a_folder_in_place_of_a_committed_link_leaves_the_links_target_alone(commit, workspace, elsewhere):
+    (elsewhere / "labels.txt").write_text("shared")
+    (workspace.path / "data").symlink_to(elsewhere)
+    commit({})
+    (workspace.path / "data").unlink()
+    workspace.write("data/labels.txt", "mine")
+    with Tree(workspace.path).checked_out(["data/labels.txt"]) as clone:
+        assert (clone / "data/labels.txt").read_text() == "mine"
+    assert (elsewhere / "labels.txt").read_text() == "shared"
 
 
 def test_pipenvs_files_and_condas_other_names_are_installed(commit):

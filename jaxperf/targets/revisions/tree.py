@@ -71,6 +71,15 @@ def _mode(path: Path) -> str:
     return "100755" if path.stat().st_mode & 0o100 else "100644"
 
 
+def _make_room(clone: Path, path: str) -> None:
+    """Remove what a clone has at this path, or in place of one of its folders. A link there may lead to real files."""
+    place = clone
+    for part in Path(path).parts:
+        place /= part
+        if place.is_symlink() or place.is_file():
+            place.unlink()
+
+
 def submodules_in(files: Mapping[str, str]) -> dict[str, str]:
     return {path: state for path, state in files.items() if state.startswith(_SUBMODULE)}
 
@@ -172,7 +181,7 @@ class Tree:
             last._export_submodules(submodules_in(last.files()), clone)
             if not self.commit:
                 for path in set(uncommitted) - self.absent():
-                    (clone / path).unlink(missing_ok=True)
+                    _make_room(clone, path)
                 self.export(uncommitted, clone)
             yield clone
 
