@@ -10,7 +10,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.options import Options
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.revisions.log import commit_url, fork_point
-from jaxperf.targets.revisions.pins import refuse_unseen_moves
+from jaxperf.targets.revisions.pins import refuse_unseen_moves, sources_of
 from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Extra
 from jaxperf.targets.versions.catalogue import catalogue
@@ -231,6 +231,22 @@ def test_a_folder_in_place_of_a_committed_link_leaves_the_links_target_alone(com
     with Tree(workspace.path).checked_out(["data/labels.txt"]) as clone:
         assert (clone / "data/labels.txt").read_text() == "mine"
     assert (elsewhere / "labels.txt").read_text() == "shared"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"environment.yml": "dependencies:\n- optax"},
+        {"asv.conf.json": '{"environment_type": "conda", "matrix": {"optax": []}}'},
+    ],
+    ids=lambda files: "+".join(files),
+)
+def test_a_conda_package_is_installed_once_the_code_starts_to_import_it(commit, workspace, files):
+    commit(files | {"lib.py": ""})
+    before = Repository(workspace.path).commit("HEAD")
+    workspace.write("lib.py", "import optax")
+    trees = Tree(workspace.path, before), Tree(workspace.path)
+    assert [sources_of(tree, files)[0].listed.requirements for tree in trees] == [[], ["optax"]]
 
 
 def test_pipenvs_files_and_condas_other_names_are_installed(commit):

@@ -11,6 +11,7 @@ from jaxperf.project import PLUGIN
 from jaxperf.targets.requirement_files import RequirementsFile
 from jaxperf.targets.revisions.conda_files import as_wheels
 
+CONDA_TOOLS = ("conda", "mamba", "rattler")
 _SECTIONS = ("req", "env", "env_nobuild")
 
 
@@ -38,7 +39,7 @@ def read_matrix(path: Path) -> RequirementsFile:
     packages = {name: given for name, given in matrix.items() if name not in _SECTIONS} | matrix.get(
         "req", {}
     )
-    uses_conda, of_conda = config.get("environment_type") in ("conda", "mamba", "rattler"), []
+    uses_conda, of_conda = config.get("environment_type") in CONDA_TOOLS, []
     for name, given in packages.items():
         if (version := chosen(name, given)) is None:
             continue

@@ -17,7 +17,7 @@ from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest
 from jaxperf.project import ASV_CONFIGS
 from jaxperf.targets.package_sources import with_their_sources
-from jaxperf.targets.revisions.asv_matrix import own_config
+from jaxperf.targets.revisions.asv_matrix import CONDA_TOOLS, own_config
 from jaxperf.targets.revisions.locks import PYTHONS, holds_on
 from jaxperf.targets.revisions.pin_files import (
     LISTS,
@@ -54,11 +54,20 @@ def _from_the_top(source: PinSource, clone: Path, top: Path) -> PinSource:
     return replace(source, listed=replace(listed, requirements=lines, index_variables=places))
 
 
+def _may_list_conda_packages(tree: Tree, path: str) -> bool:
+    if PurePosixPath(path).name in ASV_CONFIGS:
+        return any(tool.encode() in (tree.read(path) or b"") for tool in CONDA_TOOLS)
+    return path.endswith((".yml", ".yaml"))
+
+
 def sources_of(tree: Tree, paths: Iterable[str]) -> list[PinSource]:
     """Read these files. Most commits leave them, and what they may include, as they were."""
     paths = sorted(paths)
     files = tree.files()
-    states = {p: s for p, s in files.items() if is_pin_file(p) or p in paths or p.endswith((".txt", ".in"))}
+    endings = [".txt", ".in"]
+    if any(_may_list_conda_packages(tree, path) for path in paths):
+        endings.append(".py")  # The code's imports decide which of conda's packages are installed.
+    states = {p: s for p, s in files.items() if is_pin_file(p) or p in paths or p.endswith(tuple(endings))}
     if paths and (key := digest([str(tree.top), paths, states, submodules_in(files)])) not in _known:
         with tree.checked_out(states) as clone:
             read = (source for path in paths for source in read_pin_file(clone, path))
