@@ -3,6 +3,7 @@ from markdown_it import MarkdownIt
 
 from jaxperf.cli import markdown
 from jaxperf.cli.accepted import read_accepted
+from jaxperf.cli.arguments import options_from
 from jaxperf.cli.compare import exit_code
 from jaxperf.cli.console import plain
 from jaxperf.cli.help import COMMANDS
@@ -128,6 +129,14 @@ def test_a_configuration_may_have_a_bom_and_comments(workspace, monkeypatch):
     workspace.write("asv.conf.json", '{"plugins": ')
     with pytest.raises(JaxperfError, match="not valid JSON"):
         find_project()
+
+
+def test_the_settings_file_and_the_option_both_make_paths_writable(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.path)
+    workspace.write("jaxperf.toml", 'writable = ["logs"]')
+    args = _parser("run").parse_args(["run", "0.4.31", "--device", "cpu", "--writable", "data"])
+    args.script_args = []
+    assert options_from(args).writable == ("logs", "data")
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -202,6 +202,7 @@ def options_from(args: argparse.Namespace, may_be_programs: Sequence[str] = ()) 
         name: given.get(name) or getattr(project, name) for name in ("suite", "device", "size", "results")
     }
     given["extras"] = (*project.extras, *args.extras)
+    given["writable"] = (*project.writable, *args.writable)
     given["requirements"] = args.requirements or project.requirements
     given["script_args"] = args.script_args or (() if args.suite or programs else project.arguments)
     card = (args.compile_for or project.compile_for or "none").strip().lower().removesuffix(":1")
