@@ -10,7 +10,7 @@ from jaxperf.suites.case import Case, Listing
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.inputs import Inputs
 from jaxperf.suites.listing import list_cases
-from jaxperf.suites.selection import select
+from jaxperf.suites.selection import select, without_unmatched_files
 from jaxperf.suites.suite import open_suite
 
 MAIN = "\nif __name__ == '__main__':\n    "
@@ -207,3 +207,10 @@ def test_a_filter_is_a_regex_or_a_name_as_printed():
 def test_a_bad_filter_gets_help(pattern, message):
     with pytest.raises(JaxperfError, match=message):
         chosen(pattern)
+
+
+def test_a_filter_for_compiled_rows_keeps_every_file_although_it_also_names_one(workspace):
+    for name in ("kernels.py", "model.py"):
+        workspace.write(name, "def run(): pass")
+    suite = open_suite(workspace.path).to_compile()
+    assert without_unmatched_files(suite, ["kernels"]).entries == suite.entries

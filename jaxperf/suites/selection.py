@@ -12,7 +12,7 @@ from jaxperf.suites.suite import Suite, SuiteFile
 
 _OUR_WORDS = (
     "total import compilation remaining peak_memory memory_growth first_step after_loop jit_first_call steady_call "
-    "timeit line"
+    "timeit line device_memory kernels collective_bytes compile"
 )
 
 
