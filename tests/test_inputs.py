@@ -113,6 +113,11 @@ def test_a_file_is_hashed_again_only_once_it_has_been_touched(tmp_path, monkeypa
     assert len(hashed) == 2
 
 
+def test_a_file_that_has_gone_since_it_was_read_counts_as_unreadable(tmp_path):
+    gone = str(tmp_path / "gone")
+    assert content_hashes([gone], tmp_path) == {gone: "unreadable"}
+
+
 def test_the_shells_settings_reach_the_users_code_and_those_that_cannot_are_named(workspace):
     workspace.write("b.py", "import jax.numpy as jnp\ndef track_width(): return jnp.ones(1).dtype.itemsize")
     shell = {"JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "tpu"}

@@ -30,7 +30,7 @@ def content_hashes(paths: Iterable[str], root: Path) -> dict[str, str]:
     with suppress(OSError, ValueError):
         known = json.loads(kept.read_bytes())
     states = {path: file_state(path) for path in paths}
-    if stale := [path for path, state in states.items() if known.get(path, [""])[0] != state]:
+    if stale := [path for path, state in states.items() if path not in known or known[path][0] != state]:
         status(f"Hashing {len(stale)} of the files that it reads")
         for path in stale:
             known[path] = [states[path], "unreadable"]
