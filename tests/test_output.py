@@ -8,6 +8,7 @@ from jaxperf.cli.compare import exit_code
 from jaxperf.cli.console import plain
 from jaxperf.cli.help import COMMANDS
 from jaxperf.cli.main import _parser
+from jaxperf.cli.run import _EMPTY, _joined
 from jaxperf.errors import JaxperfError
 from jaxperf.privacy import shown_settings
 from jaxperf.project import find_project
@@ -137,6 +138,15 @@ def test_the_settings_file_and_the_option_both_make_paths_writable(workspace, mo
     args = _parser("run").parse_args(["run", "0.4.31", "--device", "cpu", "--writable", "data"])
     args.script_args = []
     assert options_from(args).writable == ("logs", "data")
+
+
+def test_the_json_of_a_run_lists_what_each_axis_left_out():
+    commits = _EMPTY | {"package": "mine", "left_out": {"abc": "broken"}, "open": ["a"]}
+    releases = _EMPTY | {"package": "jax", "left_out": {"0.4.31": "no wheel"}, "open": ["b"]}
+    assert _joined(commits, releases) == commits | {
+        "left_out": {"abc": "broken", "0.4.31": "no wheel"},
+        "open": ["a", "b"],
+    }
 
 
 @pytest.mark.parametrize("name", COMMANDS)

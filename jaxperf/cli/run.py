@@ -183,6 +183,13 @@ def _report(console: Console, sweep: Sweep, is_tracked: bool) -> tuple[dict[str,
     return document, _exit_code(sweep, any(point["value"] is not None for point in points))
 
 
+def _joined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Return one document for the sweeps of two axes."""
+    lists = {key: first[key] + part for key, part in second.items() if isinstance(part, list)}
+    left_out = first["left_out"] | second["left_out"]
+    return lists | {"package": first["package"] or second["package"], "left_out": left_out}
+
+
 def _sweeps(executor: Executor, axes: Sequence[str], plan: Plan) -> Iterator[Sweep]:
     """The axes share the time limit."""
     limit, started = executor.options.time_limit, executor.clock()
@@ -215,10 +222,7 @@ def run(args: argparse.Namespace) -> int:
 
             export_history(sweep.results)
         document, code = _report(answer_console(stderr=args.json == "-"), sweep, bool(tracked))
-        whole = {
-            key: whole[key] + part if isinstance(part, list) else whole[key] or part
-            for key, part in document.items()
-        }
+        whole = _joined(whole, document)
         sweeps.append(sweep)
         codes.append(code)
     if receipt and not any(codes):
