@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from functools import cached_property
+from typing import Any
 
 from jaxperf.errors import JaxperfError
 from jaxperf.files import digest
@@ -19,6 +21,8 @@ from jaxperf.suites.outline import outline_rows
 from jaxperf.suites.suite import Suite, SuiteFile
 
 MAX_CASES = 5000
+# A case takes each of its fields from the row's key of the same name, except for those that it must translate.
+_COPIED_FIELDS = {field.name for field in fields(Case)} - {"group", "timeout", "needs", "rides_with"}
 
 
 class _CaseMaker:
@@ -65,29 +69,19 @@ class _CaseMaker:
 
     def case(self, row: Row, info: BenchmarkInfo, earlier: Mapping[str, Case]) -> Case:
         entry = self._entry
+        copied: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in row.items()
+            if name in _COPIED_FIELDS
+        }
         return Case(
             info,
             {**entry.address, "row": row["row"]},
             info.name if row.get("fresh") else self._group(row.get("group", "")),
             self._suite.timeout or row.get("timeout", entry.form.timeout),
-            row.get("cache_key"),
-            tuple(row.get("phases", ())),
-            row.get("harnessed", False),
-            one_run=row.get("one_run", False),
-            kind=row.get("kind", "benchmark"),
-            repeats=row.get("repeats", 0),
-            is_cold=row.get("is_cold", False),
-            times_the_start=row.get("times_the_start", False),
-            order=row.get("order", 0),
             needs=tuple(earlier[name] for name in row.get("needs", ())),
             rides_with=self._group(row["rides_with"]) if row.get("rides_with") else "",
-            watched_by=row.get("watched_by", ""),
-            stop=row.get("stop"),
-            passes=tuple(row.get("passes", ())),
-            estimate=tuple(row.get("estimate", ())),
-            is_advisory=row.get("is_advisory", False),
-            unseen=tuple(row.get("unseen", ())),
-            notes=tuple(row.get("notes", ())),
+            **copied,
         )
 
 
