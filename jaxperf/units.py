@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 
-_MOST_NAMED = 6
 _RATE = re.compile(
     r"(/|\bper[ _-]|_per_)\s*([mµun]?s|secs?|seconds?|min|minutes?|h|hr|hours?)\b|s\^?-1|hz\b|throughput|speed-?up"
     r"|\b([kmgtp](fl)?ops|[kmg]?bps|[fiqrst]ps)\b",
@@ -50,7 +49,7 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{max(1, seconds):.0f} s"
 
 
-def a_few(names: Sequence[str], quoted: Callable[[str], str] = str) -> str:
+def a_few(names: Sequence[str], quoted: Callable[[str], str] = str, most: int = 6) -> str:
     """Return the first of the names, and how many more there are."""
-    shown = ", ".join(map(quoted, names[:_MOST_NAMED]))
-    return f"{shown} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else shown
+    shown = ", ".join(map(quoted, names[:most]))
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

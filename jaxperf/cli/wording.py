@@ -12,7 +12,7 @@ from jaxperf.probe.outline.facts import Unmeasured
 from jaxperf.records.model import AxisInfo, Machine, Result, TargetInfo
 from jaxperf.search.culprit import Culprit
 from jaxperf.search.dependencies import differing
-from jaxperf.units import format_interval, format_ratio, format_value
+from jaxperf.units import a_few, format_interval, format_ratio, format_value
 
 COLUMNS = ("verdict", "ratio", "90% interval", "base", "head", "benchmark")
 BRIDGE_NOTE = (
@@ -85,14 +85,6 @@ def without_repeats(results: Sequence[Result]) -> list[Result]:
     return list(shown.values())
 
 
-def _some(names: Sequence[str]) -> str:
-    return (
-        ", ".join(names)
-        if len(names) <= _MOST_NAMES
-        else f"{', '.join(names[:_MOST_NAMES])} and {len(names) - _MOST_NAMES} more"
-    )
-
-
 def _shortened(names: Sequence[str]) -> list[str]:
     """Name the file only once, if all the rows are of one."""
     stem = names[0].partition("(")[0].rpartition(".")[0]
@@ -110,7 +102,7 @@ def with_each_note_once(results: Sequence[Result]) -> tuple[list[Result], list[s
         replace(one, notes=tuple(note for note in one.notes if one.name not in shared.get(note, ())))
         for one in results
     ]
-    return rows, [f"{_some(_shortened(names))}: {note}" for note, names in shared.items()]
+    return rows, [f"{a_few(_shortened(names), most=_MOST_NAMES)}: {note}" for note, names in shared.items()]
 
 
 def arranged(comparison: Comparison) -> tuple[list[Result], list[str]]:
@@ -122,7 +114,7 @@ def arranged(comparison: Comparison) -> tuple[list[Result], list[str]]:
     if len(folded) in (1, len(rows)) or not any(row.outputs_differ for row in rows if row not in folded):
         folded = [row for row in folded if not row.outputs_differ and 1 < len(folded) < len(rows)]
     names = [f"{row.name} {format_ratio(row.ratio)}" for row in folded]
-    lines = [f"Parts that are the same: {_some(names)}"] if names else []
+    lines = [f"Parts that are the same: {a_few(names, most=_MOST_NAMES)}"] if names else []
     return [row for row in rows if row not in folded], lines
 
 
