@@ -1,6 +1,7 @@
 """What --compile-for makes of a file of any other form: rows on what its jitted functions compile to for a GPU."""
 
 import os
+import traceback
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -80,20 +81,11 @@ def _recorded(address: Address, timeline: Timeline, must_lower: bool) -> Any:
         if not recorder.unseen:
             raise
         # Zeros, or a loop that ended early, may well be the cause.
-        *_, last = (frame for frame in _frames_of(error) if own_code.is_own(frame[0]) or not frame[0])
-        recorder.note_unseen(
-            last if last[0] else None, f"the program could not go on ({type(error).__name__})"
-        )
+        places = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__))
+        own_places = [place for place in places if own_code.is_own(place[0])]
+        why = f"the program could not go on ({type(error).__name__})"
+        recorder.note_unseen(own_places[-1] if own_places else None, why)
     return recorder
-
-
-def _frames_of(error: BaseException) -> list[own_code.Place]:
-    import traceback
-
-    return [
-        ("", 0),
-        *((frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)),
-    ]
 
 
 class _Figure(Runner):
