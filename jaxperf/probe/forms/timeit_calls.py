@@ -5,8 +5,7 @@ import sys
 import textwrap
 import time
 import timeit
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,16 +18,6 @@ from jaxperf.probe.timing.statements import Sites, statement_runner
 
 _RealTimer = timeit.Timer
 _DEFAULT_NUMBER = 1_000_000
-
-
-@contextmanager
-def _timer_replaced(timer: type) -> Iterator[None]:
-    """timeit's functions make their timer from this name, so they follow."""
-    setattr(timeit, "Timer", timer)  # noqa: B010
-    try:
-        yield
-    finally:
-        setattr(timeit, "Timer", _RealTimer)  # noqa: B010
 
 
 class _SteadyTimer(_RealTimer):
@@ -111,8 +100,12 @@ def _timer_class(sites: Sites, script: str) -> type:
 
 
 def _run(address: Address, timer: type) -> dict[str, Any]:
-    with _timer_replaced(timer):
+    # timeit's functions make their timer from this name, so they follow.
+    setattr(timeit, "Timer", timer)  # noqa: B010
+    try:
         return programs.run_as_main(address)
+    finally:
+        setattr(timeit, "Timer", _RealTimer)  # noqa: B010
 
 
 class TimeitCalls(ProgramForm):
