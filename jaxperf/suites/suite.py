@@ -151,8 +151,7 @@ def _entry(root: Path, source: Source, form: str, extra: Address | None = None) 
         address["content"] = source.content
     elif any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(source.tree)):
         # A folder without __init__.py is a package too, if the file says so by its imports.
-        top = package_root(source.path.parent) if package_root(source.path) == source.path.parent else None
-        top = top or package_root(source.path)
+        top = package_root(source.path.parent)
         address.setdefault("module", ".".join(source.path.relative_to(top).with_suffix("").parts))
     return SuiteFile(address, source, form_named(form).rows(address, source))
 
