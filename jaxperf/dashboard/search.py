@@ -96,9 +96,8 @@ def _entry(curve: Curve, labels: dict[str, str]) -> dict[str, object]:
     }
 
 
-def search_index(series: Series) -> str:
+def search_index(series: Series, labels: dict[str, str]) -> str:
     """A script, because a page that is opened from disk may not fetch data."""
-    labels = {name: wording.release_label(target) for name, target in series.releases.items()}
     curves = list(series.curves.values())
     index = {
         "entries": [_entry(curve, labels) for curve in curves],

@@ -73,6 +73,7 @@ def _series_files(
     folder = addresses.series_folder(series)
     drawn = excerpts.of_series(series)
     studies = standings_by_study(drawn)
+    labels = {name: wording.release_label(target) for name, target in series.releases.items()}
     page = partial(
         _page,
         series=series,
@@ -83,7 +84,7 @@ def _series_files(
         product="JAX" if series.axis.package == "jax" else series.axis.package,
         commit_link=partial(wording.commit_link, series, commit_url=commit_url),
         studies=studies,
-        labels={release: wording.release_label(target) for release, target in series.releases.items()},
+        labels=labels,
         x=chart.columns(drawn.releases),
         sparkline=excerpts.Sparklines(series),
         surroundings=changes.surroundings(series),
@@ -102,13 +103,13 @@ def _series_files(
     yield f"{folder}/index.html", overview("../")
     yield (
         f"{folder}/upgrade.html",
-        page("upgrade.html", "../", data=upgrade_data(series, list(drawn.releases))),
+        page("upgrade.html", "../", data=upgrade_data(series, labels, list(drawn.releases))),
     )
     for name in ("releases.html", "studies.html", "feed.xml"):
         yield f"{folder}/{name}", page(name, "../")
     for name, curve in series.curves.items():
         yield f"{folder}/{addresses.benchmark_page(name)}", page("benchmark.html", "../../", curve=curve)
-    yield f"{folder}/search-index.js", search_index(series)
+    yield f"{folder}/search-index.js", search_index(series, labels)
     for name, content in downloads.files(series).items():
         yield f"{folder}/{name}", content
 

@@ -25,11 +25,8 @@ class ReleaseSummary:
         text = f"{slower} slower, {len(self.changes) - slower} faster and {unchanged} unchanged."
         if not slower:
             return text
-        return f"{text} A way round is known for {len(self.curable) or 'none'} of the slower."
-
-    @property
-    def curable(self) -> list[Change]:
-        return [change for change in self.changes if change.ways]
+        curable = sum(bool(change.ways) for change in self.changes)
+        return f"{text} A way round is known for {curable or 'none'} of the slower."
 
 
 def summaries(series: Series) -> dict[str, ReleaseSummary]:

@@ -14,7 +14,6 @@ _MOST_TICKS = 4
 
 @dataclass(frozen=True)
 class DatedTrend:
-    trend: Trend
     scale: chart.Scale
     x: dict[str, float]
     """The points that are drawn, from left to right."""
@@ -54,4 +53,4 @@ def _placed(names: Sequence[str], series: Series) -> tuple[dict[str, float], dic
 
 def timeline(trend: Trend, series: Series) -> DatedTrend:
     names = excerpts.thinned(list(trend.values), [trend.lowest])
-    return DatedTrend(trend, chart.log_scale(list(trend.values.values())), *_placed(names, series))
+    return DatedTrend(chart.log_scale(list(trend.values.values())), *_placed(names, series))

@@ -106,11 +106,10 @@ def _benchmark(
     }
 
 
-def upgrade_data(series: Series, shown: list[str]) -> dict[str, Any]:
+def upgrade_data(series: Series, labels: dict[str, str], shown: list[str]) -> dict[str, Any]:
     """`shown` are the points on offer. Any other has the column of the next that is."""
     ranks = {name: index for index, name in enumerate(series.releases)}
     column = {name: bisect_left(shown, rank, key=ranks.__getitem__) for name, rank in ranks.items()}
-    labels = {name: wording.release_label(target) for name, target in series.releases.items()}
     return {
         "releases": shown,
         "labels": [labels[name] for name in shown],
