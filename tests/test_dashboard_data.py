@@ -21,7 +21,7 @@ from jaxperf.dashboard import chart
 from jaxperf.dashboard.addresses import benchmark_page, slug
 from jaxperf.dashboard.heatmap import shade
 from jaxperf.dashboard.site import write_site
-from jaxperf.dashboard.wording import compare_command
+from jaxperf.dashboard.wording import quoted
 from jaxperf.history.curve import Point
 from jaxperf.history.series import load_history
 
@@ -118,7 +118,7 @@ def test_the_feed_holds_each_confirmed_regression_once_newest_first(series: Path
     "name", ["a.B('x', 3)", "a.B('$HOME')", "a.B('`id`')", "a.B('\\n!')", "a.B('x')\n", HOSTILE]
 )
 def test_a_shell_reads_a_name_back_from_its_command(tmp_path: Path, name: str) -> None:
-    command = compare_command("0.4.8", "0.4.9", name, ())
+    command = quoted("jaxperf", "compare", "0.4.8", "0.4.9", "-b", name)
     script = f'jaxperf() {{ printf %s "$5"; }}; {command}'
     assert subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True) == name
 

@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from jaxperf.history.curve import Curve, Point, Step
 from jaxperf.history.series import Series
@@ -85,12 +85,6 @@ def quoted(*words: str) -> str:
     return " ".join(map(_quoted, words))
 
 
-def compare_command(
-    before: str, after: str, name: str, arguments: Sequence[str], verb: str = "compare"
-) -> str:
-    return quoted("jaxperf", verb, before, after, "-b", name, *arguments)
-
-
 def arguments_for(curve: Curve, way: Workaround | None) -> list[str]:
     return [*(["--head-env", f"{way.variable}={way.value}"] if way else []), *curve.arguments]
 
@@ -99,9 +93,8 @@ def step_command(
     curve: Curve, before: str, after: str, prefix: str, way: Workaround | None = None, verb: str = "compare"
 ) -> str:
     """Measures two points again, the later one with a way round if one is given."""
-    return compare_command(
-        prefix + before, prefix + after, curve.benchmark.name, arguments_for(curve, way), verb
-    )
+    targets = prefix + before, prefix + after
+    return quoted("jaxperf", verb, *targets, "-b", curve.benchmark.name, *arguments_for(curve, way))
 
 
 def range_words(ratio: float, interval: tuple[float, float]) -> str:
