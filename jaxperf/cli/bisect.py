@@ -92,6 +92,6 @@ def run(args: argparse.Namespace) -> int:
     if args.list:
         return list_rows(args, executor, lambda reader: reader.specs(args.good, args.bad))
     found = bisect(executor, args.good, args.bad, scan=args.scan, follow=args.follow, on_step=_announce)
-    _print(answer_console(stderr=args.json == "-"), found, args.scan)
+    _print(answer_console(args.json), found, args.scan)
     write_json(args.json, **documents.bisection(found))
     return 0 if found.steps or any(result.pairs for result in found.ends) else 2

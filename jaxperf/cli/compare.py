@@ -106,7 +106,7 @@ def _rank(args: argparse.Namespace, executor: Executor) -> int:
         )
     if args.markdown or args.base_env or args.head_env or args.base_with or args.head_with:
         raise JaxperfError("--markdown and the options for one side are for two targets. Leave them out.")
-    found, console = rank(executor), answer_console(stderr=args.json == "-")
+    found, console = rank(executor), answer_console(args.json)
     terminal.say(console, f"The fastest is {wording.target_line(found.fastest)}", "bold")
     terminal.say(console, f"Each other one is compared with it, by {found.name}.\n")
     terminal.print_results(console, found.results, "program")
@@ -135,7 +135,7 @@ def run(args: argparse.Namespace) -> int:
     names = {name for result in comparison.results for name in (result.name, result.name.partition("(")[0])}
     if (unused := executor.options.accept.keys() - names) and not args.bench:
         log.warning(f"{args.accept} names no benchmark of this suite: {', '.join(sorted(unused))}")
-    print_comparison(answer_console(stderr="-" in (args.json, args.markdown)), comparison)
+    print_comparison(answer_console(args.json, args.markdown), comparison)
     if args.markdown:
         write_text(args.markdown, markdown.comparison_report(comparison))
     write_json(args.json, **document(args, comparison))

@@ -130,9 +130,12 @@ def showing_progress() -> Iterator[None]:
         log.removeHandler(display)
 
 
-def answer_console(stderr: bool = False) -> Console:
-    """The console for a command's answer, with the progress out of its way."""
+def answer_console(*destinations: str | None) -> Console:
+    """The console for a command's answer, with the progress out of its way.
+
+    `destinations` are those of the command's other outputs. If one is `-`, the answer goes to standard error.
+    """
     for handler in log.handlers:
         if isinstance(handler, _Display):
             handler.pause()
-    return make_console(stderr)
+    return make_console(stderr="-" in destinations)

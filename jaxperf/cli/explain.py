@@ -54,7 +54,7 @@ def _announce(found: Explanation) -> None:
 
 def _examine(args: argparse.Namespace, executor: Executor) -> int:
     check_replaceable([args.out / advice_report.PATCH])
-    found, console = examine(executor, args.base), answer_console(stderr=args.json == "-")
+    found, console = examine(executor, args.base), answer_console(args.json)
     for line in (wording.target_line(found.target), *found.target.notes):
         say(console, line)
     say(console, f"\n{found.name}: {examination_report.headline(found)}", "bold")
@@ -67,7 +67,7 @@ def _examine(args: argparse.Namespace, executor: Executor) -> int:
 def _explain_compiled(args: argparse.Namespace, executor: Executor, targets: Sequence[str]) -> int:
     check_replaceable([args.out / "report.md"])
     found = explain_compiled(executor, targets, arguments.one_sided(args))
-    console, header = answer_console(stderr=args.json == "-"), compiled_report.header(found)
+    console, header = answer_console(args.json), compiled_report.header(found)
     say(console, "\n".join(header))
     print_sections(console, sections := list(compiled_report.sections(found)))
     if args.head:
@@ -92,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
         executor, args.base, args.head, out=args.out, one_sided=arguments.one_sided(args), on_lines=_announce
     )
     write_output(args.out / "report.md", markdown_report(found))
-    console = answer_console(stderr=args.json == "-")
+    console = answer_console(args.json)
     print_report(console, found)
     say(console, f"\nIn {args.out}: {', '.join(['report.md', *found.evidence.files])}")
     if any(name.endswith(".gz") for name in found.evidence.files):

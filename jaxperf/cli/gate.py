@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-
 from jaxperf.cli import arguments, compare, documents, markdown, terminal, wording
 from jaxperf.cli.console import answer_console
 from jaxperf.cli.json_output import write_json, write_text
@@ -65,12 +63,8 @@ def _causes(found: Gate, quoted: Callable[[str], str]) -> list[list[str]]:
     ]
 
 
-def _console(args: argparse.Namespace) -> Console:
-    return answer_console(stderr="-" in (args.json, args.markdown))
-
-
 def _report(args: argparse.Namespace, found: Gate) -> None:
-    console, comparison = _console(args), found.comparison
+    console, comparison = answer_console(args.json, args.markdown), found.comparison
     if not found.is_harmless:
         for words in _causes(found, str):
             terminal.say(console, "\n" + "\n  ".join(words))
@@ -142,8 +136,7 @@ def run(args: argparse.Namespace) -> int:
     with executor.command("gate", args.base, args.head, revisits=True):
         reader = SpecReader(executor.options)
         base, head = runnable(executor, reader, partial(_sides, args, reader))
-        found = gate(
-            executor, reader, (base, head), _outputs(args), partial(compare.print_comparison, _console(args))
-        )
+        announce = partial(compare.print_comparison, answer_console(args.json, args.markdown))
+        found = gate(executor, reader, (base, head), _outputs(args), announce)
     _report(args, found)
     return 0 if found.is_harmless else compare.exit_code_of(found.comparison, args.strict)

@@ -16,7 +16,7 @@ def list_rows(
 ) -> int:
     with executor.command("list"):
         listing = executor.survey(choose(SpecReader(executor.options)), rehearse=False).listing
-    console = answer_console(stderr=args.json == "-")
+    console = answer_console(args.json)
     for case in listing.cases:
         terminal.say(console, case.name)
     for name, cause in listing.broken.items():

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     arguments.refuse_to_compile(executor.options, "reduce")
     if args.list:
         return list_rows(args, executor, lambda reader: reader.specs(args.base, args.head))
-    found, console = reduce(executor, args.base, args.head, args.out), answer_console(stderr=args.json == "-")
+    found, console = reduce(executor, args.base, args.head, args.out), answer_console(args.json)
     terminal.print_header(console, found.base, found.head)
     terminal.print_results(console, [found.original, *filter(None, [found.result])])
     terminal.say(console)

@@ -211,7 +211,7 @@ def run(args: argparse.Namespace) -> int:
         return list_rows(args, executor, lambda reader: axis_spelled(axes[0], reader).specs[-1:])
     receipt = Receipt(executor, tracked, plan) if tracked else None
     if receipt and receipt.holds():
-        say(answer_console(stderr=args.json == "-"), "Nothing is missing.")
+        say(answer_console(args.json), "Nothing is missing.")
         write_json(args.json, **_EMPTY)
         return 0
     sweeps, whole, codes = [], dict(_EMPTY), []
@@ -221,7 +221,7 @@ def run(args: argparse.Namespace) -> int:
             from jaxperf.asv_plugin.export import export_history
 
             export_history(sweep.results)
-        document, code = _report(answer_console(stderr=args.json == "-"), sweep, bool(tracked))
+        document, code = _report(answer_console(args.json), sweep, bool(tracked))
         whole = _joined(whole, document)
         sweeps.append(sweep)
         codes.append(code)

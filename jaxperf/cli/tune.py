@@ -119,7 +119,7 @@ def run(args: argparse.Namespace) -> int:
     if args.list:
         return list_rows(args, executor, lambda reader: axis_spelled(args.versions, reader).specs[:1])
     found = tune(executor, args.versions)
-    _print(answer_console(stderr=args.json == "-"), found)
+    _print(answer_console(args.json), found)
     listed = {name: list(map(_document, getattr(found, name))) for name in ("ranking", "screened")}
     write_json(
         args.json,
