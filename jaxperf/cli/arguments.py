@@ -38,10 +38,6 @@ class _OneSuite(argparse.Action):
         args.suite = value
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", metavar="FILE", help="also write JSON; - is standard output")
-
-
 def add_measuring(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Arguments after -- go to a plain script."
     add = parser.add_argument_group("what to measure").add_argument
@@ -116,7 +112,7 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     )
     add("--time-limit", metavar="SECONDS", type=float, help="stop the whole command, and report what it has")
     parser.set_defaults(threshold=Options.threshold, budget=Options.budget)
-    add_json(parser)
+    parser.add_argument("--json", metavar="FILE", help="also write JSON; - is standard output")
 
 
 def add_sources(parser: argparse.ArgumentParser) -> None:
