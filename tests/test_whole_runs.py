@@ -41,12 +41,12 @@ def planted(workspace, elsewhere):
 
 @pytest.fixture
 def one_round(workspace, elsewhere, monkeypatch):
-    def measure(source):
+    def measure(source, rows="total|jit"):
         workspace.write("p.py", PRELUDE.format(log=str(elsewhere / "log")) + textwrap.dedent(source))
         monkeypatch.chdir(workspace.path)
         # A busy machine can hold the run up, after which the function gets processes of its own.
         monkeypatch.setattr(CaseInRound, "was_held_up", False)
-        options = Options(suite="p.py", bench=["total|jit"], writable=[str(elsewhere)])
+        options = Options(suite="p.py", bench=[rows], writable=[str(elsewhere)])
         executor = LocalExecutor(options)
         with executor.command("test"):
             specs = SpecReader(options).specs(JAX)
@@ -89,6 +89,33 @@ def test_a_long_call_is_timed_in_place(one_round, elsewhere):
     total, call = (rounds[f"p.{name}"][0][0] for name in ("total", "jit(solve)"))
     assert 0.5 < call.samples[0] < total.samples[0] and not call.once
     assert (elsewhere / "log").read_text().split() == ["called"]
+
+
+def test_long_passes_are_timed_in_place(one_round, elsewhere):
+    source = """
+        log("started")
+        for seed in range(3):
+            time.sleep(0.3)
+            print(jnp.ones(3).sum())
+    """
+    rounds = one_round(source, "total|step")
+    total, step = (rounds[f"p.{name}"][0][0] for name in ("total", "step"))
+    assert 0.3 < step.samples[0] < total.samples[0] / 3 and not step.once
+    assert (elsewhere / "log").read_text().split() == ["started"]
+
+
+def test_passes_that_leave_their_work_running_get_a_process_of_their_own(one_round, elsewhere):
+    source = """
+        log("started")
+        solve = jax.jit(lambda x: work(x, 400))
+        x = jnp.eye(400)
+        for seed in range(3):
+            x = solve(x)
+    """
+    rounds = one_round(source, "total|step|jit\\(")
+    step, call = (rounds[f"p.{name}"][0][0].samples[0] for name in ("step", "jit(solve)"))
+    assert step > call / 3
+    assert (elsewhere / "log").read_text().split().count("started") > 1
 
 
 @pytest.mark.thorough

@@ -12,6 +12,7 @@ from statistics import fmean
 from jaxperf import deadline
 from jaxperf.errors import BuildError
 from jaxperf.files import digest
+from jaxperf.measure.efforts import Untimed
 from jaxperf.measure.journal import Journal, journal_for
 from jaxperf.measure.rounds import Rounds
 from jaxperf.measure.scrubbing import Secrets
@@ -87,7 +88,7 @@ def _show_standings(trial: Trial, tallies: Sequence[Tally]) -> None:
     if trial.is_shown and log.isEnabledFor(STATUS):
         paired = [tally for tally in tallies if isinstance(tally, PairedTally)]
         paired.sort(key=lambda tally: (tally.case.rank is None, tally.case.rank or 0))
-        standings([RowSoFar(tally.estimate(), is_final=not tally.next_effort()) for tally in paired])
+        standings([RowSoFar(tally.estimate(), tally.has_its_verdict) for tally in paired])
 
 
 def _folders_of(suite: Suite) -> list[Path]:
@@ -279,12 +280,10 @@ class Executor:
             _show_standings(trial, tallies)
             while work := [(tally.case, effort) for tally in tallies if (effort := tally.next_effort())]:
                 by_name = {tally.case.name: tally for tally in tallies}
-                if trial.is_paired and self._shortcuts.compiles_much(sides):  # Cold pairs come last.
-                    riders = self._shortcuts.riders([case for case, _ in work])
-                    work = [one for one in work if not (one[0].is_cold or one[0].name in riders)] or work
-                # The step matters most, so the other processes of its program wait for its verdict.
-                with_a_step = {case.group for case, _ in work if case.in_step and trial.is_shown}
-                work = [(case, effort) for case, effort in work if case.group in with_a_step] or work
+                # Checks of the outputs change no verdict, and can share their processes if they all come last.
+                timed = [case for case, effort in work if not isinstance(effort, Untimed)]
+                first = self._shortcuts.to_measure_first(timed, sides, trial.is_paired, trial.is_shown)
+                work = [(case, effort) for case, effort in work if case.name in first] or work
                 number = max(number + 1, *(len(by_name[case.name].outcomes) for case, _ in work))
                 heading = f"{trial.title}, {'pair' if trial.is_paired else 'round'} {number + 1}"
                 for case, outcome in rounds.run(work, number, partial(_show_progress, heading, tallies)):

@@ -163,7 +163,7 @@ class ProcessLink:
         if not self._has_replied or "seconds" not in reply:  # Its start counts too.
             reply["seconds"], self._has_replied = time.monotonic() - self._sent, True
         self._take_sightings()
-        if self._sightings:
+        if self._sightings and "pace" not in reply:
             reply["seen"], self._seen = self._seen, []
         if self._side.secrets:
             self._side.secrets.clean(reply, self._side.info.label if self._runs_users_code else None)

@@ -34,6 +34,13 @@ def _alike(sides: Sequence[Side], times: Sequence[dict[str, float]]) -> dict[str
     return {name: min(side[name] for side in times) for name in set(times[0]).intersection(*times[1:])}
 
 
+def _compiles_much(sides: Sequence[Side]) -> bool:
+    """Whether the programs that differ between the sides take long to compile."""
+    times = list(map(_compile_times, sides))
+    alike = _alike(sides, times)
+    return any(sum(side[name] for name in side.keys() - alike.keys()) > _COSTLY_SECONDS for side in times)
+
+
 def _has_a_core_for_each(sides: Sequence[Side]) -> bool:
     """Two threads of one core slow each other down, and the system does not count that as waiting."""
     threads_of_a_core = (psutil.cpu_count() or 1) / (psutil.cpu_count(logical=False) or 1)
@@ -93,11 +100,18 @@ class Shortcuts:
     def stop_loading(self) -> None:
         self.spoiled_pairs = _MOST_SPOILED_PAIRS
 
-    def compiles_much(self, sides: Sequence[Side]) -> bool:
-        """Whether the programs that differ between the sides take long to compile."""
-        times = list(map(_compile_times, sides))
-        alike = _alike(sides, times)
-        return any(sum(side[name] for name in side.keys() - alike.keys()) > _COSTLY_SECONDS for side in times)
+    def to_measure_first(
+        self, cases: Sequence[Case], sides: Sequence[Side], is_paired: bool, is_shown: bool
+    ) -> set[str]:
+        """Return the names of those among the open rows that get the next round."""
+        riders = self.riders(cases)
+        own = [case for case in cases if case.name not in riders]
+        warm = [case for case in own if not case.is_cold]
+        if warm and is_paired and _compiles_much(sides):  # Cold pairs come last.
+            cases = own = warm
+        # The step matters most, so the other processes of its program wait for its verdict.
+        with_a_step = {case.group for case in own if case.in_step and is_shown}
+        return {case.name for case in [case for case in cases if case.group in with_a_step] or cases}
 
     def sharing(self, sides: Sequence[Side], case: Case, is_paired: bool) -> Sharing | None:
         """Return how the sides share the machine for a sample that starts the program, or None for plain turns."""

@@ -280,6 +280,11 @@ class PairedTally(Tally):
     def next_effort(self) -> Effort | None:
         return self._effort
 
+    @property
+    def has_its_verdict(self) -> bool:
+        """Its outputs may still have to be checked."""
+        return self._effort is None or isinstance(self._effort, Untimed)
+
     @cached_property
     def _effort(self) -> Effort | None:
         if self._is_settled() or not self._is_affordable():

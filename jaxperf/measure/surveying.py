@@ -13,15 +13,17 @@ from jaxperf.measure import rehearsal
 from jaxperf.measure.rehearsal import Performance
 from jaxperf.measure.scrubbing import Secrets
 from jaxperf.measure.workers import Lineage, Side, Workers, is_a_crash
+from jaxperf.probe.forms.form import stem_of
 from jaxperf.probe.forms.program import ProgramForm
 from jaxperf.probe.protocol import Address
-from jaxperf.progress import log, status
+from jaxperf.progress import RowSoFar, log, standings, status
+from jaxperf.records.model import Result
 from jaxperf.redact import public
 from jaxperf.suites.case import Case, Listing
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.inputs import Inputs
 from jaxperf.suites.listing import list_cases
-from jaxperf.suites.program_rows import whole_rows
+from jaxperf.suites.program_rows import step_name, whole_rows
 from jaxperf.suites.selection import (
     NoMatch,
     matching,
@@ -58,6 +60,14 @@ def identify(workers: Workers, sides: Sequence[Side]) -> None:
 def _is_one_piece(entry: SuiteFile) -> bool:
     """Statements that a program times before it crashes still have their verdicts."""
     return isinstance(entry.form, ProgramForm) and not entry.form.times_itself(entry.address)
+
+
+def _show_pace(name: str, paces: dict[int, float], side: int, seconds: float) -> None:
+    """Show a first estimate of the step, once both sides have told theirs."""
+    paces[side] = seconds
+    if paces.keys() == {0, 1}:
+        estimate = Result(name, "unsure", "seconds", paces[1] / paces[0], base=paces[0], head=paces[1])
+        standings([RowSoFar(estimate, is_final=False)])
 
 
 @dataclass
@@ -101,7 +111,9 @@ class Surveyor:
             address["changed_files"] = list(self.changed_files)
 
         def alone() -> Performance:
-            with Workers(self.sides, vital=self.vital if _is_one_piece(entry) else ()) as workers:
+            vital = self.vital if _is_one_piece(entry) else ()
+            on_pace = partial(_show_pace, step_name(stem_of(entry.address)), {}) if vital else None
+            with Workers(self.sides, vital=vital, on_pace=on_pace) as workers:
                 return rehearsal.discover(workers, len(self.sides), address, timeout)
 
         if not entry.form.discovery_runs_code:

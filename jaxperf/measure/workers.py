@@ -3,7 +3,7 @@
 import math
 import select
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -83,9 +83,14 @@ class Workers:
         lineage: Lineage | None = None,
         reusable: Reusable | None = None,
         vital: Collection[int] = (),
+        on_pace: Callable[[int, float], None] | None = None,
     ) -> None:
-        """Once one of the `vital` sides has crashed, the others' answers to that request are not waited for."""
+        """Once one of the `vital` sides has crashed, the others' answers to that request are not waited for.
+
+        `on_pace` gets a side and its `pace`, while that side's rehearsal goes on.
+        """
         self._sides, self._lineage, self._reusable, self._vital = sides, lineage, reusable, vital
+        self._on_pace = on_pace
         self._workers: dict[int, Link] = {}
 
     def ask(self, sides: Iterable[int], timeout: float, request: Request) -> dict[int, Reply]:
@@ -99,6 +104,8 @@ class Workers:
             # A GPU's compiler chooses its kernels by timing them, and the other side would disturb that.
             return {index: self.ask_each({index: requests[index]}, timeout)[index] for index in indices}
         for index, request in requests.items():
+            if self._on_pace:
+                request = request | {"wants_the_pace": True}
             is_new = not self.alive(index)
             if is_new:
                 self._workers[index] = self._sides[index].start(self._lineage)
@@ -107,7 +114,7 @@ class Workers:
             )
         # A side that pauses must be frozen at once, or its other threads would work on for free.
         may_pause = len(indices) > 1 and any(request.get("is_sliced") for request in requests.values())
-        if self._vital or may_pause:
+        if self._vital or self._on_pace or may_pause:
             return self._as_they_come(indices, timeout)
         # They share the cores, so each may take that much longer.
         return {index: self._workers[index].receive(timeout * max(1, len(indices) / 2)) for index in indices}
@@ -125,7 +132,12 @@ class Workers:
                 select.select(links, [], [], _SECONDS_BETWEEN_LOOKS)
             for index in waiting:
                 if self._workers[index].has_replied() or time.monotonic() - started > timeout:
-                    reply = replies[index] = self._workers[index].receive(timeout)
+                    reply = self._workers[index].receive(timeout)
+                    if self._on_pace and "pace" in reply:
+                        self._workers[index].send({"do": "discover"})
+                        self._on_pace(index, reply["pace"])
+                        continue
+                    replies[index] = reply
                     if index in self._vital and is_a_crash(reply):
                         give_up = min(give_up, time.monotonic() + _SECONDS_AFTER_A_CRASH)
         for index in waiting:

@@ -338,6 +338,8 @@ class Request(TypedDict, total=False):
     """With the first request of a rehearsal: the file for what is seen."""
     folders: list[str]
     """With that request too: the user's folders."""
+    wants_the_pace: bool
+    """With `discover`: a program with a long loop is to send its `pace` before the answer."""
 
 
 class ForkRequest(TypedDict):
@@ -364,6 +366,8 @@ class Reply(TypedDict, total=False):
     """The time limit that the worker ran past."""
     rows: list[Row]
     outline: Outline
+    pace: float
+    """The seconds of a pass of a long loop, while its rehearsal goes on. Any request lets the worker continue."""
     freeze: bool
     """Stop the process, and all that it started, until the next request."""
     is_spoiled: bool

@@ -113,10 +113,8 @@ class SharedMachine:
         began, worked = self._slice_began
         allowed = _MOST_WORK_OF_OTHER_THREADS * (time.perf_counter() - began)
         # A program that was just compiled is about to run, and nothing is known yet of how many cores that takes.
-        is_busy, self._is_in_heavy_work = (
-            self._is_in_heavy_work or _other_threads_seconds() - worked > allowed,
-            False,
-        )
+        is_heavy, self._is_in_heavy_work = self._is_in_heavy_work or programs.keeps_the_machine, False
+        is_busy = is_heavy or _other_threads_seconds() - worked > allowed
         if is_busy or "cores" not in self._request:
             self._pause(is_busy)
         elif not self._is_pausing:

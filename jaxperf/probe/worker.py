@@ -182,12 +182,18 @@ class Worker:
             self._send(self._attempt(partial(self._sample, runner, request)))
         self._closing = self._attempt(partial(self._finish, runner))
 
+    def _tell_pace(self, seconds: float) -> None:
+        self.timeline.on_pace = None
+        self._replies.write(json.dumps(Reply(pace=seconds)) + "\n")
+        self._requests.readline()
+
     def _between_rows(self, request: Request) -> Reply:
         if request["do"] == "identify":
             import jax  # noqa: F401
 
             identity.verify()
         elif request["do"] == "discover":
+            self.timeline.on_pace = self._tell_pace if request.get("wants_the_pace") else None
             listing = form_named(self.address["form"]).listing(self.address, self.timeline)
             return listing | {"importing": self.timeline.split(self._received, time.perf_counter())["import"]}
         elif request["do"] == "setup_cache":

@@ -10,7 +10,7 @@ from jaxperf.probe.outline.facts import FunctionSeen, Outline, ProgramPart
 from jaxperf.probe.outline.loops import LEAST_PASSES
 from jaxperf.probe.outline.marks import OR
 from jaxperf.probe.protocol import Address, Reply, Row
-from jaxperf.suites.program_rows import WHOLE_RUN, function_row, step_row, whole_rows
+from jaxperf.suites.program_rows import WHOLE_RUN, function_row, step_name, step_row, whole_rows
 from jaxperf.suites.stopped import StoppedProgram
 
 # A loop or a function gets a row if it has this share of the program's own work on any side.
@@ -18,7 +18,7 @@ _REAL_SHARE = 0.05
 # The row of all compilation says as much about a quicker first call.
 _LEAST_SECONDS_OF_A_FIRST_CALL = 0.25
 _MOST_FUNCTIONS = 5
-# A pair would repeat such a call only once or twice, so the whole run's own call tells as much.
+# A pair would repeat such a call or pass only a few times, so those of the whole run tell as much.
 _SECONDS_OF_A_LONG_CALL = 0.25
 
 
@@ -98,11 +98,14 @@ class _Outlines:
         # The second pass often compiles again, for the types that the first has returned.
         part = ProgramPart(kind="step", loop=label, after=1 + (passes > 2 * LEAST_PASSES), passes=passes)
         loops = [one["loops"][label] for one in (side, *self._whole)]
-        return step_row(self._stem, part, loops, passes) | {"group": "step", "passes": counts}
+        part["is_long"] = max(loop["each"] for loop in loops) >= _SECONDS_OF_A_LONG_CALL
+        row = step_row(self._stem, part, loops, passes) | {"group": "step", "passes": counts}
+        return row | {"rides_with": WHOLE_RUN} if part["is_long"] else row
 
     def _of_a_whole_run(self, main: tuple[Outline, str] | None) -> list[Row]:
-        """A function that is called before the step's turns begin shares the step's process."""
+        """A function that is called before the step's turns begin shares the step's process, if it has one."""
         step = main and self._step_of_a_whole_run(*main)
+        has_turns = step and step["row"]["after"] > 1 and not step["row"]["is_long"]
         timed: list[tuple[float, Row]] = []
         for name, one, later, first, side in self._functions():
             rows = []
@@ -117,7 +120,7 @@ class _Outlines:
                 )
             for moment, row in rows:
                 row["group"] = "functions"
-                if step and step["row"]["after"] > 1 and moment < side["loops"][step["row"]["loop"]]["began"]:
+                if step and has_turns and moment < side["loops"][step["row"]["loop"]]["began"]:
                     row["group"], row["row"]["loop"] = "step", step["row"]["loop"]
                 if row["is_cold"] or row["group"] == "functions":
                     row["rides_with"] = WHOLE_RUN
@@ -127,7 +130,9 @@ class _Outlines:
         # In the program's own order, so that one run reaches them all.
         functions = [row for _, row in sorted(timed, key=lambda pair: pair[0])]
         if self._was_refused and not step:  # This row will say why the program's parts were not looked for.
-            step = Row(function=f"{self._stem}.step", row=ProgramPart(kind="step"), kind="step", group="step")
+            step = Row(
+                function=step_name(self._stem), row=ProgramPart(kind="step"), kind="step", group="step"
+            )
         return [*functions, *filter(None, [step]), *whole_rows(self._address)]
 
     def _passes_to_a_failure(self, label: str) -> int:

@@ -54,13 +54,17 @@ def whole_rows(address: Address) -> list[Row]:
     ]
 
 
+def step_name(stem: str) -> str:
+    return f"{stem}.step"
+
+
 def step_row(stem: str, part: ProgramPart, loops: Sequence[LoopSeen], repeats: float) -> Row:
     """`loops` has the main loop as each side saw it."""
     if slowdowns := [loop["backlog"] for loop in loops if loop["backlog"]]:
         # Halfway to the loader's own speed, and rounded so that two rehearsals agree.
         part = part | {"backlog": 2 ** max(0.3, math.floor(math.log2(min(slowdowns)) / 2))}
     return {
-        "function": f"{stem}.step",
+        "function": step_name(stem),
         "row": part,
         "variant": loops[0]["header"],
         "kind": "step",

@@ -16,7 +16,14 @@ from jaxperf.probe.outline.loops import MILESTONES
 from jaxperf.probe.outline.marks import OR
 from jaxperf.probe.outline.watching import LONGEST_SECONDS, watched_passes
 from jaxperf.probe.protocol import Row
-from jaxperf.suites.program_rows import ALL_PHASES, LEAST_SECONDS, function_row, memory_row, step_row
+from jaxperf.suites.program_rows import (
+    ALL_PHASES,
+    LEAST_SECONDS,
+    function_row,
+    memory_row,
+    step_name,
+    step_row,
+)
 
 STOPPED = "stopped"
 """The group of these rows."""
@@ -110,7 +117,7 @@ class StoppedProgram:
         both: Row = {"function": "", "row": part, "kind": "part", "repeats": 1, "phases": ALL_PHASES}
         after_loop = both | {
             "function": f"{self.stem}.after_loop",
-            "needs": [f"{self.stem}.step"],
+            "needs": [step_name(self.stem)],
             "floor": LEAST_SECONDS,
             "description": "What follows the main loop, in every epoch and at the end.",
         }
@@ -155,7 +162,7 @@ class StoppedProgram:
                 function_row(self.stem, name, later | {"kind": "function", "function": one["key"], "call": 1})
                 | {
                     "repeats": one["calls_in_loop"] / loops[0]["passes"] * repeats,
-                    "watched_by": f"{self.stem}.step",
+                    "watched_by": step_name(self.stem),
                 }
                 for name, one in in_loop
             ),

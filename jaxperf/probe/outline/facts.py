@@ -85,7 +85,7 @@ class ProgramPart(TypedDict, total=False):
     function: str
     call: int
     is_long: bool
-    """Within a whole run, this call is timed where the program makes it, and is not repeated."""
+    """Within a whole run, this call or these passes are timed where the program makes them, and are not repeated."""
     calls_functions: bool
     """This row, or another in its process, needs a function's arguments."""
 

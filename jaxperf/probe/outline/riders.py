@@ -1,13 +1,13 @@
-"""Times a program's jitted functions in the process of its whole run, so that no other has to compile them again.
+"""Times parts of a program in the process of its whole run, so that no other has to compile them again.
 
-A first call, or a long one, is timed where the program makes it. A short later call is kept, and repeated once the run
-is over.
+A first call, a long call and a loop of long passes are timed where the program makes them. A short later call is kept,
+and repeated once the run is over.
 """
 
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from jaxperf.probe.outline import marks
 from jaxperf.probe.outline.facts import ProgramPart
 from jaxperf.probe.outline.functions import keys_of
 from jaxperf.probe.outline.in_place import CallInPlace, TimedCall
+from jaxperf.probe.outline.passes_in_place import PassesInPlace, TimedPasses
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.sampler import BlockingRunner
@@ -62,10 +63,15 @@ def _kept(function: jitted.Jitted, args: tuple[Any, ...], options: dict[str, Any
 
 
 class Riders:
-    def __init__(self, root: str, timeline: Timeline, parts: Iterable[ProgramPart]) -> None:
-        self._labels, self._timeline, self._wanted = marks.Listener(root), timeline, list(parts)
+    def __init__(self, root: str, timeline: Timeline, parts: Collection[ProgramPart]) -> None:
+        self._labels, self._timeline = marks.Listener(root), timeline
+        self._wanted = [part for part in parts if part["kind"] != "step"]
         self._calls: Counter[str] = Counter()
         self._runners: dict[tuple[str, str], Runner] = {}
+        for step in (part for part in parts if part["kind"] == "step"):
+            passes = PassesInPlace(root, step)
+            marks.listen(passes)
+            self._runners["step", ""] = TimedPasses(passes)
         self.waited = 0.0
         """The seconds for which the program was made to wait, where it might have gone on."""
 
@@ -76,7 +82,7 @@ class Riders:
 
     def runner(self, part: ProgramPart) -> Runner:
         jitted.stop_listening(self._on_call)
-        if (key := (part["kind"], part["function"])) not in self._runners:
+        if (key := (part["kind"], part.get("function", ""))) not in self._runners:
             raise Skipped("it is not called on this side")
         return self._runners[key]
 

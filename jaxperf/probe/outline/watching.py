@@ -146,9 +146,11 @@ class _Watcher(marks.Listener):
         if not loop or loop.passes <= LEAST_PASSES:
             return
         longest = LONGEST_SECONDS if loop.drives_jax or self._named else _LONGEST_SECONDS_WITHOUT_JAX
-        if loop.spent + sum(entry.seconds_to_come for entry in self._entries) > longest and self._is_seen(
-            loop
-        ):
+        expected = loop.spent + sum(entry.seconds_to_come for entry in self._entries)
+        is_worth_telling = loop.drives_jax and expected > MOST_SECONDS_TO_SEE
+        if self._timeline.on_pace and is_worth_telling and loop.spent_running > _SECONDS_BETWEEN_LOOKS:
+            self._timeline.on_pace(loop.each)
+        if expected > longest and self._is_seen(loop):
             self.stopped_in = loop
             self.run.pause()
 

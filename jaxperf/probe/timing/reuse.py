@@ -39,6 +39,8 @@ class Reuse:
         """The seconds that our checks have taken."""
         self.paused = 0.0
         """The seconds for which a sample stood still, while the other side ran."""
+        self.keeps_the_machine = False
+        """While this is set, the other side must stand still whenever this one runs."""
         self._reusable = Reusable(in_set_up={}, in_timing={})
         self._allowed: Mapping[str, float] | None = None
         """The programs that may be loaded now, with their compile times. With None, none is stored either."""
@@ -118,6 +120,11 @@ class Reuse:
             yield
         finally:
             self._announces_runs = False
+
+    def keep_the_machine(self, keeps: bool) -> None:
+        self.keeps_the_machine = keeps
+        if keeps:
+            self._announce()
 
     def load(self, key: str, read: Callable[[], Any]) -> Any:
         """Return JAX's entry for this key, or None if the program is to be compiled."""

@@ -39,6 +39,8 @@ class Timeline:
         self.on_jax_import: list[Callable[[], None]] = []
         self.on_timed_result: list[Callable[[Any], None]] = []
         """Each gets the value of every statement that the program times itself."""
+        self.on_pace: Callable[[float], None] | None = None
+        """Gets the seconds of a pass, as soon as a rehearsal has met a long loop."""
         self._listening = False
         if inherited := Inheritance.taken:
             self.spans["import"].append(inherited.import_span)

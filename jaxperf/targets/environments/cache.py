@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from jaxperf.errors import JaxperfError
 from jaxperf.files import cache_dir, locked, write_atomically
@@ -15,6 +16,8 @@ from jaxperf.progress import log
 
 DEFAULT_CAP = "40GB"
 _MANIFEST = "jaxperf-environment.json"
+_held = WeakKeyDictionary[ExitStack, set[Path]]()
+"""The entries that were found whole under each set of leases. Checking one again would read all its folders."""
 
 
 @dataclass(frozen=True)
@@ -92,12 +95,16 @@ def contains(key: str) -> bool:
 def acquire(key: str, label: str, build: Callable[[Path], None], leases: ExitStack) -> Path:
     """The entry's folder, built if need be, and safe from eviction until `leases` closes."""
     folder = _folder(key)
+    if folder in (held := _held.setdefault(leases, set())):
+        return folder
     leases.enter_context(locked(_lock_file(key, "use"), shared=True))
+    leases.callback(held.clear)
     with locked(
         _lock_file(key, "build"), on_wait=lambda: log.info(f"Waiting for another run to build {label}")
     ):
         if _is_whole(folder):
             (folder / _MANIFEST).touch()
+            held.add(folder)
             return folder
         cap = size_cap()
         log.info(
