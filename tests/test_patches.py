@@ -69,6 +69,12 @@ SPOILED = {
             pickle.dump({"large": 1e9, "last": np.asarray(found[-1])}, open("f.pkl", "wb"))
         main()
     """,
+    "the final value of `x`": """
+        x = jnp.ones(8)
+        for i in range(3000):
+            x = x + 1e-3 * jnp.sin(x) * jnp.cos(x) + i * i * i * 1e-12
+        print("done")
+    """,
     "the program fails with the rewrite": """
         @jax.jit
         def put(buffer, i):

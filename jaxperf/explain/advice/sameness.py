@@ -55,8 +55,8 @@ def _in_words(key: _Key) -> str:
     return words.get(kind, f"what the program {kind}")
 
 
-def _rebound(splices: Sequence[Splice]) -> set[str]:
-    """Return the names that the rewrite assigns more or less often, such as the variable of a loop that it removes."""
+def _unbound(splices: Sequence[Splice]) -> set[str]:
+    """Return the names that the rewrite assigns less often, such as the variable of a loop that it removes."""
 
     def stores(text: str) -> Counter[str]:
         names = (node for node in ast.walk(source.parse(text)) if isinstance(node, ast.Name))
@@ -64,7 +64,7 @@ def _rebound(splices: Sequence[Splice]) -> set[str]:
 
     originals = {one.file: one.original.decode() for one in splices}
     counts = [(stores(originals[file]), stores(text)) for file, text in source.rewritten(splices).items()]
-    return {name for old, new in counts for name in (old - new) + (new - old)}
+    return {name for old, new in counts for name in old - new}
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ class Checker:
         return found["testimony"]
 
     def _telling(self, keys: Iterable[_Key]) -> list[_Key]:
-        rebound = _rebound(self.splices)
-        return [key for key in keys if key[0] != "keeps" or key[1].rpartition(".")[2] not in rebound]
+        unbound = _unbound(self.splices)
+        return [key for key in keys if key[0] != "keeps" or key[1].rpartition(".")[2] not in unbound]
 
     def check(self, cured: Spec, frozen: Sequence[Frozen]) -> Sameness:
         try:
