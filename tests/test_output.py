@@ -53,7 +53,12 @@ def test_accept_files_as_people_write_them(workspace, content):
     assert read_accepted(workspace.write("accept", content)) == {"a('x', 2)": 1.5}
 
 
-@pytest.mark.parametrize("content", ["a", "a 1,5", "a 0.5", '{"a": "2"}', "{"])
+@pytest.mark.parametrize("name", ["a.bm #2", "a.jit(step #2)", "a.timeit(line 58 #8)"])
+def test_a_name_in_an_accept_file_may_hold_a_hash(workspace, name):
+    assert read_accepted(workspace.write("accept", f"{name} 1.5 #123 made it 2")) == {name: 1.5}
+
+
+@pytest.mark.parametrize("content", ["a", "a # slower by 2", "a 1,5", "a 0.5", '{"a": "2"}', "{"])
 def test_a_bad_accept_file_is_refused(workspace, content):
     with pytest.raises(JaxperfError, match="accept"):
         read_accepted(workspace.write("accept", content))

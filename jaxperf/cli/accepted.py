@@ -11,10 +11,20 @@ MAX_BYTES = 100_000
 _LINE = re.compile(r"(.+?)\s*[\s=:]\s*(\d+(?:\.\d+)?)x?")
 
 
+def _without_comment(line: str) -> str:
+    """A name such as `a.jit(step #2)` holds a `#`, so `#2` begins a comment only after a whole entry."""
+    for mark in re.finditer(r"(^|\s)#", line):
+        before = line[: mark.start()].strip()
+        is_whole = not before or (_LINE.fullmatch(before) and before.count("(") <= before.count(")"))
+        if is_whole or not line[mark.end() :][:1].isdigit():
+            return before
+    return line.strip()
+
+
 def _parse_lines(path: Path, text: str) -> dict[str, object]:
     accepted: dict[str, object] = {}
     for number, line in enumerate(text.splitlines(), 1):
-        if entry := re.sub(r"(^|\s)#.*", "", line).strip():
+        if entry := _without_comment(line):
             if not (match := _LINE.fullmatch(entry)):
                 raise JaxperfError(
                     f"{path}, line {number}: write a benchmark's name and a ratio, as in `NAME 1.5`."
