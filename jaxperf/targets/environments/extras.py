@@ -5,6 +5,7 @@ jax and jaxlib never move. Their dependencies move only for a library under test
 
 import math
 import os
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from jaxperf import processes
-from jaxperf.errors import NoSolutionError
+from jaxperf.errors import BuildError, NoSolutionError
 from jaxperf.targets.environments.build import Recipe, overlay
 from jaxperf.targets.environments.local_packages import is_jax_itself
 from jaxperf.targets.environments.variables import able_to_load
@@ -128,6 +129,11 @@ def import_problem(recipe: Recipe, pins: Pins, names: Sequence[str], imports: Se
             done = processes.run(
                 [python, "-I", "-B", "-c", _IMPORT_ALL, parts, *names],
                 able_to_load(recipe.pins["jaxlib"], os.environ),
+            )
+        if done.returncode == -signal.SIGKILL:  # That says nothing of the packages, so it is not remembered.
+            raise BuildError(
+                f"The process that imports {', '.join(names)} was killed, perhaps for lack of memory. "
+                "Free some memory, and run the command again."
             )
         return (done.stderr.strip().rpartition("\n")[2][:300] or "it crashed") if done.returncode else ""
 
