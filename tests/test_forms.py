@@ -127,6 +127,25 @@ def test_an_asv_benchmark_changes_with_its_constants_and_not_with_its_neighbours
     assert inputs[0] == inputs[1] != inputs[2]
 
 
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "N = {}\ndef size(n=N): return n",
+        "N = {}\n@partial(jax.jit, donate_argnums=N)\ndef size(): pass",
+        "if True:\n    N = {}\ndef size(): return N",
+        "N = 1\nN += {}\ndef size(): return N",
+    ],
+)
+def test_an_asv_benchmark_changes_with_a_constant_however_a_helper_gets_it(workspace, helper):
+    row = {"function": "a.time_a", "version": "1", "row": {"owner": None, "attribute": "time_a"}}
+    text = helper + "\ndef time_a(): size()\nif __name__ == '__main__':\n    N = {}"
+    inputs = [
+        case_of(workspace.write("a.py", text.format(*edit).encode()), row).info.inputs
+        for edit in [(1, 1), (1, 2), (2, 1)]
+    ]
+    assert inputs[0] == inputs[1] != inputs[2]
+
+
 def notebook(*cells, language="python"):
     code = [
         {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": c}

@@ -71,14 +71,18 @@ def _names_in(node: ast.AST) -> set[str]:
 def _defined_by(node: ast.stmt) -> set[str]:
     if isinstance(node, syntax.DEFINITIONS):
         return {node.name}
-    targets = (
-        node.targets
-        if isinstance(node, ast.Assign)
-        else [node.target]
-        if isinstance(node, ast.AnnAssign)
-        else []
-    )
-    return {name for target in targets for name in _names_in(target)}
+    if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        return {name for target in targets for name in _names_in(target)}
+    inner = (one for one in ast.walk(node) if isinstance(one, ast.stmt) and one is not node)
+    return set() if syntax.is_main_guard(node) else set().union(*map(_defined_by, inner))
+
+
+def _read_by(node: ast.stmt, is_the_benchmark: bool) -> set[str]:
+    """A benchmark's own decorators give asv its settings, such as its parameters."""
+    if is_the_benchmark and isinstance(node, syntax.FUNCTIONS):
+        return set().union(*map(_names_in, [node.args, *node.body]))
+    return _names_in(node)
 
 
 class AsvSuite(Form):
@@ -127,9 +131,7 @@ class AsvSuite(Form):
             if s not in used and _defined_by(s) & needed and not _defined_by(s) & _SETTINGS
         ]:
             used += more
-            needed = needed.union(
-                *(_names_in(line) for node in more for line in getattr(node, "body", [node]))
-            )
+            needed = needed.union(*(_read_by(node, function in _defined_by(node)) for node in more))
         return [node for node in used if not _defined_by(node) & {function, *_HOOKS}]
 
     def discover(self, address: Address, timeline: Timeline) -> list[Row]:
