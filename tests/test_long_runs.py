@@ -3,6 +3,10 @@
 import pytest
 from conftest import REPOSITORY
 
+from jaxperf.measure.compare import _weighed_against_whole_runs
+from jaxperf.records.model import BenchmarkInfo, Result
+from jaxperf.suites.case import Case
+
 PLANTED = ("0.4.33", "0.4.33", "--head-env", "SLOW=1", "--suite", "a.py", "--threshold", 1.5)
 PRELUDE = "import os, time\nSLOW = 'SLOW' in os.environ\n"
 TRAINER = """
@@ -93,6 +97,24 @@ def test_a_slower_step_does_not_fail_a_faster_run(compared):
     rows, _ = compared(source, "-b", "total|a.step", code=0)
     assert [rows[name]["verdict"] for name in ("step", "total")] == ["slower", "faster"]
     assert rows["step"]["outweighed"]
+
+
+@pytest.mark.parametrize(
+    ("calls", "step", "verdict", "is_outweighed"),
+    [
+        (100, 1.0, "same", True),
+        (100, 1.0, "unsure", False),
+        (100, 3.0, "same", False),
+        (10, 1.0, "same", False),
+    ],
+)
+def test_a_slower_call_is_cleared_only_by_a_step_that_consists_of_it(calls, step, verdict, is_outweighed):
+    cases = [
+        Case(BenchmarkInfo("step", "seconds", "1"), kind="step", repeats=100),
+        Case(BenchmarkInfo("call", "seconds", "1"), kind="jitted", repeats=calls, watched_by="step"),
+    ]
+    results = [Result("step", verdict, "seconds", base=step), Result("call", "slower", "seconds", base=1.05)]
+    assert _weighed_against_whole_runs(results, cases)[1].outweighed == is_outweighed
 
 
 def test_passes_of_a_later_kind_are_reached_by_moving_the_counter(compared):

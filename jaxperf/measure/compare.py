@@ -96,6 +96,16 @@ def _between_revisions(result: Result, pairs: Sequence[Sequence[Reading]]) -> Re
     return replace(result, verdict="failed") if result.lost else result
 
 
+def _is_cleared_by_its_step(call: Case, cases: Sequence[Case], results: Mapping[str, Result]) -> bool:
+    """A step that is nothing but this call times it as the program makes it, without waiting for each result."""
+    step = next((case for case in cases if case.name == call.watched_by), None)
+    if not step or results[step.name].verdict not in ("same", "faster"):
+        return False
+    return call.repeats * (results[call.name].base or 0) >= step.repeats * (
+        results[step.name].base or math.inf
+    )
+
+
 def _weighed_against_whole_runs(results: Sequence[Result], cases: Sequence[Case]) -> list[Result]:
     """A slower step is no harm if the run makes fewer of them, or if a long run as a whole is not slower.
 
@@ -113,9 +123,14 @@ def _weighed_against_whole_runs(results: Sequence[Result], cases: Sequence[Case]
         if any(total.is_projected or len(set(step.passes)) > 1 for total in totals) and not step.growth_over:
             outweighed |= {case.name for case in rows if case.depth and verdicts.get(case.name) == "slower"}
     notes = dict.fromkeys(outweighed, "the whole run is not slower, so this does not fail the command")
-    for case in cases:
-        if case.is_advisory and verdicts.get(case.name) == "slower":
+    by_name = {result.name: result for result in results}
+    for case in (case for case in cases if verdicts.get(case.name) == "slower"):
+        if case.is_advisory:
             notes[case.name] = "this alone does not fail the command"
+        elif _is_cleared_by_its_step(case, cases, by_name):
+            notes[case.name] = (
+                "the step that consists of this call is not slower, so this does not fail the command"
+            )
     return [
         replace(one, outweighed=True, notes=(*one.notes, notes[one.name])) if one.name in notes else one
         for one in results

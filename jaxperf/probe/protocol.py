@@ -259,7 +259,7 @@ class Facts(TypedDict, total=False):
     passes: int
     """The passes of a stopped loop that had been made when `values` were taken."""
     reused: bool
-    """Its process loaded some programs, and did not compile them."""
+    """Its process loaded some of the programs that both sides compile alike."""
     fingerprint: str
     capacity: float
     """These two are as in a `Reading`."""

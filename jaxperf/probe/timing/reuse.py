@@ -33,6 +33,7 @@ class Reuse:
         """Where this side's programs are stored. None in a process that is to compile everything."""
         self.is_spoiled = False
         self.loads = 0
+        """How many of the programs that a timed call may load were loaded."""
         self.compiling = 0.0
         """The seconds to add to the time that JAX has reported for compilation."""
         self.checking = 0.0
@@ -132,7 +133,8 @@ class Reuse:
         if self._allowed and name in self._allowed and name in self._stored:
             entry = self.uncounted(read)
             if (executable := entry[0]) is not None:
-                self.loads, self.compiling = self.loads + 1, self.compiling + self._allowed[name]
+                self.loads += name in self._reusable["in_timing"]
+                self.compiling += self._allowed[name]
                 if not self._stored[name].is_confirmed:
                     self._first_runs[id(executable)] = executable, partial(self._run_loaded, name)
                 return entry
