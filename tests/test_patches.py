@@ -109,15 +109,16 @@ def test_a_cure_that_changes_the_results_is_ruled_out(workspace, reason):
 
 
 @pytest.mark.thorough
-def test_a_scan_whose_counter_overflows_gets_no_patch_although_nothing_is_printed_of_its_state(workspace):
+def test_a_scan_whose_counter_overflows_is_not_tried_although_nothing_is_printed_of_its_state(workspace):
     program = """
         x = jnp.ones(8)
-        for i in range(20_000):
+        for i in range(3000):
             x = x + 1e-3 * jnp.sin(x) * jnp.cos(x) + i * i * i * 1e-12
         print("done")
     """
-    found, _, has_patch = explained(workspace, program)
+    found, said, has_patch = explained(workspace, program)
     assert (found["advice"][0]["kind"], has_patch) == ("loop", False)
+    assert "Not measured" in said
 
 
 def test_a_script_that_does_not_end_in_time_gets_no_patch_that_freezes_a_value(workspace):
