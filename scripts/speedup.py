@@ -43,6 +43,8 @@ def answer(printed: str, document: Path) -> str:
     found = json.loads(document.read_text())
     if "phase" in found:
         return f"{found['name']}, {found['phase']}, {[way['setting'] for way in found['workarounds']]}"
+    if "steps" in found:
+        return str([(step["name"], step["before"], step["after"]) for step in found["steps"]])
     return f"{dict(Counter(r['verdict'] for r in found['results']))}, {sum(r['pairs'] for r in found['results'])} pairs"
 
 
@@ -50,13 +52,8 @@ def timed(checkout: Path, words: list[str], working_folder: Path) -> str:
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "printed"), "w+") as printed:
         document = Path(folder, "answer.json")
         if words[0] == "jaxperf":
-            words = [
-                *words,
-                "--json",
-                str(document),
-                "--out" if words[1] == "explain" else "--results",
-                folder,
-            ]
+            keeping = {"explain": ["--out", folder], "compare": ["--results", folder]}.get(words[1], [])
+            words = [*words, "--json", str(document), *keeping]
         started, peak = time.monotonic(), 0
         process = psutil.Popen(
             [checkout / ".venv/bin/python", "-m", *words],
