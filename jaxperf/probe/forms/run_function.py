@@ -81,7 +81,7 @@ class _ProgramRunner(Runner):
         _ = program.first_runner if self._row == "first_call" else program.peak_memory
         if not self.once:
             self._steady = BlockingRunner(
-                program.subject, program.timeline, calls_per_setup=program.donates or None
+                program.subject, program.timeline, calls_per_setup=program.donates or None, is_warm=True
             )
             self._steady.load()
 

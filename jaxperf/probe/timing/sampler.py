@@ -92,9 +92,13 @@ class CallRunner(Runner):
         once: bool = False,
         calls_per_setup: int | None = None,
         batch: int | None = None,
+        is_warm: bool = False,
     ) -> None:
-        """The subject's arguments are made once, or anew after every `calls_per_setup` calls."""
-        self.once = once
+        """The subject's arguments are made once, or anew after every `calls_per_setup` calls.
+
+        With `is_warm` it has been called already, and needs no further call before it is timed.
+        """
+        self.once, self._is_warm = once, is_warm
         self.seconds = 0.0
         """The latest time of one call."""
         self.called = False
@@ -147,7 +151,7 @@ class CallRunner(Runner):
         # So that a collection which the set-up made due does not fall into a timed call.
         gc.collect()
         if not self.once:
-            self.seconds = self._time_calls(1)
+            self.seconds = 0.0 if self._is_warm else self._time_calls(1)
             runtime.settle_allocator()
 
     def sample(self, calls: int | None) -> Turn:
