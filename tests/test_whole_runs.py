@@ -74,6 +74,17 @@ def test_a_function_is_timed_in_the_process_of_the_whole_run(one_round, elsewher
     assert (elsewhere / "log").read_text().split() == ["started"]
 
 
+def test_a_call_that_donates_a_small_array_is_timed_in_the_process_of_the_whole_run(one_round, elsewhere):
+    source = """
+        log("started")
+        solve = jax.jit(lambda x, key: work(x, 3000), donate_argnums=0)
+        x = solve(jnp.eye(60), jax.random.key(0)).block_until_ready()
+        print(solve(x, jax.random.key(1)).sum(), x.is_deleted())
+    """
+    assert one_round(source, "total|jit\\(")["p.jit(solve)"][0][0].samples[0] > 0.001
+    assert (elsewhere / "log").read_text().split() == ["started"]
+
+
 def test_a_long_call_is_timed_in_place(one_round, elsewhere):
     source = """
         def wait(x):

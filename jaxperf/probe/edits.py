@@ -84,5 +84,6 @@ def line_number(file: str, line: int) -> int:
     return line if numbers is None else numbers.get(line, -line)
 
 
+@cache
 def place_name(file: str, line: int, root: str) -> str:
     return f"{file_name(file, root)}:{line_number(file, line)}"

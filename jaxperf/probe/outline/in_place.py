@@ -21,8 +21,8 @@ _MOST_WORK_BESIDE_A_CALL = 0.1
 
 
 @contextmanager
-def _clock_without_full_collections() -> Iterator[Callable[[], float]]:
-    """A full garbage collection is due to all that ran before, and may fall into this call on one side only."""
+def clock_without_full_collections() -> Iterator[Callable[[], float]]:
+    """A full garbage collection is due to all that ran before, and may fall into a timed stretch on one side only."""
     collecting = 0.0
 
     def on_collection(phase: str, details: dict[str, int]) -> None:
@@ -75,7 +75,7 @@ class CallInPlace:
 
     def make(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         began, checking = time.perf_counter(), programs.checking
-        with programs.running_alone(), _clock_without_full_collections() as clock:
+        with programs.running_alone(), clock_without_full_collections() as clock:
             started = clock()
             result = self._function.function(*args, **options)
             self._dispatching, self._dispatched = clock() - started, time.perf_counter()

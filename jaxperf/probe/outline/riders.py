@@ -16,10 +16,9 @@ from jaxperf.probe.case import CannotRide, Runner, Skipped, Subject
 from jaxperf.probe.outline import marks
 from jaxperf.probe.outline.facts import ProgramPart
 from jaxperf.probe.outline.functions import keys_of
-from jaxperf.probe.outline.in_place import CallInPlace, TimedCall
+from jaxperf.probe.outline.in_place import CallInPlace, TimedCall, clock_without_full_collections
 from jaxperf.probe.outline.passes_in_place import PassesInPlace, TimedPasses
 from jaxperf.probe.timing import waiting
-from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.sampler import BlockingRunner
 from jaxperf.probe.timing.timeline import Timeline
 
@@ -33,9 +32,10 @@ _MOST_KEPT_BYTES = 500_000
 class _KeptCall(BlockingRunner):
     def load(self) -> None:
         """The call fails if its arguments were donated since. It compiles if it was made under a mesh or a setting."""
-        stages = [len(self._timeline.spans[stage]) for stage in ("trace", "compile")]
         try:
-            waiting.block(self._subject.run(*self._subject.arguments()))
+            arguments = self._subject.arguments()
+            stages = [len(self._timeline.spans[stage]) for stage in ("trace", "compile")]
+            waiting.block(self._subject.run(*arguments))
         except Exception as error:
             raise CannotRide from error
         if stages != [len(self._timeline.spans[stage]) for stage in ("trace", "compile")]:
@@ -48,15 +48,27 @@ class _NotKept(Runner):
         raise CannotRide
 
 
+def _safe_from_donation(leaf: Any) -> Any:
+    """Copy an array by way of NumPy, as JAX's own copy would compile. NumPy has no type for a key or a weak scalar."""
+    jax, np = sys.modules["jax"], sys.modules["numpy"]
+    if not isinstance(leaf, jax.Array) or not isinstance(leaf.dtype, np.dtype) or leaf.weak_type:
+        return leaf
+    if not leaf.is_ready():
+        raise CannotRide
+    return jax.device_put(np.array(leaf))
+
+
 def _kept(function: jitted.Jitted, args: tuple[Any, ...], options: dict[str, Any]) -> Subject | None:
     """The program may go on to change its containers and NumPy's arrays, so those are copied."""
     tree_util, ndarray = sys.modules["jax"].tree_util, sys.modules["numpy"].ndarray
     try:
         leaves, shape = tree_util.tree_flatten((args, options))
         size = sum(leaf.size * leaf.dtype.itemsize for leaf in leaves if hasattr(leaf, "dtype"))
-        if function.may_donate or size > _MOST_KEPT_BYTES:
+        if size > _MOST_KEPT_BYTES:
             return None
         copies = [leaf.copy(order="K") if isinstance(leaf, ndarray) else leaf for leaf in leaves]
+        if function.may_donate:
+            copies = list(map(_safe_from_donation, copies))
         return jitted.subject_of(function, *tree_util.tree_unflatten(shape, copies))
     except Exception:  # A static argument need not be a pytree that can be put together again.
         return None
@@ -88,9 +100,10 @@ class Riders:
 
     @contextmanager
     def _holding_it_up(self) -> Iterator[None]:
-        started = programs.clock()
-        yield
-        self.waited += programs.clock() - started
+        with clock_without_full_collections() as clock:
+            started = clock()
+            yield
+            self.waited += clock() - started
 
     def _due(self, function: jitted.Jitted) -> list[ProgramPart]:
         if threading.current_thread() is not threading.main_thread():
@@ -114,7 +127,9 @@ class Riders:
                 if subject := _kept(function, args, options):
                     jax_internals.keep_programs_at_exit()
                 self._runners["function", part["function"]] = (
-                    _KeptCall(subject, self._timeline) if subject else _NotKept()
+                    _KeptCall(subject, self._timeline, calls_per_setup=function.may_donate or None)
+                    if subject
+                    else _NotKept()
                 )
             if in_place:
                 waiting.block_arguments((args, options))
