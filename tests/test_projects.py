@@ -13,6 +13,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.history.series import load_history
 from jaxperf.options import Options
 from jaxperf.records import store
+from jaxperf.targets.environments.local_packages import _sources
 from jaxperf.targets.preparing import prepare
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.requirement_files import read_requirements
@@ -145,3 +146,14 @@ def test_uvs_settings_for_the_users_own_project_do_not_disturb_ours(workspace, m
         "six==1.16.0"
     ]
     assert resolve(["six==1.16.0"], "3.11") == {"six": "1.16.0"}
+
+
+def test_a_projects_files_include_those_behind_a_link_in_its_package_and_no_linked_data_set(tmp_path):
+    for name in ("project/lib/__init__.py", "tables/sines.csv", "images/cat.png"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    project = tmp_path / "project"
+    for link, target in (("lib/tables", "tables"), ("data", "images"), ("lib/top", "project")):
+        (project / link).symlink_to(tmp_path / target)
+    found = [path.removeprefix(f"{project}/") for path, *_ in _sources(project)]
+    assert found == ["lib/__init__.py", "lib/tables/sines.csv"]

@@ -56,19 +56,21 @@ class Wanted:
         return canonicalize_name(self.requirement.name)
 
 
+def _may_hold_sources(folder: Path, project: Path) -> bool:
+    is_tooling = folder.name.startswith(".") or folder.name.endswith((".egg-info", "__pycache__"))
+    is_output = folder.name in _NOT_SOURCE and folder.parent == project
+    if is_tooling or is_output or (folder / "pyvenv.cfg").exists():
+        return False
+    if not folder.is_symlink():
+        return True
+    # Outside a package, a link mostly leads to a data set, which may be huge.
+    is_packaged = any((place / "__init__.py").exists() for place in (folder, folder.parent))
+    return is_packaged and not any(place.resolve() == folder.resolve() for place in folder.parents)
+
+
 def _sources(folder: Path) -> Iterator[tuple[str, int, int]]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not (
-                name.startswith(".")
-                or name.endswith(".egg-info")
-                or Path(parent, name, "pyvenv.cfg").exists()
-            )
-            and name != "__pycache__"
-            and not (name in _NOT_SOURCE and Path(parent) == folder)
-        )
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if _may_hold_sources(Path(parent, name), folder))
         for path in filter(Path.exists, (Path(parent, name) for name in sorted(files))):
             yield str(path), path.stat().st_size, path.stat().st_mtime_ns
 
