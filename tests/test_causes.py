@@ -99,6 +99,7 @@ def test_a_pitfall_inside_compiled_code_is_found_on_its_line_and_its_cure_is_mea
     assert (first["kind"], first["line"], first["gain"] > 2) == (kind, line, True)
 
 
+@pytest.mark.thorough
 def test_a_cure_within_a_timed_statement_is_compared_by_its_value_and_measured(workspace):
     program = """
         a = jnp.linspace(0, 1, 640_000).reshape(800, 800)

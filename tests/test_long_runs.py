@@ -135,6 +135,7 @@ def test_results_are_compared_after_the_last_pass(compared):
     assert rows["step"]["outputs_differ"]
 
 
+@pytest.mark.thorough
 def test_a_loaders_backlog_is_not_timed_as_its_speed(compared):
     source = """
         import queue, threading

@@ -111,6 +111,7 @@ def test_an_infinite_mask_on_both_sides_does_not_hide_a_nan_on_head(workspace):
     assert rows["p.total"]["verdict"] == "failed"
 
 
+@pytest.mark.thorough
 def test_tune_recommends_no_release_that_computes_other_values(workspace):
     workspace.write(
         "b.py",

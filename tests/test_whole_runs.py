@@ -138,6 +138,7 @@ def test_a_jitted_function_can_be_sent_to_another_process(workspace):
     assert found["p.peak_memory"]["verdict"] == "same"
 
 
+@pytest.mark.thorough
 def test_a_call_under_a_setting_is_timed_under_that_setting(planted):
     source = """
         solve = jax.jit(lambda x: work(x, 200 if SLOW and jax.config.jax_enable_x64 else 20))
