@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import signal
 import subprocess
 from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from conftest import BIN, make_wheel
@@ -13,10 +15,12 @@ from jaxperf.errors import JaxperfError
 from jaxperf.history.series import load_history
 from jaxperf.options import Options
 from jaxperf.records import store
+from jaxperf.targets.environments import extras
 from jaxperf.targets.environments.local_packages import _sources
 from jaxperf.targets.preparing import prepare
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.requirement_files import read_requirements
+from jaxperf.targets.versions import resolver
 from jaxperf.targets.versions.resolver import resolve
 
 JAX = "0.4.31"
@@ -157,3 +161,15 @@ def test_a_projects_files_include_those_behind_a_link_in_its_package_and_no_link
         (project / link).symlink_to(tmp_path / target)
     found = [path.removeprefix(f"{project}/") for path, *_ in _sources(project)]
     assert found == ["lib/__init__.py", "lib/tables/sines.csv"]
+
+
+def test_an_import_that_was_killed_is_tried_again(tmp_path, monkeypatch):
+    codes = iter([-signal.SIGKILL, 0])
+    monkeypatch.setattr(resolver, "answer_file", lambda question: tmp_path / "answer.json")
+    monkeypatch.setattr(extras, "overlay", lambda *_: tmp_path)
+    run = SimpleNamespace(run=lambda *_: SimpleNamespace(returncode=next(codes), stderr=""))
+    monkeypatch.setattr(extras, "processes", run)
+    recipe = SimpleNamespace(pins={"jaxlib": "0.4.33"}, key="key")
+    with pytest.raises(JaxperfError, match="flax was killed"):
+        extras.import_problem(recipe, {}, ["flax"])
+    assert extras.import_problem(recipe, {}, ["flax"]) == ""
