@@ -1,7 +1,7 @@
 """One pair of processes serves a script's whole run and its jitted functions, and must change no answer."""
 
 import textwrap
-from itertools import combinations
+from statistics import median
 
 import pytest
 
@@ -166,20 +166,19 @@ def test_timing_a_first_call_does_not_hide_that_the_host_no_longer_works_meanwhi
     assert (rows["remaining"]["verdict"], rows["jit_first_call(solve)"]["verdict"]) == ("slower", "same")
 
 
-def test_a_side_compiles_only_while_the_other_stands_still(planted):
-    source = """
-        from jax._src import compiler
-        real = compiler.backend_compile
-        def slowly(*args, **options):
-            began = time.monotonic()
-            time.sleep(0.2)
-            log(began, time.monotonic())
-            return real(*args, **options)
-        compiler.backend_compile = slowly
-        jax.jit(lambda x: x * (2 + SLOW))(1.0)
-        compiler.backend_compile = real
+@pytest.mark.parametrize(("row", "last_line"), [("compilation", "run()"), ("first_call", "")])
+def test_the_sides_take_turns_within_a_compilation_and_the_wait_is_not_counted(planted, row, last_line):
+    source = f"""
+        def chain(x):
+            for number in range(40):
+                x = jnp.cumsum(jnp.sin(x + number + SLOW))
+            return x
+        def run():
+            lowered, began = jax.jit(chain).lower(np.ones(9)), time.monotonic()
+            lowered.compile()
+            log(time.monotonic() - began)
+        {last_line}
     """
-    rows, lines = planted(source, "total", code=None)
-    spans = [tuple(map(float, line)) for line in lines]
-    assert len(spans) >= 2 * rows["total"]["pairs"] > 0
-    assert not any(a[0] < b[1] and b[0] < a[1] for a, b in combinations(spans, 2))
+    rows, lines = planted(source, row, code=None)
+    with_the_waits = median(float(seconds) for (seconds,) in lines)
+    assert 0.3 * with_the_waits < rows[row]["head"] < 0.85 * with_the_waits

@@ -67,7 +67,8 @@ class ProcessLink:
         self.alive = True
         self.exit_status: int | None = None
         self._sent = time.monotonic()
-        self._has_replied = self._runs_users_code = self._is_frozen = False
+        self._has_replied = self._runs_users_code = False
+        self._frozen_since: float | None = None
         self._output = b""
         self._reader = threading.Thread(target=self._keep_tail, args=[printed], daemon=True)
         self._reader.start()
@@ -95,7 +96,9 @@ class ProcessLink:
                 )
                 self._sightings = self._held.enter_context(os.fdopen(descriptor, "rb"))
                 request["folders"] = self._side.views.folders if self._side.views else [os.getcwd()]
-        if self._is_frozen:
+        if self._frozen_since:
+            request = request | {"was_frozen": (self._frozen_since, time.perf_counter())}
+            self._frozen_since = None
             self._group.guard.freeze(False)
         try:
             os.write(self._requests, json.dumps(request).encode() + b"\n")
@@ -157,9 +160,9 @@ class ProcessLink:
 
     def receive(self, timeout: float) -> Reply:
         reply = self._read_reply(timeout)
-        self._is_frozen = reply.get("freeze", False)
-        if self._is_frozen:
+        if reply.get("freeze"):
             self._group.guard.freeze(True)
+            self._frozen_since = time.perf_counter()
         if not self._has_replied or "seconds" not in reply:  # Its start counts too.
             reply["seconds"], self._has_replied = time.monotonic() - self._sent, True
         self._take_sightings()

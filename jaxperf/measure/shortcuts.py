@@ -114,11 +114,13 @@ class Shortcuts:
         return {case.name for case in [case for case in cases if case.group in with_a_step] or cases}
 
     def sharing(self, sides: Sequence[Side], case: Case, is_paired: bool) -> Sharing | None:
-        """Return how the sides share the machine for a sample that starts the program, or None for plain turns."""
+        """Return how the sides share the machine for the one sample of a cold row, or None for plain turns."""
+        is_a_cold_time = case.is_cold and case.info.unit == "seconds" and "question" not in case.address
         # A GPU would work on while its process stands still.
-        if not case.times_the_start or any(side.info.device != "cpu" for side in sides):
+        if not (case.times_the_start or is_a_cold_time) or any(side.info.device != "cpu" for side in sides):
             return None
         if case.info.unit == "bytes":
             return Sharing(may_run_at_once=True, may_pause=False)
-        has_room = is_paired and case.group not in self.crowded and _has_a_core_for_each(sides)
+        may_share = case.times_the_start and is_paired and case.group not in self.crowded
+        has_room = may_share and _has_a_core_for_each(sides)
         return Sharing(may_run_at_once=has_room, may_pause=True) if sys.platform == "linux" else None

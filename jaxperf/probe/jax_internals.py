@@ -284,12 +284,12 @@ def guard_cache(is_allowed: Callable[[], bool]) -> None:
 _XLA_CACHES_OPTION = "jax_persistent_cache_enable_xla_caches"
 
 
-def route_cache(folder: str, read: Route, write: Route, key: Route, run: Route) -> None:
+def route_cache(folder: str, read: Route, build: Route, write: Route, key: Route, run: Route) -> None:
     """Turn JAX's compilation cache on, and send all that it does through these functions.
 
     Each gets a callable that does the real work, last. Before that, `read` gets the key and may return None for a
     miss, `write` gets the key and the executable, and `run` the executable and its arguments. Only the callable of
-    `run` takes arguments, which are those of the program.
+    `run` takes arguments, which are those of the program. The callable of `build` is XLA's compiler.
     """
     cache, runner = _private("compilation_cache"), _private("interpreters.pxla").ExecuteReplicated
     get, put, make_key, execute = (
@@ -313,6 +313,10 @@ def route_cache(folder: str, read: Route, write: Route, key: Route, run: Route) 
         if len(executable.local_devices()) == 1:
             write(its_key, executable, partial(put, its_key, name, executable, *args, **options))
 
+    compiler = _private("compiler")
+    entry = "backend_compile_and_load" if hasattr(compiler, "backend_compile_and_load") else "backend_compile"
+    compile_it = getattr(compiler, entry)
+    setattr(compiler, entry, lambda *args, **options: build(partial(compile_it, *args, **options)))
     cache.get_executable_and_time, cache.put_executable_and_time = reading, writing
     cache.get_cache_key = lambda *args, **options: key(partial(make_key, *args, **options))
     runner.__call__ = lambda self, *args: run(self.xla_executable, args, partial(execute, self))

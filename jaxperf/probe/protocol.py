@@ -332,6 +332,8 @@ class Request(TypedDict, total=False):
     """The other sides take this turn at the same time, and all of them trade these cores."""
     is_sliced: bool
     """This long sample may pause, with `is_paused`. The next request goes on with it. See `sharing.py`."""
+    was_frozen: tuple[float, float]
+    """After a reply with `freeze`: from when until when, by `time.perf_counter`, which all processes share."""
     reusable: Reusable
     """With a process's first request: it is to store the programs that it compiles, and may load these."""
     sightings: str

@@ -128,7 +128,11 @@ def _test_cache() -> bool:
 def _test_loading() -> bool:
     from jax.experimental.compilation_cache import compilation_cache
 
-    written, ran = [], []
+    built, written, ran = [], [], []
+
+    def build(real: Callable[[], Any]) -> Any:
+        built.append(real())
+        return built[-1]
 
     def run(executable: Any, arguments: Any, real: Callable[..., Any]) -> Any:
         ran.append(executable)
@@ -136,11 +140,11 @@ def _test_loading() -> bool:
 
     with tempfile.TemporaryDirectory() as folder:
         hooks.route_cache(
-            folder, lambda *_: None, lambda _, made, __: written.append(made), lambda real: real(), run
+            folder, lambda *_: None, build, lambda _, made, __: written.append(made), lambda real: real(), run
         )
         compilation_cache.reset_cache()
         _compile_a_new_function()
-    return bool(written) and written[-1] is ran[-1]
+    return bool(written) and built[-1] is written[-1] is ran[-1]
 
 
 SELF_TESTS: dict[hooks.Hook, Callable[[], bool]] = {

@@ -1,10 +1,11 @@
-"""Shares the machine with the other sides during one long sample, such as a script's whole run.
+"""Shares the machine with the other sides during one long sample, such as a script's whole run or a first call.
 
 While a program needs only one core, the sides run at once and trade cores. When it is about to compile, or its other
 threads get busy, it pauses and asks for the whole machine. The sides then take short turns, until all of them
 need only one core again.
 """
 
+import os
 import signal
 import threading
 import time
@@ -18,19 +19,29 @@ from jaxperf.probe.outline import backlog
 from jaxperf.probe.protocol import Reply, Request
 from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
+from jaxperf.probe.timing.waiting import OWN_THREAD
 
 # A core stays fast or slow for much longer than this, and a move or a pause costs far less.
 _SECONDS_OF_A_SLICE = 0.02
+# The compiler works on more memory, and so loses more of the processor's caches with each pause.
+_SECONDS_OF_A_SLICE_OF_COMPILING = 0.05
 # A program needs more than one core once its other threads compute for this share of the time.
 _MOST_WORK_OF_OTHER_THREADS = 0.25
 # The main thread's wait for a core is taken off the clock. Sides that run at once disturb each other if their other
 # threads wait for more than this share of the time.
 _MOST_TIME_IN_THE_QUEUE = 0.05
 _LEAST_SECONDS_TO_JUDGE_BY = 0.2
+# These count from the first real-time signal.
+_SIGNAL_TO_TRADE, _SIGNAL_TO_PAUSE = 5, 6
 
 
 def _other_threads_seconds() -> float:
     return time.process_time() - time.thread_time()
+
+
+def _may_pause() -> bool:
+    """A thread or a child that is asleep would have slept for free."""
+    return not (backlog.is_growing() or scheduling.has_children())
 
 
 @contextmanager
@@ -96,8 +107,7 @@ class SharedMachine:
         self._is_pausing = True
         self._close_slice()
         started = time.perf_counter()
-        # A thread or a child that is asleep would have slept for free.
-        may_pause = not (backlog.is_growing() or scheduling.has_children())
+        may_pause = _may_pause()
         self._count_queueing(1, runtime.queued_seconds())
         if may_pause:
             self._request = self._stand_still(Reply(is_paused=True, needs_the_machine=needs_the_machine))
@@ -128,17 +138,42 @@ class SharedMachine:
                 self._pause(needs_the_machine=True)
             self._is_in_heavy_work = True
 
+    def _pause_the_compiler_until(self, is_done: threading.Event) -> None:
+        """The compiler works on until jaxperf has frozen this process, so only the frozen time is taken off."""
+        while self._request.get("is_sliced") and not is_done.wait(_SECONDS_OF_A_SLICE_OF_COMPILING):
+            self._request = self._stand_still(Reply(is_paused=True, needs_the_machine=True))
+            self._take_off_the_clock(*self._request["was_frozen"])
+            runtime.move_to_core(self._request.get("core"), os.getpid())
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        """Python handles no signal while XLA compiles, so another thread makes the pauses."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or "cores" in self._request or not _may_pause():
+            yield
+            return
+        is_done = threading.Event()
+        pauser = threading.Thread(target=self._pause_the_compiler_until, args=[is_done], name=OWN_THREAD)
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN + _SIGNAL_TO_PAUSE])
+        pauser.start()
+        try:
+            yield
+        finally:
+            is_done.set()
+            pauser.join()
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         with ExitStack() as timers:
             if self._request.get("cores"):
-                start = timers.enter_context(_timer(self._trade_cores, 5, time.CLOCK_MONOTONIC))
+                start = timers.enter_context(_timer(self._trade_cores, _SIGNAL_TO_TRADE, time.CLOCK_MONOTONIC))
                 start(_SECONDS_OF_A_SLICE - time.monotonic() % _SECONDS_OF_A_SLICE, _SECONDS_OF_A_SLICE)
             if self._request.get("is_sliced"):
                 # By this thread's CPU time, so that it never interrupts a sleep, which would go on during the pause.
-                slices = _timer(self._end_slice, 6, time.CLOCK_THREAD_CPUTIME_ID)
+                slices = _timer(self._end_slice, _SIGNAL_TO_PAUSE, time.CLOCK_THREAD_CPUTIME_ID)
                 self._start_slice = timers.enter_context(slices)
-                timers.enter_context(programs.announcing_heavy_work(self._before_heavy_work))
+                timers.enter_context(programs.announcing_heavy_work(self._before_heavy_work, self._compiling))
             self._count_queueing(-1, runtime.queued_seconds())
             self._begin_slice()
             try:

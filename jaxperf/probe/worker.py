@@ -142,8 +142,8 @@ class Worker:
         return value
 
     def _stand_still(self, reply: Reply) -> Request:
-        seconds = time.perf_counter() - self._received
-        line = json.dumps({**reply, "freeze": True, "core": runtime.current_core(), "seconds": seconds})
+        seconds, core = time.perf_counter() - self._received, runtime.current_core(os.getpid())
+        line = json.dumps({**reply, "freeze": True, "core": core, "seconds": seconds})
         self._replies.write(line + "\n")
         return self._receive()
 

@@ -31,7 +31,7 @@ def take_over() -> None:
             sys.modules["jax"].config.update(name, value)
         return
     if programs.folder and jax_internals.works("loading"):
-        routes = programs.load, programs.store, programs.uncounted, programs.run
+        routes = programs.load, programs.build, programs.store, programs.uncounted, programs.run
         jax_internals.route_cache(str(programs.folder), *routes)
     jax_internals.guard_cache(_is_ours)
 

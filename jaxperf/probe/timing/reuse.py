@@ -10,7 +10,7 @@ of the compiled one exactly. If it does not, `is_spoiled` is set and the pair is
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from jaxperf.probe.protocol import Reusable
 from jaxperf.probe.timing import run_records, stored_programs
 
 Call = Callable[..., Any]
+Around = Callable[[], AbstractContextManager[object]]
 
 
 @cache
@@ -51,6 +52,7 @@ class Reuse:
         """Each executable that has yet to run, and what is to make its first call."""
         self._announce: Callable[[], None] = lambda: None
         self._announces_runs = False
+        self._around_the_compiler: Around = nullcontext
 
     def begin(self, folder: Path, reusable: Reusable) -> None:
         with suppress(OSError):
@@ -105,12 +107,12 @@ class Reuse:
             self.checking = before + self._now() - started
 
     @contextmanager
-    def announcing_heavy_work(self, announce: Callable[[], None]) -> Iterator[None]:
-        before, self._announce = self._announce, announce
+    def announcing_heavy_work(self, announce: Callable[[], None], around_the_compiler: Around) -> Iterator[None]:
+        self._announce, self._around_the_compiler = announce, around_the_compiler
         try:
             yield
         finally:
-            self._announce = before
+            self._announce, self._around_the_compiler = lambda: None, nullcontext
 
     @contextmanager
     def running_alone(self) -> Iterator[None]:
@@ -138,9 +140,13 @@ class Reuse:
                 if not self._stored[name].is_confirmed:
                     self._first_runs[id(executable)] = executable, partial(self._run_loaded, name)
                 return entry
-        self._announce()
         self._missed[key] = self._now()
         return None
+
+    def build(self, compiler: Callable[[], Any]) -> Any:
+        self._announce()
+        with self._around_the_compiler():
+            return compiler()
 
     def store(self, key: str, executable: Any, write: Callable[[], object]) -> None:
         """A program is listed only once it has run, because a loaded copy could not be checked otherwise."""

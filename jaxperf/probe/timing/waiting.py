@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from jaxperf.probe import runtime
+from jaxperf.probe.timing.reuse import programs
 
 _PLAIN = (int, float, complex, str, bytes, type(None), type)
 OWN_THREAD = "jaxperf"
@@ -79,16 +80,16 @@ def wait_for_devices() -> float:
     jax = sys.modules.get("jax")
     # With jit turned off, JAX refuses to run a compiled program. Arrays are then all that there is to wait for.
     if jax and jax.config.jax_disable_jit:
-        started = time.perf_counter()
+        started = programs.clock()
         block_live_arrays()
-        return time.perf_counter() - started
+        return programs.clock() - started
     queued = [marker(operand) for marker, operand in _markers(jax)] if jax else []
-    started = time.perf_counter()
+    started = programs.clock()
     for result in queued:
         result.block_until_ready()
     if runtime.is_on_gpu():  # Transfers have streams of their own there, and no program waits for them.
         block_live_arrays()
-    return time.perf_counter() - started
+    return programs.clock() - started
 
 
 def is_parked(thread: threading.Thread) -> bool:
@@ -171,14 +172,14 @@ class Leftovers:
 
     def seconds(self, elapsed: float) -> float:
         """Wait for what is left of calls that took `elapsed` seconds, and return the time to add to them."""
-        started = time.perf_counter()
+        started = programs.clock()
         if threaded := self._counts_threads and wait_for_threads(self._services, _PATIENCE):
             block_live_arrays()
-            if time.perf_counter() - started > _PATIENCE:
+            if programs.clock() - started > _PATIENCE:
                 self._services += _busy_threads(self._services)
                 self._gave_up = True
         wait = _measured_wait()
-        spent = time.perf_counter() - started
+        spent = programs.clock() - started
         found = threaded or self._was_for_work(wait, elapsed)
         # A thread that has come to rest was no service, and its next work may be a call's.
         self._services = [thread for thread in self._services if not is_parked(thread)]
