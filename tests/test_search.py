@@ -9,10 +9,13 @@ from packaging.version import Version
 from jaxperf.cli.explain_report import headline
 from jaxperf.explain.change import explain
 from jaxperf.explain.largest import largest_change
+from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.options import Options
 from jaxperf.search.bisect import bisect
 from jaxperf.search.bisection import Finding
+from jaxperf.search.inquiry import Inquiry
 from jaxperf.targets.reader import SpecReader
+from jaxperf.targets.spec import Released, Spec
 from scripts import simulation
 from scripts.search_accuracy import search_is_right
 
@@ -77,6 +80,32 @@ def test_a_commit_is_named_only_if_it_holds_most_of_the_change(history, is_exact
 def test_a_small_step_and_a_fix_are_found_in_halves_that_only_got_a_glance():
     found = search([1, 1, 1.25, 1.25, 1.25, 1.25, 1.25, 1.25, 10, 10, 10, 7]).bisect(11)[1]
     assert spans(found) == [(1, 2, "slower"), (7, 8, "slower"), (10, 11, "faster")]
+
+
+def pairs_beside_a_large_step(fix, kind="benchmark"):
+    """Search a slowdown at point 2 and a partial fix at point 3. Return the pairs that compared points 2 and 4."""
+    history, loaded = [0.01, 0.01, 0.8, 0.8 * fix, 0.8 * fix], []
+
+    def cost(spec, row):
+        loaded.append(int(spec.label))
+        return history[loaded[-1]]
+
+    executor = simulation.SimulatedExecutor(simulation.Machine(0, 0.01, 0), cost)
+    inquiry = Inquiry(executor, replace(simulation.CASE, kind=kind), UntilVerdict(watch=0))
+    specs = [Spec(str(point), Released(str(point))) for point in range(5)]
+    steps = inquiry.search(specs, lambda low, high: None).bisect(4)[1]
+    assert spans(steps) == [(1, 2, "slower"), (2, 3, "faster")]
+    assert all(step.result.pairs >= 5 for step in steps)
+    return sum(set(pair) == {2, 4} for pair in zip(loaded[::2], loaded[1::2], strict=True))
+
+
+def test_a_range_with_a_plain_change_is_searched_without_waiting_for_its_verdict():
+    assert 2 <= pairs_beside_a_large_step(0.2) <= 3
+
+
+@pytest.mark.parametrize(("fix", "kind"), [(0.75, "benchmark"), (0.2, "part")])
+def test_a_small_change_or_a_part_of_a_script_waits_for_the_verdict_on_its_range(fix, kind):
+    assert pairs_beside_a_large_step(fix, kind) >= 5
 
 
 class Counted(simulation.SimulatedExecutor):

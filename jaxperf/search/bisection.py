@@ -72,6 +72,8 @@ class Search:
     """Compares an earlier point with a later one."""
     glance: Callable[[int, int, float], Answer]
     """Compares them in a pair or a few: just enough to tell on which side of a log ratio they lie."""
+    plain_change: Callable[[int, int], Result | None]
+    """Compares them in a few pairs, and returns the result only if it shows a change far beyond the threshold."""
     threshold: float = 1.1
     on_narrow: Callable[[int, int], None] = lambda low, high: None
     anticipate: Callable[[Iterator[tuple[int, int]]], None] = lambda ranges: None
@@ -199,7 +201,7 @@ class Search:
     def narrow(self, whole: Finding) -> list[Finding]:
         """The steps within a range that holds a change. Where none can be placed, the range itself.
 
-        Glances only choose where to look. The step, and every part of the range beside it, gets a full verdict.
+        Glances only choose where to look. Each step gets a full comparison, and so does each part beside the steps.
         """
         self.on_narrow(whole.before, whole.after)
         likeliest, passed_over = self._likeliest_step(whole)
@@ -212,7 +214,9 @@ class Search:
                 return self._narrow_by_verdicts(whole)
         for part in self._joined(passed_over):
             with or_leave_open(self.unsearched, part):
-                measured = replace(part, result=self.compare(part.before, part.after))
+                # A plain change needs no verdict here, as each step within it gets one from fresh pairs.
+                plain = self.plain_change(part.before, part.after) if self._holds_change(part) else None
+                measured = replace(part, result=plain or self.compare(part.before, part.after))
                 steps += self.narrow(measured) if self._holds_change(measured) else []
         return steps
 

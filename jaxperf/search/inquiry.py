@@ -21,6 +21,8 @@ _PAIRS_OF_A_RACE = 3
 # The second pair shows which results repeat.
 _PAIRS_FOR_A_SYMPTOM = 2
 _PLAIN_GAIN, _PAIRS_FOR_A_PLAIN_GAIN = 1.5, 2
+# A change is plain if its whole interval lies beyond this many times the threshold, which is 1.54x by default.
+_PLAIN_MARGIN = 1.4
 
 
 def as_a_plain_gain(result: Result) -> Result | None:
@@ -111,6 +113,18 @@ class Inquiry:
         """Take pairs until the interval lies on one side of a log ratio. This only picks candidates."""
         return self._race(base, head, bar).result
 
+    def _plain_change(self, base: Spec, head: Spec) -> Result | None:
+        """Return an early result if it shows a large change. If it does not, the full comparison reuses its pairs."""
+        if self.case.kind == "part":  # A small part of a script can be `same` whatever its ratio.
+            return None
+        # One pair has no spread of its own, so a single stall could pass for a change.
+        for pairs in range(2, _PAIRS_OF_A_RACE + 1):
+            early = self.compare(base, head, pause=pairs)
+            low, high = early.worsening_range
+            if max(low, -high) > math.log(_PLAIN_MARGIN * self.stop.threshold):
+                return early
+        return None
+
     def gain(self, base: Spec, head: Spec) -> Result:
         """Compare a cure with the code as it is. Two pairs will do if their whole interval shows a plain gain."""
         early = self.compare(base, head, pause=_PAIRS_FOR_A_PLAIN_GAIN)
@@ -142,8 +156,11 @@ class Inquiry:
         def glance(low: int, high: int, bar: float) -> Answer:
             return at_points(self._race(specs[low], specs[high], bar), low, high)
 
+        def plain_change(low: int, high: int) -> Result | None:
+            return self._plain_change(specs[low], specs[high])
+
         def anticipate(ranges: Iterator[tuple[int, int]]) -> None:
             likeliest = islice(ranges, self.executor.width)
             self.executor.anticipate([self._trial(specs[low], specs[high]) for low, high in likeliest])
 
-        return Search(ask, glance, self.stop.threshold, on_narrow, anticipate, on_step)
+        return Search(ask, glance, plain_change, self.stop.threshold, on_narrow, anticipate, on_step)
