@@ -5,14 +5,17 @@ from dataclasses import replace
 
 import pytest
 from packaging.version import Version
+from rich.console import Console
 
+from jaxperf.cli import bisect as bisect_command
 from jaxperf.cli.explain_report import headline
 from jaxperf.explain.change import explain
 from jaxperf.explain.largest import largest_change
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.options import Options
+from jaxperf.records.model import Result
 from jaxperf.search.bisect import bisect
-from jaxperf.search.bisection import Finding
+from jaxperf.search.bisection import Answer, Finding
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Released, Spec
@@ -82,6 +85,42 @@ def test_a_small_step_and_a_fix_are_found_in_halves_that_only_got_a_glance():
     assert spans(found) == [(1, 2, "slower"), (7, 8, "slower"), (10, 11, "faster")]
 
 
+def search_with_a_verdict(history, ends, verdict):
+    """Return a search on a quiet machine, in which each full comparison of these two points gets this verdict."""
+    found = simulation.search(simulation.Machine(0, 0.01, 0), [value / 100 for value in history])
+    ask, ratio = found.ask, 1.05 if verdict in ("same", "unsure") else None
+    answer = Answer(Result("simulated", verdict, "seconds", ratio))
+    found.ask = lambda low, high, attempt: answer if (low, high) == ends else ask(low, high, attempt)
+    return found
+
+
+@pytest.mark.parametrize("verdict", ["same", "unsure", "failed", "skipped"])
+def test_a_range_beside_a_step_is_undecided_unless_it_is_the_same(verdict):
+    found = search_with_a_verdict([1, 1, 3, 3, 3], (2, 4), verdict)
+    assert spans(found.bisect(4)[1]) == [(1, 2, "slower")]
+    assert spans(found.undecided) == ([] if verdict == "same" else [(2, 4, verdict)])
+
+
+def test_an_unsure_half_is_undecided_in_a_search_without_glances():
+    found = search_with_a_verdict([1, 1, 3, 3, 3], (2, 4), "unsure")
+    found.glance = lambda low, high, bar: Answer(Result("simulated", "unsure", "seconds"))
+    assert spans(found.bisect(4)[1]) == [(1, 2, "slower")]
+    assert spans(found.undecided) == [(2, 4, "unsure")]
+
+
+@pytest.mark.parametrize("verdict", ["unsure", "failed"])
+def test_neighbours_without_a_verdict_are_undecided_in_a_scan(verdict):
+    found = search_with_a_verdict([1, 3, 3, 3], (1, 2), verdict)
+    assert spans(found.scan(3)) == [(0, 1, "slower")]
+    assert spans(found.undecided) == [(1, 2, verdict)]
+
+
+def test_a_step_whose_confirmation_fails_is_undecided():
+    found = search_with_a_verdict([1, 3], (0, 1), "failed")
+    assert not found.narrow(Finding(0, 1, Result("simulated", "slower", "seconds", 3)))
+    assert spans(found.undecided) == [(0, 1, "failed")]
+
+
 def pairs_beside_a_large_step(fix, kind="benchmark"):
     """Search a slowdown at point 2 and a partial fix at point 3. Return the pairs that compared points 2 and 4."""
     history, loaded = [0.01, 0.01, 0.8, 0.8 * fix, 0.8 * fix], []
@@ -144,6 +183,23 @@ def test_the_rows_of_one_run_share_the_pairs_of_a_search_and_each_step_is_told_a
     assert told[0][1] < together.started
     bisect(apart, "0.4.26", "0.4.38")
     assert together.started < 0.6 * apart.started
+
+
+def test_an_undecided_range_is_printed_below_the_step_that_was_found(own_folder, monkeypatch):
+    ask = Inquiry._ask
+
+    def fail_after_the_step(self, base, head, attempt):
+        if (base.label, head.label) == ("0.4.33", "0.4.34"):
+            return Answer(Result("simulated", "failed", ""))
+        return ask(self, base, head, attempt)
+
+    monkeypatch.setattr(Inquiry, "_ask", fail_after_the_step)
+    found, console = bisect(Counted([3]), "0.4.31", "0.4.34"), Console(record=True, width=200)
+    bisect_command._print(console, found, scan=False)
+    *_, step, undecided = console.export_text().splitlines()
+    assert step.startswith("  0.4.31 -> 0.4.33: slower")
+    assert undecided == "  undecided: 0.4.33 -> 0.4.34 may hold a change"
+    assert replace(found.undecided[0], kind="failure").verdict == "failed"
 
 
 def test_rows_that_cannot_overtake_a_large_slowdown_get_few_pairs(own_folder):

@@ -54,6 +54,10 @@ def _step_line(step: PlacedStep) -> str:
     return _shortened(line + (f"; fixed in {step.fixed_in}" if step.fixed_in else ""))
 
 
+def _undecided_line(step: PlacedStep) -> str:
+    return "; ".join((f"undecided: {_ends(step)} may hold a change", *step.result.notes[-1:]))
+
+
 def _announce(step: PlacedStep) -> None:
     log.info(f"Found a step in {step.name}: {_step_line(step)}")
 
@@ -68,11 +72,11 @@ def _print(console: Console, found: Bisection, scan: bool) -> None:
             for line in wording.culprit_lines(step.culprit, step.package):
                 terminal.say(console, f"    {line}")
         for step in (step for step in found.undecided if step.name == name):
-            terminal.say(console, f"  not confirmed: {_ends(step)}, {step.result.notes[-1]}", "dim")
+            terminal.say(console, f"  {_undecided_line(step)}", "dim")
     if found.open:
         terminal.say(console, "\n" + "\n".join(wording.left_open(found.open)))
     elif not found.steps and any(result.pairs for result in found.ends):
-        searched = scan or any(result.changed for result in found.ends)
+        searched = scan or found.undecided or any(result.changed for result in found.ends)
         verdicts = {result.verdict for result in found.ends}
         ends = (
             "No difference between the ends is certain"

@@ -39,6 +39,8 @@ class PlacedStep:
 
     @property
     def verdict(self) -> str:
+        if not self.result.changed:
+            return self.result.verdict
         if self.kind == "failure":
             return "failed" if self.result.verdict == "slower" else "fixed"
         return "differs" if self.kind == "output" else self.result.verdict
@@ -51,7 +53,7 @@ class Bisection:
     ends: list[Result] = field(default_factory=list)
     steps: list[PlacedStep] = field(default_factory=list)
     undecided: list[PlacedStep] = field(default_factory=list)
-    """Ranges that may hold a change which could not be confirmed."""
+    """Ranges in which a change was neither confirmed nor ruled out."""
     open: list[str] = field(default_factory=list)
     """What the time limit left undone."""
 
@@ -105,8 +107,9 @@ class _Bisector:
             axis.names[point] for point in sorted(search.unable) if found.before < point < found.after
         )
         targets = (self.outcome.good, self.outcome.bad)
-        with or_leave_open([]):
-            targets = self.inquiry.targets(axis.specs[found.before], axis.specs[found.after])
+        if found.result.verdict != "failed":  # An end of a failed range may be impossible to build.
+            with or_leave_open([]):
+                targets = self.inquiry.targets(axis.specs[found.before], axis.specs[found.after])
         names = axis.names[found.before], axis.names[found.after]
         bridged, package = any(side.bridged for side in targets), axis.info.package or None
         case, symptom = self.inquiry.case, self.inquiry.symptom

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 from jaxperf.deadline import or_leave_open
 from jaxperf.records.model import Result
@@ -82,7 +82,7 @@ class Search:
     """Is told of each step as soon as it is confirmed."""
     unable: set[int] = field(default_factory=set)
     undecided: list[Finding] = field(default_factory=list)
-    """Ranges that may hold a change which could not be confirmed."""
+    """Ranges in which a change was neither confirmed nor ruled out."""
     unsearched: list[Finding] = field(default_factory=list)
     """Ranges that the time limit left open."""
 
@@ -156,6 +156,11 @@ class Search:
             result.verdict == "unsure" and abs(result.worsening) > math.log(self.threshold)
         )
 
+    def _pass_over(self, found: Finding) -> None:
+        """Leave a range unsearched. Only `same` rules out a change, so any other verdict makes it undecided."""
+        if found.result.verdict != "same":
+            self.undecided.append(found)
+
     def confirm(self, found: Finding) -> list[Finding]:
         """A search picks out whatever looked largest, so only a fresh comparison can be believed."""
         for attempt in (Attempt.CONFIRMATION, Attempt.LAST_CONFIRMATION):
@@ -163,21 +168,20 @@ class Search:
             if fresh.changed and (fresh.worsening > 0) == (found.result.worsening > 0):
                 return [Finding(found.before, found.after, fresh)]
             if fresh.verdict != "unsure":
-                return []
-        self.undecided.append(Finding(found.before, found.after, fresh))
+                break
+        self._pass_over(Finding(found.before, found.after, fresh))
         return []
 
-    def _changed_halves(self, whole: Finding) -> list[Finding]:
+    def _judged_halves(self, whole: Finding) -> list[Finding]:
         halves = self._halves(whole.before, whole.after)
         followed = [half for half in halves if self._holds_change(half)]
         if not halves or any(half.result.worsening * whole.result.worsening > 0 for half in followed):
-            return followed
+            return halves
         # The change is in neither half: it is gradual, or one comparison erred. Ask again.
-        again = (
+        return [
             Finding(h.before, h.after, self.compare(h.before, h.after, Attempt.SECOND_OPINION))
             for h in halves
-        )
-        return [half for half in again if self._holds_change(half)]
+        ]
 
     def _confirmed_step(self, found: Finding) -> list[Finding]:
         steps = self.confirm(found)
@@ -191,11 +195,14 @@ class Search:
         steps: list[Finding] = []
         left_open = len(self.unsearched)
         with or_leave_open(self.unsearched, whole):
-            for half in self._changed_halves(whole):
+            halves = self._judged_halves(whole)
+            for half in filter(self._holds_change, halves):
                 steps += self._narrow_by_verdicts(half)
             placed = [*steps, *self.unsearched[left_open:]]
             if not any(step.result.worsening * whole.result.worsening > 0 for step in placed):
-                steps += self._confirmed_step(whole)
+                return steps + self._confirmed_step(whole)  # This verdict covers both halves.
+            for half in filterfalse(self._holds_change, halves):
+                self._pass_over(half)
         return steps
 
     def narrow(self, whole: Finding) -> list[Finding]:
@@ -217,7 +224,10 @@ class Search:
                 # A plain change needs no verdict here, as each step within it gets one from fresh pairs.
                 plain = self.plain_change(part.before, part.after) if self._holds_change(part) else None
                 measured = replace(part, result=plain or self.compare(part.before, part.after))
-                steps += self.narrow(measured) if self._holds_change(measured) else []
+                if self._holds_change(measured):
+                    steps += self.narrow(measured)
+                else:
+                    self._pass_over(measured)
         return steps
 
     def bisect(self, last: int, ends: Result | None = None) -> tuple[Result, list[Finding]]:
@@ -234,7 +244,7 @@ class Search:
             self.anticipate(pairwise([low, *range(high, last + 1)]))
             self.on_narrow(low, last)
             result = self.compare(low, high)
-            if result.verdict not in ("failed", "skipped"):
+            if result.verdict not in ("failed", "skipped") or not self.unable & {low, high}:
                 yield Finding(low, high, result)
             if high not in self.unable:
                 low = high
@@ -244,7 +254,10 @@ class Search:
         steps, reached, stopped = [], 0, list[bool]()
         with or_leave_open(stopped, True):
             for pair in self._neighbours(last):
-                steps += self._confirmed_step(pair) if self._holds_change(pair) else []
+                if self._holds_change(pair):
+                    steps += self._confirmed_step(pair)
+                else:
+                    self._pass_over(pair)
                 reached = pair.after
         if stopped:
             self.unsearched.append(Finding(reached, last, Result("", "unsure", "")))
