@@ -11,6 +11,7 @@ from jaxperf.cli import bisect as bisect_command
 from jaxperf.cli.explain_report import headline
 from jaxperf.explain.change import explain
 from jaxperf.explain.largest import largest_change
+from jaxperf.judge.rule import Rule
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.options import Options
 from jaxperf.records.model import Result
@@ -200,6 +201,23 @@ def test_an_undecided_range_is_printed_below_the_step_that_was_found(own_folder,
     assert step.startswith("  0.4.31 -> 0.4.33: slower")
     assert undecided == "  undecided: 0.4.33 -> 0.4.34 may hold a change"
     assert replace(found.undecided[0], kind="failure").verdict == "failed"
+
+
+def test_a_second_opinion_on_the_ends_needs_the_evidence_of_all_the_rows(own_folder, monkeypatch):
+    executor = Counted([30] + [1] * 19)
+    run = executor.run
+
+    def unsure_at_first(trial):
+        report = run(trial)
+        if len(trial.cases) == 1:
+            return report
+        first, *others = report.record.results
+        results = (replace(first, verdict="unsure"), *others)
+        return replace(report, record=replace(report.record, results=results))
+
+    monkeypatch.setattr(executor, "run", unsure_at_first)
+    (changed,) = (row for row in bisect(executor, "0.4.31", "0.4.33").ends if row.changed)
+    assert changed.pairs >= Rule(1.1, rows=20).least_pairs > Rule(1.1).least_pairs
 
 
 def test_rows_that_cannot_overtake_a_large_slowdown_get_few_pairs(own_folder):

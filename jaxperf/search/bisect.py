@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from jaxperf.deadline import or_leave_open
 from jaxperf.errors import JaxperfError, UnreachableError
@@ -14,7 +15,7 @@ from jaxperf.progress import log
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.axes import axis_between
 from jaxperf.search.axes.axis import Axis
-from jaxperf.search.bisection import Finding, Search
+from jaxperf.search.bisection import Attempt, Finding, Search
 from jaxperf.search.culprit import Culprit
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.search.symptoms import Kind, Symptom
@@ -220,7 +221,11 @@ def bisect(
             asked = Inquiry(executor, inquiry.case, stop, report.cases) if scan else inquiry
             bisector = _Bisector(asked, outcome, on_step)
             search = bisector.search(axis)
-            result, findings = (result, search.scan(last)) if scan else search.bisect(last, result)
+            # A second opinion goes into the table, so it shares the error rate with the other rows.
+            again = partial(
+                replace(inquiry, among=report.record.among).compare, *ends, Attempt.SECOND_OPINION
+            )
+            result, findings = (result, search.scan(last)) if scan else search.bisect(last, result, again)
             outcome.ends.append(result)
             outcome.steps += _with_fixes(bisector.steps(axis, search, findings))
     return outcome

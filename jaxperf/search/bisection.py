@@ -230,12 +230,17 @@ class Search:
                     self._pass_over(measured)
         return steps
 
-    def bisect(self, last: int, ends: Result | None = None) -> tuple[Result, list[Finding]]:
-        """The verdict on the two ends, and the steps between them. `ends` is a first verdict, if there is one."""
+    def bisect(
+        self, last: int, ends: Result | None = None, ask_again: Callable[[], Result] | None = None
+    ) -> tuple[Result, list[Finding]]:
+        """The verdict on the two ends, and the steps between them.
+
+        `ends` is a first verdict, if there is one. If that is `unsure`, `ask_again` gives the second opinion.
+        """
         ends = ends or self.compare(0, last)
         if ends.verdict == "unsure":
             with or_leave_open(self.unsearched, Finding(0, last, ends)):
-                ends = self.compare(0, last, Attempt.SECOND_OPINION)
+                ends = ask_again() if ask_again else self.compare(0, last, Attempt.SECOND_OPINION)
         return ends, self.narrow(Finding(0, last, ends)) if ends.changed else []
 
     def _neighbours(self, last: int) -> Iterator[Finding]:
