@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 import textwrap
+from contextlib import ExitStack
 
 import pytest
-from conftest import BIN, Workspace
+from conftest import BIN, Workspace, make_wheel
 
 from jaxperf.files import locked
+from jaxperf.targets.environments import local_packages
+from jaxperf.targets.versions.commits import Repository
 
 BENCHMARK = "from lib import cost\ndef track_cost(): return cost()\n"
 PACKAGE = """
@@ -206,6 +209,34 @@ def test_a_revisions_wheel_has_its_submodules(start, workspace, elsewhere):
     commit(Workspace(workspace.path / "src/app/kernels"), {"__init__.py": costing(6)})
     commit(workspace, {})
     assert values(workspace, "HEAD~1") == [(1, 6)]
+
+
+def test_a_revisions_wheel_is_built_again_once_a_submodule_is_checked_out(
+    start, workspace, tmp_path_factory, monkeypatch
+):
+    built = []
+
+    def build(project, destination, *_):
+        built.append(sorted(path.name for path in project.glob("kernels/**/*.py")))
+        make_wheel(destination, "app", "1", {})
+
+    monkeypatch.setattr(local_packages, "_build_wheel", build)
+    monkeypatch.setenv("JAXPERF_CACHE", str(tmp_path_factory.mktemp("cache")))
+    submodule = ("-c", "protocol.file.allow=always", "submodule")
+    kernels, tables = (Workspace(tmp_path_factory.mktemp(name)) for name in ("kernels", "tables"))
+    for inner, file in ((kernels, "fast.py"), (tables, "sines.py")):
+        inner.git("init", "-b", "main")
+        commit(inner, {file: ""})
+    start()
+    for outer, inner, path in ((kernels, tables, "tables"), (workspace, kernels, "kernels")):
+        outer.git(*submodule, "add", str(inner.path), path)
+        commit(outer, {})
+    clone = clone_of(workspace, tmp_path_factory.mktemp("clone"))
+    for words in (["status"], ["update", "--init"], ["update", "--init", "--recursive"], ["status"]):
+        clone.git(*submodule, *words)
+        with ExitStack() as leases:
+            local_packages.at_commit(Repository(clone.path).commit("HEAD"), leases)
+    assert built == [[], ["fast.py"], ["fast.py", "sines.py"]]
 
 
 def test_a_local_package_is_not_taken_from_the_index_though_only_another_one_asks_for_it(start, workspace):

@@ -138,18 +138,17 @@ def _committed_wheel(tree: Tree, path: str, leases: ExitStack) -> Path:
 
 def _revision_wheel(commit: Commit, leases: ExitStack, python: str | None, within: str | None = None) -> Path:
     prefix = within or commit.repository.text("rev-parse", "--show-prefix")
+    tree = Tree((Repository.around(commit.repository.path) or commit.repository).path, commit)
 
     def build(folder: Path, interpreter: str | Path) -> None:
         # A clone, not an archive: many projects take their version from git's tags.
-        top = Repository.around(commit.repository.path) or commit.repository
-        with Tree(top.path, commit).checked_out() as clone:
+        with tree.checked_out() as clone:
             project = clone / prefix
             installable = any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
             _build_wheel(project if installable else clone, folder, f"revision {commit.short}", interpreter)
 
-    return _wheel_for(
-        python, digest([commit.hash, prefix]), f"a wheel of revision {commit.short}", build, leases
-    )
+    key = digest([commit.hash, prefix, tree.exported_submodules()])
+    return _wheel_for(python, key, f"a wheel of revision {commit.short}", build, leases)
 
 
 def _built(wheel: zipfile.ZipFile, has_source: Callable[[str], bool]) -> str:

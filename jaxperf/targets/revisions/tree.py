@@ -160,15 +160,26 @@ class Tree:
             git("-C", self.top, "checkout-index", *options, variables=index, given=names)
         self._export_submodules(submodules, destination)
 
-    def _export_submodules(self, paths: Iterable[str], destination: Path) -> None:
+    def _submodules(self, paths: Iterable[str]) -> Iterator[tuple[str, "Tree"]]:
+        """Yield those of these submodules that are checked out, each at the commit that this tree names."""
         files = self.files()
         for path in (path for path in paths if (self.top / path / ".git").exists()):
             if not (commit := Repository(self.top / path).find(files[path].split()[-1])):
                 raise BuildError(
                     f"The submodule {path} lacks its commit for {self.name}. Run `git fetch` in it."
                 )
-            inner = Tree(self.top / path, commit)
+            yield path, Tree(self.top / path, commit)
+
+    def _export_submodules(self, paths: Iterable[str], destination: Path) -> None:
+        for path, inner in self._submodules(paths):
             inner.export(inner.files(), destination / path)
+
+    def exported_submodules(self) -> list[str]:
+        """Return the submodules, at any depth, whose files an export of this commit would hold."""
+        paths = []
+        for path, inner in self._submodules(submodules_in(self.files())):
+            paths += [path, *(f"{path}/{deeper}" for deeper in inner.exported_submodules())]
+        return paths
 
     @contextmanager
     def checked_out(self, uncommitted: Collection[str] = ()) -> Iterator[Path]:
