@@ -233,3 +233,29 @@ def test_a_filter_for_compiled_rows_keeps_every_file_although_it_also_names_one(
         workspace.write(name, "def run(): pass")
     suite = open_suite(workspace.path).to_compile()
     assert without_unmatched_files(suite, ["kernels"]).entries == suite.entries
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kept"),
+    [
+        ("matmul", ["base", "matmul", "models", "sparse_matmul"]),
+        ("matmul.*", ["base", "matmul", "models", "sparse_matmul"]),
+        ("matmul.Square", ["matmul", "sparse_matmul"]),
+        ("models.Large.time_matmul", ["models"]),
+    ],
+)
+def test_a_filter_that_names_one_file_keeps_the_others_whose_rows_it_may_match(workspace, pattern, kept):
+    workspace.write("base.py", "class Base:\n    def time_matmul(self): pass")
+    workspace.write("models.py", "from .base import Base\nclass Large(Base): pass")
+    for name in ("matmul.py", "sparse_matmul.py"):
+        workspace.write(name, "class Square:\n    def time_it(self): pass")
+    suite = without_unmatched_files(open_suite(workspace.path), [pattern])
+    assert [entry.source.path.stem for entry in suite.entries] == kept
+
+
+def test_a_filter_that_names_one_file_leaves_out_a_program_that_must_run_to_be_listed(workspace):
+    workspace.write("quick.py", "def run(): pass")
+    workspace.write("slow.py", "import timeit\ntimeit.timeit('1')")
+    suite = open_suite(workspace.path)
+    assert len(suite.entries) == 2
+    assert without_unmatched_files(suite, ["quick"]).entries == suite.entries[:1]

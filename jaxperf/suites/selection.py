@@ -50,25 +50,28 @@ def _names_the_file(pattern: str, stem: str) -> bool:
 
 
 def _may_name_a_row(pattern: str, entry: SuiteFile) -> bool:
-    """A row's name is made of its file's, of words in that file, and of the words for a program's parts."""
+    """A program's rows are named after its file, words in that file, and the words for a program's parts."""
+    if entry.written_as.rows_are_independent:
+        return True  # A class may inherit benchmarks, and parameters may be imported.
     text = f"{entry.source.text if entry.source else ''}\n{_OUR_WORDS}"
     return any(word in text for word in re.findall(r"[^\W\d]\w*", re.sub(r"\\.", " ", pattern)))
 
 
 def without_unmatched_files(suite: Suite, patterns: Sequence[str]) -> Suite:
     """Listing a file's rows may take a run of it. So where -b names files, the others are left out beforehand."""
+    stems = {id(entry): stem_of(entry.address) for entry in suite.entries}
     kept: set[int] = set()
     for pattern in patterns:
-        named = {id(entry) for entry in suite.entries if _names_the_file(pattern, stem_of(entry.address))}
+        named = [stem for stem in stems.values() if _names_the_file(pattern, stem)]
         if not named:
             return suite
-        is_anchored = pattern.startswith("^") and "|" not in pattern
-        is_a_full_name = (
-            any(pattern.startswith(f"{stem_of(entry.address)}.") for entry in suite.entries)
-            and "|" not in pattern
+        starts_with_a_file = "|" not in pattern and (
+            pattern.startswith("^") or any(re.match(rf"{re.escape(stem)}\.\w", pattern) for stem in named)
         )
-        others = () if is_anchored or is_a_full_name else suite.entries
-        kept |= named | {id(entry) for entry in others if _may_name_a_row(pattern, entry)}
+        # `ops.Dot` also matches the rows of sparse_ops.py.
+        kept |= {key for key, stem in stems.items() if any(one in stem for one in named)}
+        others = () if starts_with_a_file else suite.entries
+        kept |= {id(entry) for entry in others if _may_name_a_row(pattern, entry)}
     is_narrowed = patterns and not suite.is_builtin
     return (
         replace(suite, entries=tuple(one for one in suite.entries if id(one) in kept))
