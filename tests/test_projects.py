@@ -4,18 +4,22 @@ import json
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import date
 from types import SimpleNamespace
 
 import pytest
 from conftest import BIN, make_wheel
+from packaging.requirements import Requirement
 
 from jaxperf.errors import JaxperfError
 from jaxperf.history.series import load_history
 from jaxperf.options import Options
 from jaxperf.records import store
 from jaxperf.targets.environments import extras
+from jaxperf.targets.environments.build import Recipe
 from jaxperf.targets.environments.local_packages import _sources
 from jaxperf.targets.preparing import prepare
 from jaxperf.targets.reader import SpecReader
@@ -173,3 +177,23 @@ def test_an_import_that_was_killed_is_tried_again(tmp_path, monkeypatch):
     with pytest.raises(JaxperfError, match="flax was killed"):
         extras.import_problem(recipe, {}, ["flax"])
     assert extras.import_problem(recipe, {}, ["flax"]) == ""
+
+
+def test_each_command_takes_the_newest_commit_of_a_required_branch_and_keeps_it(
+    workspace, tmp_path_factory, monkeypatch
+):
+    for name in ("JAXPERF_CACHE", "UV_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path_factory.mktemp("cache")))
+    workspace.write("pyproject.toml", '[project]\nname = "fork"\nversion = "1"\ndependencies = []')
+    workspace.git("init", "-b", "main")
+    workspace.git("add", ".")
+    wish = Requirement(f"fork @ git+{workspace.path.as_uri()}@main")
+    needs = extras.Needs(Recipe("3.11", {}), (wish,), date(2024, 9, 16))
+
+    def chosen_after_a_commit():
+        workspace.git("commit", "--allow-empty", "-m", "Change")
+        return extras.alone(needs, needs.as_of)["fork"].rpartition("@")[2]
+
+    assert chosen_after_a_commit() == chosen_after_a_commit()
+    monkeypatch.setattr(extras, "_STARTED", time.time(), raising=False)
+    assert chosen_after_a_commit() == workspace.git("rev-parse", "HEAD")

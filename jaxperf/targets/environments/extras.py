@@ -5,7 +5,9 @@ jax and jaxlib never move. Their dependencies move only for a library under test
 
 import math
 import os
+import re
 import signal
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -20,8 +22,10 @@ from jaxperf.errors import BuildError, NoSolutionError
 from jaxperf.targets.environments.build import Recipe, overlay
 from jaxperf.targets.environments.local_packages import is_jax_itself
 from jaxperf.targets.environments.variables import able_to_load
-from jaxperf.targets.versions.resolver import Pins, remembered, requirement_lines, resolve
+from jaxperf.targets.versions.resolver import DAY, Pins, remembered, requirement_lines, resolve
 
+_STARTED = time.time()
+_GIT_WITHOUT_A_COMMIT = re.compile(r"\bgit\+(?!\S*@[0-9a-f]{40})")
 _IMPORT_ALL = """
 import importlib, importlib.metadata, importlib.util, sys
 for name in sys.argv[2:]:
@@ -111,7 +115,11 @@ def _resolve(needs: Needs, as_of: date | None, fixed: Pins) -> Pins | None:
         str(as_of),
         dict(recipe.index_variables),
     ]
-    pins = remembered(question, ask, math.inf) if as_of else remembered(question, ask)
+    max_age = math.inf if as_of else DAY
+    if any(map(_GIT_WITHOUT_A_COMMIT.search, [*lines, *constraints])):
+        # No date holds a branch still. Each command looks it up anew, and then keeps that answer.
+        max_age = time.time() - _STARTED
+    pins = remembered(question, ask, max_age)
     return pins and _beyond(recipe, pins)
 
 
