@@ -1,6 +1,7 @@
 """The gate in the repositories that people have: with hooks, worktrees, untracked files, and parts missing."""
 
 import fcntl
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,12 @@ import pytest
 from conftest import BIN, Workspace, make_wheel
 
 from jaxperf.files import locked
+from jaxperf.probe import edits
+from jaxperf.suites.revisions import edits_for
+from jaxperf.suites.suite import open_suite
 from jaxperf.targets.environments import local_packages
+from jaxperf.targets.revisions.tree import Tree
+from jaxperf.targets.spec import Released, Revision, Spec
 from jaxperf.targets.versions.commits import Repository
 
 BENCHMARK = "from lib import cost\ndef track_cost(): return cost()\n"
@@ -304,3 +310,14 @@ def test_a_c_extension_is_built_for_the_python_that_runs_it(start, workspace):
     start(files | {"benchmarks/b.py": "import native\ndef track_cost(): return native.COST"})
     workspace.write("native.c", EXTENSION % 3)
     assert values(workspace, "--python", other) == [(1, 3)]
+
+
+def test_a_revision_runs_its_own_code_though_the_results_are_kept_in_the_same_folder(start, workspace):
+    start({"records/old.json.gz": "1"})
+    commit(workspace, {"lib.py": costing(2), "records/old.json.gz": "2"})
+    top = workspace.path
+    base = Spec("base", Released("0.4.33"), revision=Revision(Tree(top, Repository(top).commit("main"))))
+    with ExitStack() as leases:
+        folder = edits_for(base, open_suite(top / "benchmarks"), top, leases).folder
+        _, written = json.loads((folder / edits.PLAN).read_text())
+    assert written == [str(top / "lib.py")]

@@ -81,14 +81,14 @@ class Edits:
     is_a_cure: bool = False
 
 
-def _replacements(revision: Revision, suite: Suite, results: Path) -> Iterable[tuple[Tree, set[str]]]:
+def _replacements(revision: Revision, suite: Suite, records: Path) -> Iterable[tuple[Tree, set[str]]]:
     """Return the paths at which each tree is to replace the working tree."""
     tree, top = revision.tree, revision.tree.top
     division, shared = Division(suite, top), Tree(top, revision.benchmarks_of)
     files, absent = tree.files(), Tree(top).absent()
     for source, is_shared in ((tree, False), (shared, True)):
         differing = source.differing(Tree(top)) | set(() if is_shared else revision.withheld)
-        paths = (path for path in differing - absent if not (top / path).is_relative_to(results))
+        paths = (path for path in differing - absent if not (top / path).is_relative_to(records))
         own = {
             path
             for path in paths
@@ -119,14 +119,14 @@ def _emptied(removed: set[Path], top: Path) -> set[Path]:
 
 
 def edits_for(spec: Spec, suite: Suite, results: Path, leases: ExitStack) -> Edits:
-    """`results` is the folder of records, which may be committed and is no part of any side."""
+    """The records in `results` may be committed, and are no part of any side. That folder may also hold code."""
     revision = spec.revision if spec.revision and spec.revision.has_code else None
     if not revision and not spec.rewritten:
         return Edits(rival=suite.rivals.get(spec.program))
     folder = Path(leases.enter_context(tempfile.TemporaryDirectory(prefix="jaxperf-edits-")))
     files = {file: text for file, text in spec.rewritten.items() if os.path.isfile(file)}
     new, removed = folder / edits.NEW, set(map(Path, files))
-    for tree, paths in _replacements(revision, suite, results) if revision else ():
+    for tree, paths in _replacements(revision, suite, results / "records") if revision else ():
         tree.export(paths & tree.files().keys(), Path(f"{new}{tree.top}"))
         removed |= {tree.top / path for path in paths}
     for file, text in files.items():
