@@ -245,6 +245,22 @@ def test_a_revisions_wheel_is_built_again_once_a_submodule_is_checked_out(
     assert built == [[], ["fast.py"], ["fast.py", "sines.py"]]
 
 
+def test_each_edit_within_a_submodule_changes_the_working_tree(start, workspace, elsewhere):
+    inner = Workspace(elsewhere)
+    inner.git("init", "-b", "main")
+    commit(inner, {"fast.py": costing(1)})
+    start()
+    workspace.git("-c", "protocol.file.allow=always", "submodule", "add", str(elsewhere), "kernels")
+    commit(workspace, {})
+    workspace.git("init", "without_commits")
+    tree, states = Tree(workspace.path), set()
+    for value in (20, 300):
+        workspace.write("kernels/fast.py", costing(value))
+        states.add(tree.files()["kernels"])
+    assert len(states) == 2
+    assert tree.files() == tree.files()
+
+
 def test_a_local_package_is_not_taken_from_the_index_though_only_another_one_asks_for_it(start, workspace):
     sources = '[tool.uv.workspace]\nmembers = ["libs/*"]\n[tool.uv.sources]\n'
     manifest = f'[project]\nname = "app"\nversion = "1"\ndependencies = ["middle"]\n{sources}'

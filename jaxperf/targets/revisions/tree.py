@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from jaxperf.errors import BuildError
-from jaxperf.files import file_state
+from jaxperf.files import digest, file_state
 from jaxperf.targets.versions.commits import Commit, GitError, Repository, git
 
 _SUBMODULE, _LINK = "160000", "120000"
@@ -58,8 +58,16 @@ def _on_disk(top: Path) -> dict[str, str]:
             states.pop(path, None)
         else:
             mark = _UNTRACKED if is_untracked[path] and path not in states else ""
-            states[path] = f"{mark}{_mode(top / path)} {file_state(str(top / path))}"
+            states[path] = f"{mark}{_state(top / path)}"
     return states
+
+
+def _state(path: Path) -> str:
+    """A folder's own times stay as they are when a file in it is edited, so a submodule counts by its files."""
+    mode = _mode(path)
+    if mode == _SUBMODULE and Repository(path).find("HEAD"):
+        return f"{mode} {digest(_on_disk(path))}"
+    return f"{mode} {file_state(str(path))}"
 
 
 def _mode(path: Path) -> str:
