@@ -217,6 +217,29 @@ def test_a_revisions_wheel_has_its_submodules(start, workspace, elsewhere):
     assert values(workspace, "HEAD~1") == [(1, 6)]
 
 
+def test_a_revisions_wheel_is_built_again_once_a_missing_data_file_is_fetched(
+    start, workspace, tmp_path_factory, monkeypatch
+):
+    built = []
+
+    def build(project, destination, *_):
+        built.append((project / "table.bin").exists())
+        make_wheel(destination, "app", "1", {})
+
+    monkeypatch.setattr(local_packages, "_build_wheel", build)
+    monkeypatch.setenv("JAXPERF_CACHE", str(tmp_path_factory.mktemp("cache")))
+    start({"table.bin": "sines"})
+    repository = Repository(workspace.path)
+    name = repository.text("rev-parse", "HEAD:table.bin")
+    (workspace.path / ".git/objects" / name[:2] / name[2:]).unlink()
+    for is_fetched in (False, False, True, True):
+        if is_fetched:
+            workspace.git("hash-object", "-w", "table.bin")
+        with ExitStack() as leases:
+            local_packages.at_commit(repository.commit("HEAD"), leases)
+    assert built == [False, True]
+
+
 def test_a_revisions_wheel_is_built_again_once_a_submodule_is_checked_out(
     start, workspace, tmp_path_factory, monkeypatch
 ):

@@ -1,5 +1,6 @@
 """Turns the user's folders, revisions and wheels into cached wheels that are named by their content."""
 
+import functools
 import hashlib
 import os
 import re
@@ -139,16 +140,20 @@ def _committed_wheel(tree: Tree, path: str, leases: ExitStack) -> Path:
 def _revision_wheel(commit: Commit, leases: ExitStack, python: str | None, within: str | None = None) -> Path:
     prefix = within or commit.repository.text("rev-parse", "--show-prefix")
     tree = Tree((Repository.around(commit.repository.path) or commit.repository).path, commit)
-
-    def build(folder: Path, interpreter: str | Path) -> None:
+    key, label = digest([commit.hash, prefix, tree.exported_submodules()]), f"revision {commit.short}"
+    with ExitStack() as scratch:
         # A clone, not an archive: many projects take their version from git's tags.
-        with tree.checked_out() as clone:
-            project = clone / prefix
-            installable = any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
-            _build_wheel(project if installable else clone, folder, f"revision {commit.short}", interpreter)
+        clone = functools.cache(lambda: scratch.enter_context(tree.checked_out()))
 
-    key = digest([commit.hash, prefix, tree.exported_submodules()])
-    return _wheel_for(python, key, f"a wheel of revision {commit.short}", build, leases)
+        def build(folder: Path, interpreter: str | Path) -> None:
+            project = clone() / prefix
+            installable = any((project / name).exists() for name in ("pyproject.toml", "setup.py"))
+            _build_wheel(project if installable else clone(), folder, label, interpreter)
+
+        # A wheel that was built without some data files must not be used once those have been fetched.
+        if not cache.contains(key) and (missing := Repository(clone()).text("ls-files", "--deleted")):
+            key = digest([key, missing])
+        return _wheel_for(python, key, f"a wheel of {label}", build, leases)
 
 
 def _built(wheel: zipfile.ZipFile, has_source: Callable[[str], bool]) -> str:
