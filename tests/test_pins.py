@@ -147,6 +147,13 @@ def test_a_pin_that_is_not_followed_is_refused_by_name(commit, files, named):
         moved(commit, files)
 
 
+def test_an_extra_and_a_group_of_one_name_both_count(commit, workspace):
+    tables = '[project.optional-dependencies]\ndev = ["optax==0.2.3"]\n[dependency-groups]\ndev = ["six"]'
+    commit({"pyproject.toml": PROJECT + tables})
+    by_group = {source.group: source for source in sources_of(Tree(workspace.path), ["pyproject.toml"])}
+    assert by_group["dev"].listed.requirements == ["optax==0.2.3", "six"]
+
+
 def test_a_file_or_a_group_can_be_named(commit):
     files = {"pyproject.toml": PROJECT + '[dependency-groups]\na = ["jax==0.4.NN"]\nb = ["jax==0.4.20"]'}
     assert moved(commit, files, requirements=["pyproject.toml[a]"]) == ["0.4.31", "0.4.33"]

@@ -83,10 +83,13 @@ def _pyproject(path: Path) -> Groups:
         )
         for extra, names in poetry.get("extras", {}).items()
     }
-    groups |= project.get("optional-dependencies", {}) | document.get("dependency-groups", {})
-    groups |= {
-        name: list(_poetry_lines(g.get("dependencies", {}))) for name, g in poetry.get("group", {}).items()
-    }
+    groups |= project.get("optional-dependencies", {})
+    # An extra and a group may have the same name, and neither may hide the other's pins.
+    for name, more in (
+        *document.get("dependency-groups", {}).items(),
+        *((name, _poetry_lines(g.get("dependencies", {}))) for name, g in poetry.get("group", {}).items()),
+    ):
+        groups[name] = [*groups.get(name, ()), *more]
     if older := [*of_uv.get("dev-dependencies", ()), *_poetry_lines(poetry.get("dev-dependencies", {}))]:
         groups["dev"] = [*groups.get("dev", ()), *older]
     groups[""] = project.get("dependencies") or list(_poetry_lines(of_poetry))
