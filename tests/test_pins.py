@@ -154,6 +154,13 @@ def test_an_extra_and_a_group_of_one_name_both_count(commit, workspace):
     assert by_group["dev"].listed.requirements == ["optax==0.2.3", "six"]
 
 
+def test_a_locked_version_holds_everywhere_if_one_of_its_groups_has_no_marker(commit, workspace):
+    groups = """\ngroups = ["main", "dev"]\nmarkers = { main = 'sys_platform == "win32"' }"""
+    commit({"pyproject.toml": PROJECT, "poetry.lock": LOCKED.replace("NN", "31") + groups})
+    (source,) = sources_of(Tree(workspace.path), ["poetry.lock"])
+    assert source.listed.constraints == ["jax==0.4.31"]
+
+
 def test_a_file_or_a_group_can_be_named(commit):
     files = {"pyproject.toml": PROJECT + '[dependency-groups]\na = ["jax==0.4.NN"]\nb = ["jax==0.4.20"]'}
     assert moved(commit, files, requirements=["pyproject.toml[a]"]) == ["0.4.31", "0.4.33"]

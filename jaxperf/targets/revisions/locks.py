@@ -49,6 +49,8 @@ def holds_on(marker: Marker | None, python: str) -> bool:
 def _marker(package: Table) -> Marker | None:
     """A constraint installs nothing, so it holds whichever extra or group would bring the package in."""
     given = package.get("resolution-markers") or package.get("marker") or package.get("markers") or ()
+    if isinstance(given, dict) and given.keys() < set(package.get("groups", ())):
+        return None  # Poetry lists no marker for a group that always needs the package.
     markers = [given] if isinstance(given, str) else given.values() if isinstance(given, dict) else given
     either = " or ".join(f"({marker})" for marker in markers)
     return Marker(_ON_AN_EXTRA.sub("python_version >= '3'", either)) if either else None
