@@ -171,6 +171,7 @@ def test_operations_are_still_heard_after_jax_has_toggled_its_check_of_nans(work
     ]
 
 
+@pytest.mark.thorough
 def test_compiled_code_that_returns_a_librarys_class_is_execution_and_is_taken_apart(workspace):
     program = """
         class State:
@@ -217,6 +218,7 @@ def test_sampling_does_not_crash_a_matrix_product(in_release):
     assert int(samples) > 100
 
 
+@pytest.mark.thorough
 def test_a_step_whose_result_comes_back_through_other_code_is_not_taken_for_a_loop_over_rows(workspace):
     program = """
         step = jax.jit(lambda weights: [0.99 * layer for layer in weights])

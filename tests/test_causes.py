@@ -92,7 +92,8 @@ def test_a_change_in_the_program_is_said_in_words_on_its_line_and_no_setting_is_
     assert "Trying" not in done.stderr
 
 
-@pytest.mark.parametrize("kind", first_in_ci(INSIDE))
+@pytest.mark.parametrize("kind", INSIDE)
+@pytest.mark.thorough
 def test_a_pitfall_inside_compiled_code_is_found_on_its_line_and_its_cure_is_measured(workspace, kind):
     line = written(workspace, INSIDE[kind])
     first = workspace.json("explain", "0.10.2", "--suite", "p.py")["advice"][0]

@@ -115,6 +115,7 @@ def test_records_name_the_hosts_that_measured_them(cluster, workspace, suite):
     assert sum(len(record.results) for record in records) == 13
 
 
+@pytest.mark.thorough
 def test_a_worker_that_dies_loses_no_verdict(cluster, workspace, suite):
     address, workers, victim = cluster
     victim.unlink()

@@ -190,14 +190,15 @@ def test_nothing_needs_the_network_once_the_environments_are_built(workspace, py
         (["--threshold", "0.1"], "1.1 for 10%"),
         (["--json", "no/such/folder.json"], "Cannot write"),
         (["--with", "flax, optax"], "not a requirement"),
-        (["--device", "gpu"], "no CUDA wheels"),
+        pytest.param(["--device", "gpu"], "no CUDA wheels", marks=pytest.mark.thorough),
     ],
 )
 def test_bad_usage_exits_2_with_the_cause(workspace, words, message):
     assert message in workspace.run("compare", OLD, NEW, *words, code=2).stderr
 
 
-@pytest.mark.parametrize("version", [OLD, pytest.param("0.12.1", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("version", [OLD, "0.12.1"])
+@pytest.mark.thorough
 def test_the_whole_built_in_suite_passes_its_checks(workspace, version):
     found = workspace.json("run", version, "--rounds", 1)
     statuses = [point["status"] for point in found["points"]]
@@ -210,6 +211,7 @@ def test_the_whole_built_in_suite_passes_its_checks(workspace, version):
         assert variants[-1]["ratio"] == pytest.approx(max(measured) / min(measured))
 
 
+@pytest.mark.thorough
 def test_each_side_checks_a_workload_in_its_rehearsal_and_first_pair_and_a_wrong_result_fails(workspace):
     suite = """
         import jax

@@ -77,7 +77,9 @@ def test_work_that_is_returned_inside_a_callable_object_counts(planted):
     "source",
     [
         "def main():\n    dropped = work(jnp.ones((900, 900)) / 900)\nmain()",
-        "threading.Thread(target=time.sleep, args=[0.1 + SLOW]).start()",
+        pytest.param(
+            "threading.Thread(target=time.sleep, args=[0.1 + SLOW]).start()", marks=pytest.mark.thorough
+        ),
     ],
     ids=["in a local variable", "in a thread"],
 )
@@ -85,6 +87,7 @@ def test_work_that_a_script_leaves_running_counts(planted, source):
     assert planted(source, "-b", "remaining")["remaining"]["verdict"] == "slower"
 
 
+@pytest.mark.thorough
 def test_a_small_part_of_a_script_is_no_regression_but_its_memory_is(planted, workspace):
     workspace.write("pause.py", "import time\ntime.sleep(0.5)")
     rows = planted("import pause\ntime.sleep(0.01 + 0.02 * SLOW)", "-b", "remaining", code=0)

@@ -108,6 +108,7 @@ def test_the_real_plugin_serves_its_attributes_options_and_hooks_under_strict_py
     }
 
 
+@pytest.mark.thorough
 def test_plain_tests_are_timed_on_their_first_call_and_on_later_ones(workspace):
     tests = """
     import functools, unittest
@@ -248,6 +249,7 @@ def test_each_timeit_call_of_a_script_is_a_row_of_time_per_call(workspace):
     assert 0.04 <= rows["s.timeit(line 7)"]["head"] < 0.4
 
 
+@pytest.mark.thorough
 def test_a_module_runs_as_under_python_dash_m(workspace):
     workspace.write("pkg/__init__.py", "")
     workspace.write("pkg/model.py", PRELUDE)

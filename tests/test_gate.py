@@ -146,13 +146,14 @@ def test_prose_comments_and_formatting_pass_without_measuring(repository):
     assert (found["results"], found["changed"]) == ([], {"packages": {}, "files": []})
 
 
+@pytest.mark.thorough
 def test_slower_code_is_told_from_a_harmless_pin_that_moved_with_it(application):
     application.pin(library=3)
     application.commit({application.model: MODEL.format(2)})
     assert blamed(application.gate(code=1)) == ([2], "code", [])
 
 
-@pytest.mark.parametrize("view", [{}, {"JAXPERF_NO_OVERLAY": "1"}])
+@pytest.mark.parametrize("view", [{}, pytest.param({"JAXPERF_NO_OVERLAY": "1"}, marks=pytest.mark.thorough)])
 def test_each_side_has_its_own_data_and_both_have_heads_benchmarks_and_untracked_files(
     application, view, monkeypatch
 ):
@@ -169,6 +170,7 @@ def test_each_side_has_its_own_data_and_both_have_heads_benchmarks_and_untracked
     assert (result["base"], result["head"]) == (70, 280)
 
 
+@pytest.mark.thorough
 def test_a_commit_that_is_not_checked_out_brings_its_own_benchmarks(application):
     application.commit({application.model: MODEL.format(1) + "OTHER = 1"})
     later = "from app.model import OTHER\ndef track_other(): return OTHER"

@@ -138,7 +138,7 @@ def at_random(seed):
     return draw.sample(USES, draw.randint(1, 3)), changes, draw.random() < 0.5
 
 
-@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 500), marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [range(15), pytest.param(range(15, 500), marks=pytest.mark.thorough)])
 def test_no_random_change_to_what_the_benchmark_does_passes_unmeasured(changed, measures, seeds):
     outcomes = set()
     for seed in seeds:

@@ -69,7 +69,9 @@ def renamed(workspace, python_of):
     return make
 
 
-@pytest.mark.parametrize("version", ["0.4.8", "0.4.33", JAX, "0.12.1"])
+@pytest.mark.parametrize(
+    "version", [pytest.param("0.4.8", marks=pytest.mark.thorough), "0.4.33", JAX, "0.12.1"]
+)
 def test_every_hook_that_a_row_needs_works_on_released_versions(python_of, version):
     assert python_of(version).variables[MOVED] == ("loading" if version == "0.4.8" else "")
 

@@ -128,6 +128,7 @@ def test_the_shells_settings_reach_the_users_code_and_those_that_cannot_are_name
     assert "JAX_ENABLE_X64=1" in store.load(workspace.path / found["record"]).arguments
 
 
+@pytest.mark.thorough
 def test_a_flag_under_test_holds_where_the_program_replaces_the_shells(workspace):
     workspace.write(
         "b.py",
@@ -156,6 +157,7 @@ def test_thread_settings_hold(workspace, line, shell, seen):
     assert value(workspace, env=shell) == seen
 
 
+@pytest.mark.thorough
 def test_run_finds_a_small_step_and_a_rare_stall(workspace):
     source = """
 import itertools, time

@@ -123,6 +123,7 @@ def test_passes_of_a_later_kind_are_reached_by_moving_the_counter(compared):
     assert rows["total"]["ratio"] > 2.5
 
 
+@pytest.mark.thorough
 def test_results_are_compared_after_the_last_pass(compared):
     source = """
         import jax.numpy as jnp

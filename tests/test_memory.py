@@ -37,7 +37,7 @@ class Brief(PeakMemory):
 
 @pytest.mark.parametrize(
     "form",
-    [*list(PROGRAMS)[:2], *(pytest.param(form, marks=pytest.mark.thorough) for form in list(PROGRAMS)[2:])],
+    [*list(PROGRAMS)[:1], *(pytest.param(form, marks=pytest.mark.thorough) for form in list(PROGRAMS)[1:])],
 )
 def test_a_brief_peak_counts_and_the_pages_of_a_library_do_not(workspace, form):
     workspace.write("p.py", PROGRAMS[form])

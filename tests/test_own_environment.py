@@ -65,6 +65,7 @@ def test_two_scripts_run_with_their_own_helpers_and_are_matched_by_name(workspac
     assert "They compute the same results." in done.stdout
 
 
+@pytest.mark.thorough
 def test_two_functions_get_the_files_arguments_and_three_are_ranked(workspace, active, monkeypatch):
     workspace.write("ways.py", WAYS)
     monkeypatch.chdir(workspace.path)
@@ -166,6 +167,7 @@ def test_bad_usage_is_refused_with_the_next_step(workspace, words, message):
     assert message in workspace.run("compare", *words, code=2, env=nowhere).stderr
 
 
+@pytest.mark.thorough
 def test_an_environment_without_bytecode_stays_so_and_its_later_processes_find_some(workspace, active):
     real = Path((site_packages(active) / "jax.pth").read_text())
     ignored = shutil.ignore_patterns("__pycache__")

@@ -121,6 +121,7 @@ def test_a_scan_whose_counter_overflows_is_not_tried_although_nothing_is_printed
     assert "Not measured" in said
 
 
+@pytest.mark.thorough
 def test_a_script_that_does_not_end_in_time_gets_no_patch_that_freezes_a_value(workspace):
     found, said, has_patch = explained(workspace, LONG_LOOP.format(passes=10**8), "--budget", 10)
     assert (found["advice"][0]["kind"], has_patch) == ("eager", False)

@@ -74,7 +74,9 @@ def test_a_copied_placeholder_is_refused(copied):
     ("command", "code"),
     [
         (("compare", "0.4.29", "0.4.31", "--markdown", "report.md", "--head-env", "DB=me:s3cret9@db"), 2),
-        (("compare", "0.4.30", "0.4.31", "--markdown", "report.md"), 1),
+        pytest.param(
+            ("compare", "0.4.30", "0.4.31", "--markdown", "report.md"), 1, marks=pytest.mark.thorough
+        ),
         (("explain", "0.4.29"), 2),
     ],
     ids=["a side fails", "both print", "nothing runs"],

@@ -52,7 +52,10 @@ def test_a_requirements_file_as_people_write_it(workspace, links, library, monke
     assert info.notes[0] == "needs.txt asks for jax==0.4.33. That pin is set aside for jax 0.4.31."
 
 
-@pytest.mark.parametrize(("jax", "wanted", "got"), [(JAX, "2.0.2", "2.0.2"), ("0.4.8", "2.0.2", "1.24.2")])
+@pytest.mark.parametrize(
+    ("jax", "wanted", "got"),
+    [(JAX, "2.0.2", "2.0.2"), pytest.param("0.4.8", "2.0.2", "1.24.2", marks=pytest.mark.thorough)],
+)
 def test_a_files_pin_of_numpy_holds_only_where_jax_runs_on_it(workspace, jax, wanted, got):
     info = installed(workspace.write("needs.txt", f"numpy=={wanted}"), jax)
     assert (info.packages["numpy"], "set aside" in info.notes[0]) == (got, wanted != got)
@@ -103,6 +106,7 @@ def value(workspace, *words):
     return point["value"]
 
 
+@pytest.mark.thorough
 def test_a_masked_variable_keeps_its_values_on_different_curves_and_stays_masked(workspace):
     workspace.write("b.py", "import os\ndef track_a(): return len(os.environ['MY_TOKEN'])")
     assert [value(workspace, "--env", f"MY_TOKEN={text}") for text in ("hunter2", "hunter22", "hunter2")] == [
@@ -115,6 +119,7 @@ def test_a_masked_variable_keeps_its_values_on_different_curves_and_stays_masked
     assert "hunter" not in str(records)
 
 
+@pytest.mark.thorough
 def test_another_version_of_an_extra_gets_its_own_curves_and_the_first_keeps_its_address(workspace, library):
     workspace.write("b.py", "import jaxperflib\ndef track_a(): return jaxperflib.COST")
     assert [value(workspace, "--with", f"jaxperflib=={version}") for version in "12"] == [1, 2]

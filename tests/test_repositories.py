@@ -104,6 +104,7 @@ def test_an_untracked_package_belongs_to_head(start, workspace):
     assert values(workspace) == [(1, 6)]
 
 
+@pytest.mark.thorough
 def test_base_gets_only_the_untracked_files_that_it_cannot_run_without(start, workspace):
     reads = "int((top / 'local.txt').read_text()) * sum(int(p.read_text()) for p in top.glob('parts/*/size'))"
     finds_top = "import pathlib\ntop = pathlib.Path(__file__).parent\n"
@@ -151,9 +152,8 @@ def test_with_no_row_that_both_sides_ran_the_gate_does_not_pass(start, workspace
     assert "nothing was compared" in workspace.run("gate", code=2).stdout
 
 
-@pytest.mark.parametrize(
-    "end", ["bytearray(1 << 60)", pytest.param("os.kill(os.getpid(), 9)", marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize("end", ["bytearray(1 << 60)", "os.kill(os.getpid(), 9)"])
+@pytest.mark.thorough
 def test_a_base_that_runs_out_of_memory_makes_no_row_new(start, workspace, end):
     start(
         {"lib.py": "import os\n" + costing(end), "benchmarks/b.py": BENCHMARK + "def track_other(): return 1"}
@@ -284,6 +284,7 @@ def test_each_edit_within_a_submodule_changes_the_working_tree(start, workspace,
     assert tree.files() == tree.files()
 
 
+@pytest.mark.thorough
 def test_a_local_package_is_not_taken_from_the_index_though_only_another_one_asks_for_it(start, workspace):
     sources = '[tool.uv.workspace]\nmembers = ["libs/*"]\n[tool.uv.sources]\n'
     manifest = f'[project]\nname = "app"\nversion = "1"\ndependencies = ["middle"]\n{sources}'

@@ -14,6 +14,7 @@ def listed(workspace, *words, **options):
     return [row["name"].partition(".")[2] for row in found["benchmarks"]]
 
 
+@pytest.mark.thorough
 def test_an_endless_trainer_is_stopped_with_its_children_and_its_slower_loader_is_caught(
     workspace, elsewhere
 ):
@@ -87,6 +88,7 @@ def test_work_in_every_hundredth_step_counts(workspace):
     assert step["basis"] == "mean"
 
 
+@pytest.mark.thorough
 def test_the_user_can_name_another_loop_and_is_told_which_there_are(workspace):
     workspace.write(
         "a.py", "import time\nfor i in range(9): time.sleep(0.01)\nwhile (i := i - 1): time.sleep(0.002)"
@@ -98,6 +100,7 @@ def test_the_user_can_name_another_loop_and_is_told_which_there_are(workspace):
     assert "step" not in listed(workspace, "--suite", "a.py", "--loop", "none")
 
 
+@pytest.mark.thorough
 def test_donating_sharded_and_pmapped_functions_are_timed_on_the_programs_arguments(workspace):
     source = """
         import os
@@ -188,6 +191,7 @@ def test_a_module_of_the_users_project_is_not_taken_for_a_package(workspace):
     workspace.run(*words, "--env", "PYTHONPATH=src")
 
 
+@pytest.mark.thorough
 def test_each_side_gets_its_own_version_of_an_extra_that_imports_on_both_and_fails_on_one(workspace, links):
     breaks = {"jaxperftestuse/__init__.py": PATCH + "def use(): assert PATCH == 8"}
     make_wheel(links, "jaxperftestuse", "1", breaks, ["jax"])
@@ -232,6 +236,7 @@ def test_printed_results_are_compared_and_times_and_chance_are_not(workspace):
     assert "0.125" not in (workspace.path / "out.md").read_text()
 
 
+@pytest.mark.thorough
 def test_bisect_finds_where_a_crash_begins_and_where_the_results_change(workspace):
     workspace.write("crash.py", PATCH + "import os\nif PATCH > 8: os.abort()")
     workspace.write("other.py", PATCH + "print('answer', 1.5 if PATCH > 9 else 2.5)")

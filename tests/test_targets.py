@@ -99,6 +99,7 @@ def test_a_revision_of_a_library_against_its_working_folder(workspace):
     assert workspace.git("status", "--short", "mylib") == "M mylib/__init__.py"
 
 
+@pytest.mark.thorough
 def test_an_existing_python_is_measured_and_left_as_it_was(workspace, python_of):
     environment = python_of("0.4.31").python.parents[1]
     before = sorted(environment.rglob("*"))

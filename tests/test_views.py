@@ -55,9 +55,11 @@ def project(workspace):
     [
         ("script.py", VANDAL),
         ("bench.py", VANDAL + "def track_one(): return 1"),
-        ("test_it.py", VANDAL + "def test_it(): pass"),
+        pytest.param("test_it.py", VANDAL + "def test_it(): pass", marks=pytest.mark.thorough),
         ("timed.py", VANDAL + "import timeit\ntimeit.timeit(int)"),
-        ("cells.py", "__file__ = 'cells.py'" + VANDAL + "%timeit int()"),
+        pytest.param(
+            "cells.py", "__file__ = 'cells.py'" + VANDAL + "%timeit int()", marks=pytest.mark.thorough
+        ),
     ],
     ids=["script", "asv", "pytest", "timeit", "notebook"],
 )
@@ -73,9 +75,11 @@ def test_every_form_starts_afresh_and_changes_nothing(project, elsewhere, view, 
     ("command", "code"),
     [
         (("compare", "0.4.31", "0.4.33", "--results", "{}/results", "--markdown", "{}/report.md"), 1),
-        (("run", "0.4.31,0.4.33", "--results", "{}/results", "--rounds", 1), 0),
-        (("bisect", "0.4.31", "0.4.33"), 0),
-        (("explain", "0.4.31", "0.4.33", "--out", "{}/explained"), 0),
+        pytest.param(
+            ("run", "0.4.31,0.4.33", "--results", "{}/results", "--rounds", 1), 0, marks=pytest.mark.thorough
+        ),
+        pytest.param(("bisect", "0.4.31", "0.4.33"), 0, marks=pytest.mark.thorough),
+        pytest.param(("explain", "0.4.31", "0.4.33", "--out", "{}/explained"), 0, marks=pytest.mark.thorough),
         (("reduce", "0.4.31", "0.4.33", "--out", "{}/reduced.py"), 0),
         (("tune", "0.4.33"), 0),
     ],
@@ -226,6 +230,7 @@ def test_a_server_that_hands_out_the_work_once_fails_the_row(workspace):
     assert (row["verdict"], "a server" in row["notes"][0]) == ("failed", True)
 
 
+@pytest.mark.thorough
 def test_a_programs_own_compilation_cache_serves_no_process(workspace, elsewhere):
     source = f"""
         import jax, jax.monitoring

@@ -167,7 +167,9 @@ class SharedMachine:
     def in_use(self) -> Iterator[None]:
         with ExitStack() as timers:
             if self._request.get("cores"):
-                start = timers.enter_context(_timer(self._trade_cores, _SIGNAL_TO_TRADE, time.CLOCK_MONOTONIC))
+                start = timers.enter_context(
+                    _timer(self._trade_cores, _SIGNAL_TO_TRADE, time.CLOCK_MONOTONIC)
+                )
                 start(_SECONDS_OF_A_SLICE - time.monotonic() % _SECONDS_OF_A_SLICE, _SECONDS_OF_A_SLICE)
             if self._request.get("is_sliced"):
                 # By this thread's CPU time, so that it never interrupts a sleep, which would go on during the pause.

@@ -107,7 +107,9 @@ class Reuse:
             self.checking = before + self._now() - started
 
     @contextmanager
-    def announcing_heavy_work(self, announce: Callable[[], None], around_the_compiler: Around) -> Iterator[None]:
+    def announcing_heavy_work(
+        self, announce: Callable[[], None], around_the_compiler: Around
+    ) -> Iterator[None]:
         self._announce, self._around_the_compiler = announce, around_the_compiler
         try:
             yield
