@@ -97,8 +97,9 @@ def test_a_small_part_of_a_script_is_no_regression_but_its_memory_is(planted, wo
 
 
 def test_a_call_that_never_ends_is_slower(planted):
-    row = planted("def run(): time.sleep(600 * SLOW)", "-b", "first", "--timeout", 6)["first_call"]
-    assert (row["verdict"], row["basis"], row["head"]) == ("slower", "bound", 6)
+    rows = planted("def run(): time.sleep(600 * SLOW)", "-b", "call", "--timeout", 6, code=None)
+    assert [rows["first_call"][key] for key in ("verdict", "basis", "head")] == ["slower", "bound", 6]
+    assert rows["steady_call"]["verdict"] == "failed", "the first call's time says nothing of later calls"
 
 
 def test_no_row_of_an_asv_suite_hides_a_change(planted):

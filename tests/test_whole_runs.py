@@ -182,3 +182,41 @@ def test_the_sides_take_turns_within_a_compilation_and_the_wait_is_not_counted(p
     rows, lines = planted(source, row, code=None)
     with_the_waits = median(float(seconds) for (seconds,) in lines)
     assert 0.3 * with_the_waits < rows[row]["head"] < 0.85 * with_the_waits
+
+
+@pytest.mark.thorough
+def test_a_script_that_compiles_in_a_fork_is_not_charged_with_the_other_sides_turns(planted):
+    source = """
+        import multiprocessing
+        def chain(x):
+            for number in range(80):
+                x = jnp.cumsum(jnp.sin(x + number + SLOW))
+            return x
+        def main():
+            jax.jit(chain).lower(np.ones(9)).compile()
+        if SLOW:
+            (child := multiprocessing.get_context("fork").Process(target=main)).start()
+            child.join()
+        else:
+            main()
+    """
+    rows, _ = planted(source, "total", code=None)
+    assert rows["total"]["ratio"] < 1.3
+
+
+def test_the_work_of_a_busy_thread_counts_in_a_first_call(planted):
+    source = """
+        import threading
+        def count():
+            began = time.thread_time()
+            while time.thread_time() < began + 0.2:
+                pass
+        def run():
+            began = time.monotonic()
+            (thread := threading.Thread(target=count)).start()
+            count()
+            thread.join()
+            log(time.monotonic() - began)
+    """
+    rows, lines = planted(source, "first_call", code=None)
+    assert rows["first_call"]["head"] > 0.8 * min(float(seconds) for (seconds,) in lines)

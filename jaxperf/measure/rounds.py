@@ -90,6 +90,13 @@ def _unless_the_cut_is_to_blame(readings: tuple[Reading, ...]) -> tuple[Reading,
     )
 
 
+def _inherited(failed: Mapping[int, Reading], case: Case) -> dict[int, Reading]:
+    """A run that has failed fails its later rows too. A time limit that it ran past bounds only its whole time."""
+    if not case.one_run:
+        return {}
+    return {side: one if case.is_whole_run else replace(one, overran=None) for side, one in failed.items()}
+
+
 def _whole_run(parts: Sequence[Outcome], ending: CaseInRound) -> Outcome:
     by_side = enumerate(zip(*(part.readings for part in parts), strict=True))
     readings = tuple(projected(its_parts, ending.projection(side)) for side, its_parts in by_side)
@@ -184,7 +191,7 @@ class Rounds:
         with Workers(self._sides, lineage, reusable) as workers:
             for place, task in enumerate(measured):
                 on_start(case := task.case)
-                taken = self._loaded(workers, task, failed if case.one_run else {}, () if place else riders)
+                taken = self._loaded(workers, task, _inherited(failed, case), () if place else riders)
                 if taken.cannot_ride:
                     self._shortcuts.apart.add(case.name)
                     taken.finish()

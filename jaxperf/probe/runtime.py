@@ -17,20 +17,18 @@ from jaxperf.probe import jax_internals, memory
 from jaxperf.probe.protocol import BLAS_THREADS, KEPT_FLAGS, ONE_BLAS_THREAD
 
 
-def current_core(thread: int = 0) -> int | None:
-    """`thread` is the system's number for a thread of this process. As in the next function, 0 is the caller."""
-    stat = Path(f"/proc/self/task/{thread}/stat" if thread else "/proc/thread-self/stat")
+def current_core() -> int | None:
     try:
-        return int(stat.read_bytes().rpartition(b")")[2].split()[36])
+        return int(Path("/proc/thread-self/stat").read_bytes().rpartition(b")")[2].split()[36])
     except OSError:
         return None
 
 
-def move_to_core(core: int | None, thread: int = 0) -> None:
+def move_to_core(core: int | None) -> None:
     """Go there, and stay free to leave: threads that start later must have every core."""
-    if core is not None and core in (allowed := os.sched_getaffinity(thread)):
-        os.sched_setaffinity(thread, {core})
-        os.sched_setaffinity(thread, allowed)
+    if core is not None and core in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)
 
 
 def leave_core() -> None:

@@ -5,12 +5,12 @@ threads get busy, it pauses and asks for the whole machine. The sides then take 
 need only one core again.
 """
 
-import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from types import FrameType
 
 from jaxperf.probe import runtime, scheduling
@@ -39,11 +39,6 @@ def _other_threads_seconds() -> float:
     return time.process_time() - time.thread_time()
 
 
-def _may_pause() -> bool:
-    """A thread or a child that is asleep would have slept for free."""
-    return not (backlog.is_growing() or scheduling.has_children())
-
-
 @contextmanager
 def _timer(handler: Callable[[int, FrameType | None], object], offset: int, clock: int) -> Iterator[Start]:
     """It has a signal of its own, as the program may use SIGALRM."""
@@ -62,6 +57,7 @@ class SharedMachine:
         self._slice_began = time.perf_counter(), _other_threads_seconds()
         self._began, self._queued_at_once = programs.clock(), 0.0
         self._ran_at_once = False
+        self._thread = threading.get_native_id()
         self._own_queueing = runtime.queued_seconds_of()
 
     @property
@@ -97,25 +93,33 @@ class SharedMachine:
             self._queued_at_once -= now - began
 
     def _begin_slice(self) -> None:
-        self._own_queueing = runtime.queued_seconds_of()
+        self._own_queueing = runtime.queued_seconds_of() if "cores" in self._request else 0.0
         self._slice_began = time.perf_counter(), _other_threads_seconds()
         self._start_slice(_SECONDS_OF_A_SLICE * self._request.get("is_sliced", False), 0)
 
+    def _is_free_to_pause(self) -> bool:
+        """A fork of the program inherits this object, but a pause there would not stop the timed process's clock."""
+        is_the_timed_thread = threading.get_native_id() == self._thread
+        return is_the_timed_thread and not self._is_pausing and self._request.get("is_sliced", False)
+
+    def _wait_for_the_next_turn(self, needs_the_machine: bool) -> None:
+        self._count_queueing(1, runtime.queued_seconds())
+        reply = Reply(is_paused=True, needs_the_machine=needs_the_machine, core=runtime.current_core())
+        self._request = self._stand_still(reply)
+        runtime.move_to_core(self._request.get("core"))
+        self._trade_cores()
+        self._count_queueing(-1, runtime.queued_seconds() if "cores" in self._request else 0.0)
+
     def _pause(self, needs_the_machine: bool) -> None:
-        if self._is_pausing or not self._request.get("is_sliced"):
+        if not self._is_free_to_pause():
             return
         self._is_pausing = True
         self._close_slice()
         started = time.perf_counter()
-        may_pause = _may_pause()
-        self._count_queueing(1, runtime.queued_seconds())
-        if may_pause:
-            self._request = self._stand_still(Reply(is_paused=True, needs_the_machine=needs_the_machine))
-            runtime.move_to_core(self._request.get("core"))
-            self._trade_cores()
-        queued = runtime.queued_seconds() if "cores" in self._request else 0.0
-        self._take_off_the_clock(started, time.perf_counter())
-        self._count_queueing(-1, queued)
+        # A thread or a child that is asleep would have slept for free.
+        if not (backlog.is_growing() or scheduling.has_children()):
+            self._wait_for_the_next_turn(needs_the_machine)
+            self._take_off_the_clock(started, time.perf_counter())
         self._begin_slice()
         self._is_pausing = False
 
@@ -138,29 +142,30 @@ class SharedMachine:
                 self._pause(needs_the_machine=True)
             self._is_in_heavy_work = True
 
-    def _pause_the_compiler_until(self, is_done: threading.Event) -> None:
+    def _pause_the_compiler_until(self, is_done: threading.Event, core: int | None) -> None:
         """The compiler works on until jaxperf has frozen this process, so only the frozen time is taken off."""
-        while self._request.get("is_sliced") and not is_done.wait(_SECONDS_OF_A_SLICE_OF_COMPILING):
-            self._request = self._stand_still(Reply(is_paused=True, needs_the_machine=True))
+        while not is_done.wait(_SECONDS_OF_A_SLICE_OF_COMPILING):
+            if not self._request.get("is_sliced") or scheduling.has_children():
+                return
+            self._request = self._stand_still(Reply(is_paused=True, needs_the_machine=True, core=core))
             self._take_off_the_clock(*self._request["was_frozen"])
-            runtime.move_to_core(self._request.get("core"), os.getpid())
 
     @contextmanager
     def _compiling(self) -> Iterator[None]:
         """Python handles no signal while XLA compiles, so another thread makes the pauses."""
-        is_main = threading.current_thread() is threading.main_thread()
-        if not is_main or "cores" in self._request or not _may_pause():
+        if not self._is_free_to_pause() or "cores" in self._request or backlog.is_growing():
             yield
             return
-        is_done = threading.Event()
-        pauser = threading.Thread(target=self._pause_the_compiler_until, args=[is_done], name=OWN_THREAD)
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN + _SIGNAL_TO_PAUSE])
-        pauser.start()
+        self._is_pausing, is_done = True, threading.Event()
+        pausing = partial(self._pause_the_compiler_until, is_done, runtime.current_core())
+        (pauser := threading.Thread(target=pausing, name=OWN_THREAD)).start()
         try:
             yield
         finally:
             is_done.set()
             pauser.join()
+            self._is_pausing = False
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
     @contextmanager

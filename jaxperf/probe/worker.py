@@ -142,8 +142,7 @@ class Worker:
         return value
 
     def _stand_still(self, reply: Reply) -> Request:
-        seconds, core = time.perf_counter() - self._received, runtime.current_core(os.getpid())
-        line = json.dumps({**reply, "freeze": True, "core": core, "seconds": seconds})
+        line = json.dumps({**reply, "freeze": True, "seconds": time.perf_counter() - self._received})
         self._replies.write(line + "\n")
         return self._receive()
 
