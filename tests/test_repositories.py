@@ -16,6 +16,7 @@ from jaxperf.probe import edits
 from jaxperf.suites.revisions import edits_for
 from jaxperf.suites.suite import open_suite
 from jaxperf.targets.environments import local_packages
+from jaxperf.targets.revisions.pins import sources_of
 from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Released, Revision, Spec
 from jaxperf.targets.versions.commits import Repository
@@ -282,6 +283,31 @@ def test_each_edit_within_a_submodule_changes_the_working_tree(start, workspace,
         states.add(tree.files()["kernels"])
     assert len(states) == 2
     assert tree.files() == tree.files()
+
+
+@pytest.fixture
+def kernels(start, workspace, elsewhere):
+    """A submodule of the workspace, which both of its branches have."""
+    inner = Workspace(elsewhere)
+    inner.git("init", "-b", "main")
+    commit(inner, {"fast.py": costing(1), "requirements.txt": "six==1.15.0", ".gitignore": "*.so"})
+    start({"requirements.txt": "-r kernels/requirements.txt"})
+    workspace.git("-c", "protocol.file.allow=always", "submodule", "add", str(elsewhere), "kernels")
+    commit(workspace, {})
+    workspace.git("branch", "-f", "main")
+    return Workspace(workspace.path / "kernels")
+
+
+def test_the_working_tree_has_the_pins_that_its_submodule_has_on_disk(workspace, kernels):
+    def pins(tree):
+        (source,) = sources_of(tree, ["requirements.txt"])
+        return source.listed.requirements
+
+    tree = Tree(workspace.path)
+    kernels.write("requirements.txt", "six==1.16.0")
+    assert pins(tree) == ["six==1.16.0"]
+    commit(kernels, {"requirements.txt": "six==1.17.0"})
+    assert (pins(tree.last_commit), pins(tree)) == (["six==1.15.0"], ["six==1.17.0"])
 
 
 @pytest.mark.thorough

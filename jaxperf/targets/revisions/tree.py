@@ -155,10 +155,13 @@ class Tree:
         files = self.files()
         submodules = [path for path in paths if files[path].startswith(_SUBMODULE)]
         plain = set(paths) - set(submodules)
+        self._export_submodules(submodules, destination)
         if not self.commit:
-            for path in (path for path in plain if os.path.lexists(self.top / path)):
-                (destination / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(self.top / path, destination / path, follow_symlinks=False)
+            for path in plain:
+                if (source := self.top / path).is_symlink() or source.is_file():
+                    _make_room(destination, path)
+                    (destination / path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(source, destination / path, follow_symlinks=False)
             return
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
@@ -166,13 +169,13 @@ class Tree:
             options = ("--force", "--ignore-skip-worktree-bits", "-z", "--stdin", f"--prefix={destination}/")
             names = b"".join(os.fsencode(path) + b"\0" for path in plain)
             git("-C", self.top, "checkout-index", *options, variables=index, given=names)
-        self._export_submodules(submodules, destination)
 
     def _submodules(self, paths: Iterable[str]) -> Iterator[tuple[str, "Tree"]]:
-        """Yield those of these submodules that are checked out, each at the commit that this tree names."""
+        """Yield those of these submodules that are checked out, each as this tree has it: at a commit, or on disk."""
         files = self.files()
         for path in (path for path in paths if (self.top / path / ".git").exists()):
-            if not (commit := Repository(self.top / path).find(files[path].split()[-1])):
+            commit = self.commit and Repository(self.top / path).find(files[path].split()[-1])
+            if self.commit and not commit:
                 raise BuildError(
                     f"The submodule {path} lacks its commit for {self.name}. Run `git fetch` in it."
                 )
@@ -180,7 +183,8 @@ class Tree:
 
     def _export_submodules(self, paths: Iterable[str], destination: Path) -> None:
         for path, inner in self._submodules(paths):
-            inner.export(inner.files(), destination / path)
+            _make_room(destination, path)
+            inner.export(inner.tracked(), destination / path)
 
     def exported_submodules(self) -> list[str]:
         """Return the submodules, at any depth, whose files an export of this commit would hold."""
@@ -191,16 +195,17 @@ class Tree:
 
     @contextmanager
     def checked_out(self, uncommitted: Collection[str] = ()) -> Iterator[Path]:
-        """Yield a scratch clone. For the working tree that is its last commit, with these paths as they are now."""
+        """Yield a scratch clone.
+
+        For the working tree that is its last commit, with these paths and its submodules as they are now.
+        """
         with tempfile.TemporaryDirectory(prefix="jaxperf-clone-") as scratch:
             # Under its whole path, so that a path that leads out of it cannot reach another's temporary files.
             clone, last = Path(f"{Path(scratch).resolve()}{self.top}"), self.last_commit
             assert last.commit
             last.commit.check_out(clone)
-            last._export_submodules(submodules_in(last.files()), clone)
+            self._export_submodules(submodules_in(self.files()), clone)
             if not self.commit:
-                for path in set(uncommitted) - self.absent():
-                    _make_room(clone, path)
                 self.export(uncommitted, clone)
             yield clone
 
