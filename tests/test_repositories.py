@@ -310,6 +310,19 @@ def test_the_working_tree_has_the_pins_that_its_submodule_has_on_disk(workspace,
     assert (pins(tree.last_commit), pins(tree)) == (["six==1.15.0"], ["six==1.17.0"])
 
 
+def test_a_revision_keeps_the_ignored_files_of_a_submodule_that_has_changed(workspace, kernels):
+    for name, text in {"fast.py": costing(2), "new.py": "", "native.so": ""}.items():
+        kernels.write(name, text)
+    top = workspace.path
+    base = Spec("base", Released("0.4.33"), revision=Revision(Tree(top, Repository(top).commit("main"))))
+    with ExitStack() as leases:
+        folder = edits_for(base, open_suite(top / "benchmarks"), top, leases).folder
+        removed, written = json.loads((folder / edits.PLAN).read_text())
+        assert (folder / f"{edits.NEW}{top}/kernels/fast.py").read_text() == costing(1)
+    assert removed == [f"{top}/kernels/fast.py", f"{top}/kernels/new.py"]
+    assert written == [f"{top}/kernels/fast.py"]
+
+
 @pytest.mark.thorough
 def test_a_local_package_is_not_taken_from_the_index_though_only_another_one_asks_for_it(start, workspace):
     sources = '[tool.uv.workspace]\nmembers = ["libs/*"]\n[tool.uv.sources]\n'

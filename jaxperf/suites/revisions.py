@@ -95,12 +95,10 @@ def _replacements(revision: Revision, suite: Suite, records: Path) -> Iterable[t
             if (division.is_shared(path) or division.came_later(path, files)) == is_shared
         }
         # Benchmarks that were never committed still run.
-        yield (
-            source,
-            own
-            if not is_shared or any(map(division.is_shared, source.files()))
-            else own & source.files().keys(),
-        )
+        if is_shared and not any(map(division.is_shared, source.files())):
+            own &= source.files().keys()
+        # To replace a submodule whole would remove its ignored files, such as data and compiled code.
+        yield from source.file_by_file(own)
 
 
 def _emptied(removed: set[Path], top: Path) -> set[Path]:

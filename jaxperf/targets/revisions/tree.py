@@ -181,6 +181,14 @@ class Tree:
                 )
             yield path, Tree(self.top / path, commit)
 
+    def file_by_file(self, paths: set[str]) -> Iterator[tuple["Tree", set[str]]]:
+        """Yield these paths by their trees. In place of a submodule come those of its files that differ on disk."""
+        inner = dict(self._submodules(paths & submodules_in(self.files()).keys()))
+        yield self, paths - inner.keys()
+        for tree in inner.values():
+            on_disk = ListedTree(tree.top)
+            yield from tree.file_by_file((tree.differing(on_disk) | on_disk.untracked()) - on_disk.absent())
+
     def _export_submodules(self, paths: Iterable[str], destination: Path) -> None:
         for path, inner in self._submodules(paths):
             _make_room(destination, path)
