@@ -12,7 +12,8 @@ from conftest import Workspace
 from jaxperf.cli.main import main
 from jaxperf.explain.gate import Differences, _Accuser
 from jaxperf.records.model import Result, TargetInfo
-from jaxperf.suites.changes import _compiles_alike
+from jaxperf.suites.changes import _compiles_alike, that_matter
+from jaxperf.suites.suite import open_suite
 from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Revision, Spec
 
@@ -221,6 +222,18 @@ def test_prose_comments_and_formatting_that_the_program_cannot_see_are_not_measu
 def test_any_other_file_is_measured_though_nothing_seems_to_use_it(changed, measures, change):
     changed(USES[:1], [change], is_committed=False)
     assert measures()
+
+
+@pytest.mark.parametrize(("name", "matters"), [("README.md", True), ("table.csv", False)])
+def test_prose_that_the_package_around_the_benchmarks_reads_is_measured(workspace, name, matters):
+    workspace.write("benchmarks/__init__.py", f"TEXT = open({name!r}).read()")
+    workspace.write("benchmarks/b.py", "from . import TEXT\ndef time_split(): TEXT.split()")
+    workspace.write("README.md", "An app.")
+    for words in ("init -b main", "add .", "commit -m Start"):
+        workspace.git(*words.split())
+    workspace.write("README.md", "A longer text.")
+    head, suite = Tree(workspace.path), open_suite(workspace.path / "benchmarks/b.py")
+    assert bool(that_matter(["README.md"], head.last_commit, head, suite, [])) == matters
 
 
 def test_what_python_and_jaxperf_leave_behind_is_no_change(changed, measures):

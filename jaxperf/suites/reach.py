@@ -68,6 +68,8 @@ class Reach:
 
     def _scan(self, path: PurePosixPath, content: bytes) -> None:
         if path.suffix == ".py":
+            # The packages around a module are imported with it.
+            self._imported |= _words(str(path.parent))
             with suppress(SyntaxError, ValueError, RecursionError):
                 return self._scan_python(syntax.parse(content))
         # Settings, a notebook or a list of files: any word may be a name.
