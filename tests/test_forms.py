@@ -82,12 +82,9 @@ def case_of(file, row=None, *imported):
 
 
 @pytest.mark.parametrize(
-    ("name", "counts", "starts_a_curve"),
-    [("DATA_PATH", True, True), ("DATAPATH", True, False), ("PATH", False, False), ("MANPATH", False, False)],
+    ("name", "counts"), [("DATA_PATH", True), ("DATAPATH", True), ("PATH", False), ("MANPATH", False)]
 )
-def test_a_variable_that_ends_in_path_is_an_input_unless_it_is_the_hosts(
-    workspace, name, counts, starts_a_curve
-):
+def test_a_variable_that_ends_in_path_is_an_input_unless_it_is_the_hosts(workspace, name, counts):
     suite, footprint = open_suite(workspace.write("a.py", "def run(): pass")), Footprint()
     footprint.add([("variable", name, None)])
     entry, case = suite.entries[0], list_cases(suite).cases[0]
@@ -96,7 +93,7 @@ def test_a_variable_that_ends_in_path_is_an_input_unless_it_is_the_hosts(
         for value in ("/small", "/large")
     )
     assert (name in footprint.variables, small.key != large.key) == (counts, counts)
-    assert bool(small.info.data) == starts_a_curve
+    assert bool(small.info.data) == counts
 
 
 def test_a_second_reading_is_named_with_its_flag(workspace):

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -22,9 +21,6 @@ from jaxperf.suites.changes import code_hash
 from jaxperf.suites.footprint import Footprint
 from jaxperf.suites.suite import SuiteFile
 from jaxperf.targets.environments.views import WRITABLE
-
-# Stored curves were keyed without variables such as DATAPATH. The files that those lead to still count for a curve.
-_NOT_IN_CURVES = re.compile(r"\w*PATH(EXT)?(?<!_PATH)")
 
 
 def content_hashes(paths: Iterable[str], root: Path) -> dict[str, str]:
@@ -68,9 +64,6 @@ class Inputs:
         if footprint["beyond"]:
             # What a program did while its writes were denied must not stand once --writable allows them.
             self._variables[WRITABLE] = ""
-        self._curve_variables = {
-            name: value for name, value in self._variables.items() if not _NOT_IN_CURVES.fullmatch(name)
-        }
         self._code = set(filter(os.path.isfile, footprint["code"] - self._own_file - varying))
         self._data = footprint.data() - self._own_file - set(outputs) - varying
         self._present = footprint.present() - self._data - set(outputs) - varying
@@ -104,10 +97,10 @@ class Inputs:
         files = sorted(
             (name(path), content) for path, content in content_hashes(self._data, self._root).items()
         )
-        if not (files or self._present or self._curve_variables):
+        if not (files or self._present or self._variables):
             return ""
         # Either may hold a password, which a quick hash would let anyone guess.
-        return sealed(digest([files, sorted(map(name, self._present)), self._curve_variables]))
+        return sealed(digest([files, sorted(map(name, self._present)), self._variables]))
 
     @cached_property
     def _edited(self) -> str:
@@ -117,7 +110,7 @@ class Inputs:
                 (*filter(os.path.exists, self._own_file), *self._code, *self._data, *self._present),
             )
         )
-        if self._curve_variables or not times:
+        if self._variables or not times:
             return store.now()
         return datetime.fromtimestamp(max(times), UTC).isoformat(timespec="milliseconds")
 
