@@ -122,6 +122,16 @@ def test_a_step_whose_confirmation_fails_is_undecided():
     assert spans(found.undecided) == [(0, 1, "failed")]
 
 
+@pytest.mark.parametrize(
+    ("history", "unseen"),
+    [([None, None, 1, 1], (0, 2)), ([1, 1, None, None], (1, 3)), ([None, None], (0, 1))],
+)
+def test_points_that_cannot_run_at_an_end_of_a_scan_are_undecided(history, unseen):
+    found = search(history)
+    assert not found.scan(len(history) - 1)
+    assert spans(found.undecided) == [(*unseen, "failed")]
+
+
 def pairs_beside_a_large_step(fix, kind="benchmark"):
     """Search a slowdown at point 2 and a partial fix at point 3. Return the pairs that compared points 2 and 4."""
     history, loaded = [0.01, 0.01, 0.8, 0.8 * fix, 0.8 * fix], []

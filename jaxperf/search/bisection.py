@@ -244,14 +244,14 @@ class Search:
         return ends, self.narrow(Finding(0, last, ends)) if ends.changed else []
 
     def _neighbours(self, last: int) -> Iterator[Finding]:
+        """Yield comparisons that cover the whole range. Points that cannot run at either end make a failed one."""
         low = 0
         for high in range(1, last + 1):
             self.anticipate(pairwise([low, *range(high, last + 1)]))
             self.on_narrow(low, last)
             result = self.compare(low, high)
-            if result.verdict not in ("failed", "skipped") or not self.unable & {low, high}:
+            if high not in self.unable or high == last:
                 yield Finding(low, high, result)
-            if high not in self.unable:
                 low = high
 
     def scan(self, last: int) -> list[Finding]:
