@@ -16,7 +16,7 @@ from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.options import Options
 from jaxperf.records.model import Result
 from jaxperf.search.bisect import bisect
-from jaxperf.search.bisection import Answer, Finding
+from jaxperf.search.bisection import Answer, Attempt, Finding
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Released, Spec
@@ -130,6 +130,22 @@ def test_points_that_cannot_run_at_an_end_of_a_scan_are_undecided(history, unsee
     found = search(history)
     assert not found.scan(len(history) - 1)
     assert spans(found.undecided) == [(*unseen, "failed")]
+
+
+@pytest.mark.parametrize(("second", "is_step"), [("unsure", False), ("slower", True)])
+def test_a_step_of_a_scan_needs_two_verdicts(second, is_step):
+    found, verdicts = search([1, 1]), {Attempt.FIRST: "unsure", Attempt.SECOND_OPINION: second}
+    found.ask = lambda low, high, attempt: Answer(
+        Result("simulated", verdicts.get(attempt, "slower"), "seconds", 1.3)
+    )
+    assert (bool(found.scan(1)), bool(found.undecided)) == (is_step, not is_step)
+
+
+def test_a_second_opinion_in_a_scan_needs_the_evidence_of_all_the_rows():
+    executor, case = Counted([30]), replace(simulation.CASE, address={"row": 0})
+    inquiry = Inquiry(executor, case, UntilVerdict(watch=0), together=(case,) * 20)
+    result = inquiry.compare(*SpecReader(executor.options).specs("0.4.31", "0.4.33"), Attempt.SECOND_OPINION)
+    assert result.pairs >= Rule(1.1, rows=20).least_pairs
 
 
 def pairs_beside_a_large_step(fix, kind="benchmark"):

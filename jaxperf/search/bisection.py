@@ -259,7 +259,10 @@ class Search:
         steps, reached, stopped = [], 0, list[bool]()
         with or_leave_open(stopped, True):
             for pair in self._neighbours(last):
-                if self._holds_change(pair):
+                # A noisy benchmark seems to change at most points. With so many tries, one verdict can be chance.
+                if self._holds_change(pair) and not pair.result.changed:
+                    pair = replace(pair, result=self.compare(pair.before, pair.after, Attempt.SECOND_OPINION))
+                if pair.result.changed:
                     steps += self._confirmed_step(pair)
                 else:
                     self._pass_over(pair)

@@ -56,7 +56,9 @@ class Inquiry:
 
     def _trial(self, base: Spec, head: Spec, attempt: Attempt = Attempt.FIRST) -> Trial:
         cases = self.together if self.together and attempt == Attempt.FIRST else (self.case,)
-        return Trial((base, head), cases, self.stop, attempt=attempt, among=self.among)
+        # A second opinion takes the place of the first verdict, so it needs as much evidence.
+        among = self.among or (len(self.together) if attempt == Attempt.SECOND_OPINION else 0)
+        return Trial((base, head), cases, self.stop, attempt=attempt, among=among)
 
     def _measure_the_whole_run(self, trial: Trial) -> None:
         """Go pair by pair, so that no process is started for the other rows alone."""
