@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
@@ -17,6 +18,7 @@ from jaxperf.options import Options
 from jaxperf.records.model import Result
 from jaxperf.search.bisect import bisect
 from jaxperf.search.bisection import Answer, Attempt, Finding
+from jaxperf.search.culprit import find_commit
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Released, Spec
@@ -146,6 +148,26 @@ def test_a_second_opinion_in_a_scan_needs_the_evidence_of_all_the_rows():
     inquiry = Inquiry(executor, case, UntilVerdict(watch=0), together=(case,) * 20)
     result = inquiry.compare(*SpecReader(executor.options).specs("0.4.31", "0.4.33"), Attempt.SECOND_OPINION)
     assert result.pairs >= Rule(1.1, rows=20).least_pairs
+
+
+def said_of_commits(found, count):
+    """Return what is said of a 3x slowdown along so many commits, of which none is another's parent."""
+    commits = [SimpleNamespace(hash=str(n), short=f"c{n}", parent=None) for n in range(count)]
+    whole = Finding(0, count - 1, Result("simulated", "slower", "seconds", 3))
+    return find_commit(SimpleNamespace(search=lambda specs, show: found), "jax", commits, [], whole).detail
+
+
+@pytest.mark.parametrize(
+    ("history", "ends", "verdict", "words"),
+    [
+        ([1, 1, 3], (1, 2), "unsure", "within c0..c2; it is undecided whether c1..c2 holds it"),
+        ([1, 3], (0, 1), "unsure", "neither confirmed nor ruled out"),
+        ([1, 3], (0, 1), "same", "did not hold"),
+        ([1, 1, 3], (0, 1), "same", "within c1..c2; the first is not the parent of the second"),
+    ],
+)
+def test_a_search_that_names_no_commit_gives_the_true_reason(history, ends, verdict, words):
+    assert words in said_of_commits(search_with_a_verdict(history, ends, verdict), len(history))
 
 
 def pairs_beside_a_large_step(fix, kind="benchmark"):

@@ -286,6 +286,11 @@ class Search:
         while halves := self._halves(trail[-1].before, trail[-1].after):
             best = max(halves, key=lambda half: direction * half.result.worsening)
             if not holds_most(best):
+                self.undecided += [
+                    half
+                    for half in halves
+                    if half.result.verdict == "unsure" and not lacks(half.result, whole.result)
+                ]
                 break
             trail.append(best)
             self.on_narrow(best.before, best.after)

@@ -33,14 +33,17 @@ def cause_in(package: str) -> Cause:
 
 
 def between_commits(
-    cause: Cause, before: Commit, after: Commit, result: Result, stepped_round: bool
+    cause: Cause,
+    before: Commit,
+    after: Commit,
+    result: Result,
+    reason: str = "the first is not the parent of the second, so no commit is named",
 ) -> Culprit:
-    """Names the later commit only if the change was measured against its own parent."""
+    """Names the later commit only if the change was measured against its own parent. Otherwise gives the reason."""
     ratio, span = size_of(result), (before.hash, after.hash)
     if after.parent == before:
         detail = f"{ratio} against its parent" + (", on one jaxlib." if cause == "jax" else ".")
         return Culprit(cause, detail, after.hash, after.subject, after.pull_request, span)
-    reason = "some of them cannot run" if stepped_round else "no single one of them accounts for it"
     return Culprit(cause, f"{ratio} within {before.short}..{after.short}; {reason}.", commit_range=span)
 
 
@@ -54,7 +57,18 @@ def find_commit(
 
     search = inquiry.search(specs, show)
     if not (found := search.narrow_to_one(whole)):
-        return Culprit(None, "The change between the commits did not hold when it was measured again.")
-    return between_commits(
-        cause, commits[found.before], commits[found.after], found.result, bool(search.unable)
-    )
+        outcome = "could be neither confirmed nor ruled out" if search.undecided else "did not hold"
+        return Culprit(None, f"The change between the commits {outcome} when it was measured again.")
+    before, after = commits[found.before], commits[found.after]
+    if found.exact:
+        return between_commits(cause, before, after, found.result)
+    if undecided := [
+        one for one in search.undecided if found.before <= one.before and one.after <= found.after
+    ]:
+        part = min(undecided, key=lambda one: one.after - one.before)
+        reason = f"it is undecided whether {commits[part.before].short}..{commits[part.after].short} holds it"
+    elif any(found.before < point < found.after for point in search.unable):
+        reason = "some of them cannot run"
+    else:
+        reason = "no single one of them accounts for it"
+    return between_commits(cause, before, after, found.result, reason)

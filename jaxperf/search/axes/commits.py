@@ -82,9 +82,7 @@ class Commits(Axis):
         before, after = self.commits[found.before], self.commits[found.after]
         if not found.exact:
             return find_commit(inquiry, cause_in(self.info.package), self.commits, self.specs, found)
-        culprit = between_commits(
-            cause_in(self.info.package), before, after, found.result, stepped_round=False
-        )
+        culprit = between_commits(cause_in(self.info.package), before, after, found.result)
         old, new = inquiry.targets(self.specs[found.before], self.specs[found.after])
         if others := ["jax"] * (old.jax != new.jax) + differing(old, new, self.info.package):
             return replace(
