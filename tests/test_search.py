@@ -15,10 +15,11 @@ from jaxperf.explain.largest import largest_change
 from jaxperf.judge.rule import Rule
 from jaxperf.measure.stopping import UntilVerdict
 from jaxperf.options import Options
-from jaxperf.records.model import Result
+from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisect import bisect
 from jaxperf.search.bisection import Answer, Attempt, Finding
 from jaxperf.search.culprit import find_commit
+from jaxperf.search.dependencies import check_dependencies
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.spec import Released, Spec
@@ -168,6 +169,19 @@ def said_of_commits(found, count):
 )
 def test_a_search_that_names_no_commit_gives_the_true_reason(history, ends, verdict, words):
     assert words in said_of_commits(search_with_a_verdict(history, ends, verdict), len(history))
+
+
+@pytest.mark.parametrize(
+    ("change", "left", "finding"), [(1.12, 1.09, "unknown"), (1.12, 1.01, "cause"), (3, 1.09, "cause")]
+)
+def test_a_dependency_is_blamed_only_if_most_of_the_change_goes_with_it(change, left, finding):
+    targets = [TargetInfo(name, name, name, "3.11", packages={"numpy": name}) for name in "12"]
+    alike = Result("simulated", "same", "seconds", left)
+    inquiry = SimpleNamespace(targets=lambda *specs: targets, compare=lambda *specs: alike)
+    specs = [Spec(name, Released(name)) for name in "12"]
+    assert (
+        check_dependencies(inquiry, *specs, replace(alike, verdict="slower", ratio=change)).finding == finding
+    )
 
 
 def pairs_beside_a_large_step(fix, kind="benchmark"):

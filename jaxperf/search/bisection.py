@@ -46,9 +46,11 @@ def shows(result: Result, change: Result) -> bool:
 
 
 def lacks(result: Result, change: Result) -> bool:
-    """Whether the result is `same`, or its whole interval lies below half of the change."""
-    if result.verdict == "same" or not result.interval or not change.ratio:
-        return result.verdict == "same"
+    """Whether the result lies below half of the change: its estimate if it is `same`, or else its whole interval."""
+    if result.verdict == "same":  # Just under the threshold, that may be nearly all of a change just over it.
+        return math.copysign(1, change.worsening) * result.worsening < abs(change.worsening) / 2
+    if not result.interval or not change.ratio:
+        return False
     return all(math.log(end) / math.log(change.ratio) < 0.5 for end in result.interval)
 
 

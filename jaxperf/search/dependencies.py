@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from jaxperf.records.model import Result, TargetInfo
-from jaxperf.search.bisection import shows
+from jaxperf.search.bisection import lacks, shows
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.search.symptoms import size_of
 from jaxperf.targets.spec import Installed, Spec
@@ -75,7 +75,7 @@ def check_dependencies(
                     "unknown", f"{detail}; {', '.join(rest)} still differ and may be the cause."
                 )
             return DependencyCheck("cleared", f"{detail}, so those are not the cause.")
-        if alike.verdict == "same":
+        if alike.verdict == "same" and lacks(alike, change):
             return DependencyCheck("cause", f"{detail}, so the cause is among those, not in JAX.")
         return DependencyCheck("unknown", f"{detail}, so those may explain a part of the change.")
     return DependencyCheck("unknown", f"The sides cannot run on the same {', '.join(shared)}.")
