@@ -265,6 +265,14 @@ def test_an_undecided_range_is_printed_below_the_step_that_was_found(own_folder,
     assert replace(found.undecided[0], kind="failure").verdict == "failed"
 
 
+@pytest.mark.parametrize("verdict", ["same", "skipped", "failed"])
+def test_the_ends_are_called_alike_only_if_every_row_is_the_same(own_folder, verdict):
+    found, console = bisect(Counted([1]), "0.4.31", "0.4.33"), Console(record=True, width=200)
+    found.ends.append(replace(found.ends[0], name="other", verdict=verdict))
+    bisect_command._print(console, found, scan=False)
+    assert ("do not differ" in console.export_text()) == (verdict == "same")
+
+
 def test_a_second_opinion_on_the_ends_needs_the_evidence_of_all_the_rows(own_folder, monkeypatch):
     executor = Counted([30] + [1] * 19)
     run = executor.run

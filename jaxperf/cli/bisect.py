@@ -77,12 +77,8 @@ def _print(console: Console, found: Bisection, scan: bool) -> None:
         terminal.say(console, "\n" + "\n".join(wording.left_open(found.open)))
     elif not found.steps and any(result.pairs for result in found.ends):
         searched = scan or found.undecided or any(result.changed for result in found.ends)
-        verdicts = {result.verdict for result in found.ends}
-        ends = (
-            "No difference between the ends is certain"
-            if "unsure" in verdicts
-            else "The two ends do not differ"
-        )
+        are_same = all(result.verdict == "same" for result in found.ends)
+        ends = "The two ends do not differ" if are_same else "No difference between the ends is certain"
         advice = f"{ends}, so there is nothing to search for. --scan finds a change that came and went."
         terminal.say(console, "\nNo step was confirmed." if searched else f"\n{advice}")
 
