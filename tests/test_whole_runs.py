@@ -207,6 +207,7 @@ def test_a_script_that_compiles_in_a_fork_is_not_charged_with_the_other_sides_tu
 def test_the_work_of_a_busy_thread_counts_in_a_first_call(planted):
     source = """
         import threading
+        jnp.ones(1)  # JAX starts its own threads.
         def count():
             began = time.thread_time()
             while time.thread_time() < began + 0.2:
@@ -219,4 +220,5 @@ def test_the_work_of_a_busy_thread_counts_in_a_first_call(planted):
             log(time.monotonic() - began)
     """
     rows, lines = planted(source, "first_call", code=None)
-    assert rows["first_call"]["head"] > 0.8 * min(float(seconds) for (seconds,) in lines)
+    shortest = min(float(seconds) for (seconds,) in lines)
+    assert min(rows["first_call"]["base"], rows["first_call"]["head"]) > 0.8 * shortest
