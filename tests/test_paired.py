@@ -190,6 +190,14 @@ def test_noisy_turns_go_on_only_where_a_new_pair_would_cost_more(set_up, is_enou
     assert ShortRun(limit=0.095, spread=0.04).is_enough([base, head]) == is_enough
 
 
+def test_turns_that_differ_only_by_their_order_are_not_taken_for_noise():
+    base, head = (
+        Progress([{"value": value} for value in 4 * values], seconds=0.05)
+        for values in ([0.85, 1.0], [1.0, 0.85])
+    )
+    assert ShortRun(limit=0.095, spread=0.015).is_enough([base, head])
+
+
 def test_benchmarks_that_share_workers_share_the_cost_of_their_start(monkeypatch):
     load = SimulatedLink._load
 

@@ -52,6 +52,14 @@ def test_drift_that_both_sides_share_cancels(drift, ratio):
     )
 
 
+@given(st.integers(8, 40), st.floats(0.5, 2), st.floats(0.1, 10), st.data())
+def test_what_a_side_gains_by_going_first_cancels_even_with_a_burst(turns, gain, ratio, data):
+    base = [1.0 if turn % 2 else gain for turn in range(turns)]
+    head = [ratio * (gain if turn % 2 else 1.0) for turn in range(turns)]
+    data.draw(st.sampled_from([base, head]))[data.draw(st.integers(0, turns - 1))] *= 50
+    assert pair_log_ratio(base, head) == pytest.approx(math.log(ratio), abs=1e-9)
+
+
 @given(st.floats(-1e9, 1e9), st.floats(-1e9, 1e9))
 def test_a_greater_value_is_never_better(base, head):
     assert log_ratio(base, head) >= 0 if head >= base else log_ratio(base, head) <= 0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from jaxperf.records.model import Reading
-from jaxperf.stats.intervals import log_ratio
+from jaxperf.stats.intervals import log_ratio, turn_log_ratios
 from jaxperf.stats.watch import recurs, trend
 from jaxperf.units import format_ratio, format_value
 
@@ -13,7 +13,7 @@ from jaxperf.units import format_ratio, format_value
 class Watches:
     def __init__(self, pairs: Sequence[Sequence[Reading]]) -> None:
         self._watches = [(base.watch, head.watch) for base, head in pairs if base.watch and head.watch]
-        self._turns = [list(map(log_ratio, base.samples, head.samples)) for base, head in pairs if base.watch]
+        self._turns = [turn_log_ratios(base.samples, head.samples) for base, head in pairs if base.watch]
         self.calls = self._watches[0][0].calls if self._watches else 0
         self.means = [(base.mean, head.mean) for base, head in self._watches]
         self.log_ratios = [log_ratio(*means) for means in self.means]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from jaxperf.probe.protocol import TURN_SECONDS, Turn
-from jaxperf.stats.intervals import log_ratio
+from jaxperf.stats.intervals import log_ratio, median_deviation, turn_log_ratios
 
 # Two turns of each order. The median of fewer would not leave out one that a burst has hit.
 _LEAST_TURNS = 4
@@ -45,8 +45,12 @@ class Progress:
     """The seconds that it took to get ready, which a new pair would cost again."""
 
     @property
+    def values(self) -> list[float]:
+        return [turn["value"] for turn in self.turns]
+
+    @property
     def typical(self) -> float:
-        return median(turn["value"] for turn in self.turns)
+        return median(self.values)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class ShortRun:
 
     def _is_sharp(self, base: Progress, head: Progress) -> bool:
         """Whether more turns would be wasted: the verdict does not need them, or a new pair would tell more."""
-        ratios = _log_ratios(base, head)
+        ratios = turn_log_ratios(base.values, head.values)
         size = abs(median(ratios) if self.expected is None else self.expected)
         needed = (
             size / _ERRORS_TO_ZERO if size > self.limit else (self.limit - size) / _ERRORS_TO_THE_THRESHOLD
@@ -94,20 +98,14 @@ class PointRun(ShortRun):
     def _are_sharp(self, sides: Sequence[Progress], patience: int) -> bool:
         if len(sides[0].turns) < patience * _LEAST_TURNS_OF_A_POINT:
             return False
-        errors = [error_of_a_pair(_log_ratios(sides[0], other)) for other in sides[1:]]
+        # A point is the median of its own turns, so the order of the turns is part of its error.
+        errors = [error_of_a_pair(list(map(log_ratio, sides[0].values, other.values))) for other in sides[1:]]
         return not median(errors or [0]) > _ERROR_OF_A_POINT
-
-
-def _log_ratios(base: Progress, head: Progress) -> list[float]:
-    return [log_ratio(a["value"], b["value"]) for a, b in zip(base.turns, head.turns, strict=False)]
 
 
 def error_of_a_pair(log_ratios: Sequence[float]) -> float:
     """Return the standard error that a pair's turns leave in its observation."""
-    middle = median(log_ratios)
-    return (
-        _ERROR_OF_A_MEDIAN * median(abs(ratio - middle) for ratio in log_ratios) / math.sqrt(len(log_ratios))
-    )
+    return _ERROR_OF_A_MEDIAN * median_deviation(log_ratios) / math.sqrt(len(log_ratios))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jaxperf.measure.rounds import Outcome
 from jaxperf.options import Options
 from jaxperf.probe.protocol import Summary
 from jaxperf.records.model import Result
-from jaxperf.stats.intervals import log_ratio, trimmed_estimate
+from jaxperf.stats.intervals import trimmed_estimate, turn_log_ratios
 from jaxperf.stats.levels import error_of_a_level
 from jaxperf.stats.watch import LEAST_GROWTH_BYTES
 from jaxperf.suites.case import Case
@@ -202,9 +202,7 @@ class PairedTally(Tally):
         observations = self.judgement.observations
         if len(observations) < 2 or not all(map(math.isfinite, observations)):
             return super()._short_run()
-        turns = (
-            list(map(log_ratio, *(one.samples for one in outcome.readings))) for outcome in self.outcomes
-        )
+        turns = (turn_log_ratios(*(one.samples for one in outcome.readings)) for outcome in self.outcomes)
         between = variance(observations) - median(map(error_of_a_pair, turns)) ** 2
         spread = math.sqrt(max(_USUAL_SPREAD**2, between))
         return replace(super()._short_run(), spread=spread, expected=median(observations))

@@ -9,6 +9,9 @@ from statistics import fmean, median
 LONE_PAIR_SPREAD = 0.05
 """One pair has no spread of its own. Few benchmarks' pairs differ by more than this."""
 
+# The median of fewer turns could follow one or two that a burst has hit.
+_LEAST_TURNS_OF_AN_ORDER = 4
+
 
 def log_ratio(base: float, head: float) -> float:
     """Positive where head is the greater. Infinite where the value leaves or crosses zero."""
@@ -21,9 +24,29 @@ def log_ratio(base: float, head: float) -> float:
     return math.copysign(math.inf, head - base)
 
 
+def median_deviation(values: Sequence[float]) -> float:
+    middle = median(values)
+    return median(abs(value - middle) for value in values)
+
+
+def turn_log_ratios(base: Sequence[float], head: Sequence[float]) -> list[float]:
+    """Return the log ratio of each turn, less what a side gains by going first.
+
+    The turns go AB BA AB, so the side that goes first has just run, and its caches are warm. That can make it 15%
+    faster. The ratios then fall into two groups, and their median could lie anywhere between those.
+    """
+    ratios = list(map(log_ratio, base, head))
+    if len(ratios) < 2 * _LEAST_TURNS_OF_AN_ORDER or not all(map(math.isfinite, ratios)):
+        return ratios
+    gain = (median(ratios[::2]) - median(ratios[1::2])) / 2
+    levelled = [ratio + (gain if turn % 2 else -gain) for turn, ratio in enumerate(ratios)]
+    # Groups that overlap have a sharp median as they are, and the noise in `gain` would only blur it.
+    return levelled if abs(gain) > median_deviation(levelled) else ratios
+
+
 def pair_log_ratio(base: Sequence[float], head: Sequence[float]) -> float:
     """One pair's observation. Samples taken back to back share the machine's drift, which cancels."""
-    middle = median(log_ratio(a, b) for a, b in zip(base, head, strict=False))
+    middle = median(turn_log_ratios(base, head))
     return 0.0 if math.isnan(middle) else middle
 
 
