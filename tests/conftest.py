@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items):
 def python_of():
     """The prepared target of a release, kept safe from eviction for the whole run."""
     with ExitStack() as leases:
-        yield lambda version: prepare([Spec(version, Released(version))], leases)[0]
+        yield lambda version, tools=(): prepare([Spec(version, Released(version))], leases, tools)[0]
 
 
 @pytest.fixture(scope="session")

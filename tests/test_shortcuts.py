@@ -10,6 +10,7 @@ import pytest
 from jaxperf.measure.local_workers import WORKER, ProcessSide
 from jaxperf.measure.parents import Parents
 from jaxperf.measure.workers import Lineage, Workers
+from jaxperf.probe.forms import form_named
 
 LOG = """
 import json, os, sys
@@ -45,9 +46,11 @@ def sample(workspace, python_of, monkeypatch):
     """One value of a row, from a worker of the given lineage."""
     monkeypatch.chdir(workspace.path)
     with closing(Parents(WORKER, kept=2)) as parents:
-        side = ProcessSide(python_of("0.4.31"), workspace.path, parents, set())
+        unforkable = set()
 
         def take(form, row, lineage):
+            target = python_of("0.4.31", form_named(form).tools(None))
+            side = ProcessSide(target, workspace.path, parents, unforkable)
             with Workers([side], lineage) as workers:
                 workers.ask([0], 60, {"do": "load", "address": {"form": form, "file": "p.py", "row": row}})
                 return workers.ask([0], 60, {"do": "sample"})[0]
@@ -90,6 +93,12 @@ def test_a_fork_takes_xla_flags_that_are_set_before_the_import(workspace, sample
     )
     sample("run", "first_call", Lineage("", 0))
     assert logged(workspace) == [{"devices": 3, "forked": True}]
+
+
+def test_a_pytest_test_runs_in_a_fork(workspace, sample):
+    workspace.write("p.py", f"{LOG}import jax\ndef test_it():\n    log(forked={FORKED})")
+    sample("pytest", "test_it.first_call", Lineage("", 0))
+    assert logged(workspace) == [{"forked": True}]
 
 
 def test_a_script_whose_import_is_timed_gets_a_new_interpreter(workspace, sample):

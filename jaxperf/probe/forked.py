@@ -32,7 +32,8 @@ def _resident_pages() -> Iterator[tuple[int, str, bool, Any]]:
 
 
 def early_variables() -> dict[str, str]:
-    ignored = (*LATE_VARIABLES, REHEARSAL, "PYTHONPATH")  # The last two are for children only.
+    # The second and third are for children only. pytest sets the last in every run, and JAX's import does not read it.
+    ignored = (*LATE_VARIABLES, REHEARSAL, "PYTHONPATH", "PYTEST_VERSION")
     return {name: view.outside(value) for name, value in os.environ.items() if name not in ignored}
 
 
