@@ -51,6 +51,8 @@ class CaseInRound:
         self._is_watch = False
         self._cores: list[int] = []
         """Where the sides were when they had loaded."""
+        self._last_core: int | None = None
+        """Where the latest turn ended."""
         self.findings: list[Findings] = [{}] * sides
         self.seconds = 0.0
         self.riders: Sequence[Case] = ()
@@ -155,19 +157,30 @@ class CaseInRound:
         for index in self._able:
             self._progress[index].turns.append(replies[index]["turn"])
 
+    def _turn(self, order: Sequence[int], calls: int | None) -> dict[int, Reply]:
+        if (
+            self._case.growth_over
+        ):  # A busy machine does not change what a call keeps, so the sides run at once.
+            replies = self._crew.ask(order, self._case.timeout, {"do": "sample", "calls": calls})
+            self.seconds += max(reply["seconds"] for reply in replies.values())
+            return replies
+        replies = {}
+        for index in order:
+            # Cores slow down one at a time, and a process tends to stay on its own. So each side
+            # starts its turn where the last one ended.
+            request: Request = {"do": "sample", "core": self._last_core, "calls": calls}
+            reply = replies[index] = self._crew.ask([index], self._case.timeout, request)[index]
+            self._last_core = reply.get("core")
+            self.seconds += reply["seconds"]
+        return replies
+
     def sample(self, effort: Effort, round_number: int, needs_all: bool) -> None:
         """Even where a side is in trouble the others take one turn, which shows that they can."""
-        core, turn, self._is_watch = None, 0, isinstance(effort, Watch)
+        turn, self._is_watch = 0, isinstance(effort, Watch)
         while able := self._able:
             calls = self._next_calls(effort)
-            replies = {}
-            for index in turn_order(able, round_number, turn):
-                # Cores slow down one at a time, and a process tends to stay on its own. So each side
-                # starts its turn where the last one ended.
-                request: Request = {"do": "sample", "core": core, "calls": calls}
-                reply = replies[index] = self._crew.ask([index], self._case.timeout, request)[index]
-                core = reply.get("core")
-                self.seconds += reply["seconds"]
+            replies = self._turn(turn_order(able, round_number, turn), calls)
+            for index, reply in replies.items():
                 self._progress[index].seconds += reply["seconds"]
                 if not trouble_of(reply):
                     self._progress[index].turns.append(reply["turn"])
