@@ -1,6 +1,5 @@
 """Counts that follow performance and, unlike timings, have no noise."""
 
-import gc
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from jaxperf.probe.jax_internals import COMPILE_EVENT, require
+from jaxperf.probe.timing import garbage
 
 
 def python_calls(call: Callable[[], Any]) -> int:
@@ -19,15 +19,13 @@ def python_calls(call: Callable[[], Any]) -> int:
         calls += event == "call"
 
     # A collection would add the calls of whatever finalisers happen to be due.
-    collecting, previous = gc.isenabled(), sys.getprofile()
-    gc.disable()
-    sys.setprofile(count)
-    try:
-        call()
-    finally:
-        sys.setprofile(previous)
-        if collecting:
-            gc.enable()
+    with garbage.collector_off():
+        previous = sys.getprofile()
+        sys.setprofile(count)
+        try:
+            call()
+        finally:
+            sys.setprofile(previous)
     return calls
 
 

@@ -9,9 +9,8 @@ from statistics import fmean
 from jaxperf.probe import jax_internals, runtime
 from jaxperf.probe.case import Skipped, Subject
 from jaxperf.probe.inspection import subjects
-from jaxperf.probe.timing import waiting
+from jaxperf.probe.timing import garbage, waiting
 from jaxperf.probe.timing.repeating import repeats, seconds_of
-from jaxperf.probe.timing.sampler import garbage_collector_off
 from jaxperf.probe.timing.timeline import Timeline, covered
 
 _STAGES = ("trace", "lower", "compile")
@@ -23,7 +22,7 @@ Measure = Callable[[], dict[str, float]]
 
 def _least(measure: Measure, seconds: float = _REPEAT_SECONDS) -> dict[str, float]:
     """The least of each value: without the other side taking turns, noise does not cancel, and only adds."""
-    with garbage_collector_off():
+    with garbage.collector_off():
         runs = [measure() for _ in repeats(seconds, most=2000)]
     return {name: min(run[name] for run in runs) for name in runs[0]}
 

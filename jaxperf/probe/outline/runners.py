@@ -1,6 +1,5 @@
 """Times the parts of a program that its rehearsal found: its passes, its start, and its jitted functions."""
 
-import gc
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +14,7 @@ from jaxperf.probe.outline.ending import Ending, MainLoop, RunCost
 from jaxperf.probe.outline.facts import ProgramPart
 from jaxperf.probe.outline.stepping import Stepper
 from jaxperf.probe.protocol import Address, Facts, Turn
-from jaxperf.probe.timing import results, waiting
+from jaxperf.probe.timing import garbage, results, waiting
 from jaxperf.probe.timing.printing import WatchedOutput
 from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.sampler import BlockingRunner, watched_turn
@@ -123,7 +122,7 @@ class _Step(_PartRunner):
     def load(self) -> None:
         self._stepper.reach(self._part["after"])
         self._leftovers = waiting.Leftovers(counts_threads=False)
-        gc.collect()
+        garbage.collect(self.once)
         runtime.release_free_memory()
         if factor := self._part.get("backlog"):  # Last, as the loader works on during all that comes before.
             backlog.use_up(self._spare_passes, factor, patience=backlog.patience(self._stepper.seconds))

@@ -1,32 +1,19 @@
 """Times a call that can be repeated, whether it lasts microseconds or minutes."""
 
-import gc
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from statistics import median_low
 from typing import Any
 
 from jaxperf.probe import runtime, scheduling
 from jaxperf.probe.case import Runner, Subject
 from jaxperf.probe.protocol import TURN_SECONDS, Facts, Summary, Turn
-from jaxperf.probe.timing import results
+from jaxperf.probe.timing import garbage, results
 from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
 from jaxperf.probe.timing.waiting import Leftovers, block, block_live_arrays
 
 _BATCH_SECONDS = TURN_SECONDS / 6
-
-
-@contextmanager
-def garbage_collector_off() -> Iterator[None]:
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _typical(batches: list[tuple[int, float]]) -> float:
@@ -148,8 +135,7 @@ class CallRunner(Runner):
 
     def load(self) -> None:
         self._leftovers = Leftovers()
-        # So that a collection which the set-up made due does not fall into a timed call.
-        gc.collect()
+        garbage.collect(self.once)
         if not self.once:
             self.seconds = 0.0 if self._is_warm else self._time_calls(1)
             runtime.settle_allocator()
