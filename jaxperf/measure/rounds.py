@@ -201,6 +201,8 @@ class Rounds:
                     start = min(taken.seconds, _MOST_START_SECONDS)
                     taken.seconds -= start
                 taken.seconds += start / len(measured)
+                if task.is_a_rider:  # It was ready at once, but one more pair would cost it a part of a run.
+                    taken.add_to_set_up(sum(one.seconds for one in outcomes.values()) / len(measured))
                 outcome = self._measure(workers, taken, task, number, is_last=place == len(measured) - 1)
                 if case.needs and not failed:
                     outcome = replace(outcome, readings=_unless_the_cut_is_to_blame(outcome.readings))

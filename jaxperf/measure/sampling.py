@@ -104,6 +104,10 @@ class CaseInRound:
         for index, reply in replies.items():
             self._progress[index].set_up = reply["seconds"]
 
+    def add_to_set_up(self, seconds: float) -> None:
+        for side in self._progress:
+            side.set_up += seconds
+
     def _next_calls(self, effort: Effort) -> int | None:
         sides = [self._progress[index] for index in self._able]
         calls = None if self._once else effort.next_calls(sides)
