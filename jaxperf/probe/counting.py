@@ -1,5 +1,10 @@
-"""Counts that follow performance and, unlike timings, have no noise."""
+"""Counts that follow performance and, unlike timings, have no noise.
 
+These functions are copied into exported benchmarks, which run without jaxperf. So they use only the few names of ours
+that `explain/reduction/exported.py` can replace.
+"""
+
+import gc
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -7,7 +12,6 @@ from functools import cache
 from typing import Any
 
 from jaxperf.probe.jax_internals import COMPILE_EVENT, require
-from jaxperf.probe.timing import garbage
 
 
 def python_calls(call: Callable[[], Any]) -> int:
@@ -19,13 +23,15 @@ def python_calls(call: Callable[[], Any]) -> int:
         calls += event == "call"
 
     # A collection would add the calls of whatever finalisers happen to be due.
-    with garbage.collector_off():
-        previous = sys.getprofile()
-        sys.setprofile(count)
-        try:
-            call()
-        finally:
-            sys.setprofile(previous)
+    collecting, previous = gc.isenabled(), sys.getprofile()
+    gc.disable()
+    sys.setprofile(count)
+    try:
+        call()
+    finally:
+        sys.setprofile(previous)
+        if collecting:
+            gc.enable()
     return calls
 
 
