@@ -153,6 +153,22 @@ def test_a_loaders_backlog_is_not_timed_as_its_speed(compared):
     assert rows["step"]["base"] > 0.0005
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize(("every", "code"), [(1, 1), (100, 0)])
+def test_a_helper_counts_for_the_step_only_if_it_falls_behind(compared, every, code):
+    source = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(1) as pool:
+            for step in range(200_000):
+                time.sleep(0.001)
+                if step % {every} == 0:
+                    for part in range(3):
+                        pool.submit(time.sleep, 0.002 if SLOW else 0)
+    """
+    rows, _ = compared(source, "-b", "a.step|total", code=code)
+    assert [rows[name]["verdict"] for name in ("step", "total")] == 2 * ["slower" if code else "same"]
+
+
 def test_closures_of_one_factory_get_a_row_each_and_a_held_generator_is_not_drained(workspace):
     source = """
         import functools, jax, jax.numpy as jnp

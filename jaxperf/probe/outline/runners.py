@@ -12,6 +12,7 @@ from jaxperf.probe.case import Runner, Skipped, Stage, Subject
 from jaxperf.probe.outline import backlog, marks
 from jaxperf.probe.outline.ending import Ending, MainLoop, RunCost
 from jaxperf.probe.outline.facts import ProgramPart
+from jaxperf.probe.outline.handed_on import HandedOn
 from jaxperf.probe.outline.stepping import Stepper
 from jaxperf.probe.protocol import Address, Facts, Turn
 from jaxperf.probe.timing import garbage, results, waiting
@@ -122,6 +123,7 @@ class _Step(_PartRunner):
     def load(self) -> None:
         self._stepper.reach(self._part["after"])
         self._leftovers = waiting.Leftovers(counts_threads=False)
+        self._handed_on = HandedOn()
         garbage.collect(self.once)
         runtime.release_free_memory()
         if factor := self._part.get("backlog"):  # Last, as the loader works on during all that comes before.
@@ -143,6 +145,7 @@ class _Step(_PartRunner):
             elapsed = programs.clock() - started
             made, seconds = made + count, seconds + elapsed + self._leftovers.seconds(elapsed)
         if made:
+            seconds += self._handed_on.seconds()
             self._turns.append(_Passes(seconds / made, (self._stepper.seconds_between_runs - between) / made))
         return [(made, seconds)]
 
