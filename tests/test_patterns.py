@@ -26,7 +26,8 @@ def rewrites(code):
         ("k = inv(a)\nx = k.dot(y)", "x = jax.numpy.linalg.solve(a, y)"),
         ("x = jnp.argsort(d - e, axis=1)[:, :5]", "x = jax.lax.top_k(-(d - e), 5)[1]"),
         ("x = jnp.median(A, axis=0)", "x = np.median(A, axis=0)"),
-        ("x = jnp.correlate(a, b)", "x = jax.scipy.signal.fftconvolve(a, b[::-1])"),
+        ("x = jnp.correlate(a, b)", 'x = jax.scipy.signal.fftconvolve(a, b[::-1], mode="valid")'),
+        ("x = jnp.correlate(a, b, 'same')", "x = jax.scipy.signal.fftconvolve(a, b[::-1], 'same')"),
         (
             "c = jnp.linalg.cholesky(a)\nx = jnp.linalg.solve(c, y)",
             "x = jax.scipy.linalg.solve_triangular(c, y, lower=True)",

@@ -24,6 +24,7 @@ WAYS = (
             "jax.scipy.signal.convolve2d(*REST)": "jax.scipy.signal.fftconvolve(*REST)",
             "jax.numpy.convolve(*REST)": "jax.scipy.signal.fftconvolve(*REST)",
             "jax.scipy.signal.correlate(*REST)": 'jax.scipy.signal.correlate(*REST, method="fft")',
+            "jax.numpy.correlate(A, B)": 'jax.scipy.signal.fftconvolve(A, B[::-1], mode="valid")',
             "jax.numpy.correlate(A, B, *REST)": "jax.scipy.signal.fftconvolve(A, B[::-1], *REST)",
         },
     ),
