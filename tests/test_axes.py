@@ -4,14 +4,18 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import make_wheel
 
 from jaxperf.records import store
-from jaxperf.search.axes.environments import groups_in_order, must_come_along
+from jaxperf.records.model import Result
+from jaxperf.search.axes.environments import Environments, groups_in_order, must_come_along
+from jaxperf.search.bisection import Finding
 from jaxperf.targets.environments import build
 from jaxperf.targets.environments.installed import Inventory, distributions_in
+from jaxperf.targets.spec import Installed, Spec
 
 JAX = "0.4.31"
 SUITE = "import jaxperfcost\ndef track_cost(): return jaxperfcost.COST"
@@ -222,3 +226,22 @@ def test_packages_move_in_an_order_that_keeps_their_requirements_met(tmp_path):
     )
     groups = groups_in_order(must_come_along(old, new))
     assert json.dumps(list(map(sorted, groups))) == '[["z"], ["a"], ["b", "c"], ["jax", "jaxlib"]]'
+
+
+@pytest.mark.parametrize(
+    ("without", "words"), [("same", "must move together"), ("unsure", "undecided whether it needs a.")]
+)
+def test_a_package_is_not_said_to_be_needed_on_an_undecided_trial(tmp_path, without, words):
+    needs = {name: frozenset(name) for name in "ab"}
+    ends = [Spec(name, Installed(tmp_path / name, name)) for name in ("old", "new")]
+    packages = Inventory("3.11", tmp_path, {})
+    axis = Environments(None, None, [], ends, packages, packages, needs, list(needs.values()))
+    axis.specs = [ends[0], *(axis._mixture(moved, moved) for moved in ("", "a", "ab")), ends[1]]
+    change = Result("simulated", "slower", "seconds", 3)
+
+    def compare(base, head):
+        return change if head.jax == axis.specs[3].jax else Result("simulated", without, "seconds", 1.05)
+
+    named = axis.finer(SimpleNamespace(compare=compare), Finding(2, 3, change))
+    assert named.info.package == "a, b"
+    assert words in named.verdict.detail

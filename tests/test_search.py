@@ -18,7 +18,7 @@ from jaxperf.options import Options
 from jaxperf.records.model import Result, TargetInfo
 from jaxperf.search.bisect import bisect
 from jaxperf.search.bisection import Answer, Attempt, Finding
-from jaxperf.search.culprit import find_commit
+from jaxperf.search.culprit import between_commits, find_commit
 from jaxperf.search.dependencies import check_dependencies
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.targets.reader import SpecReader
@@ -169,6 +169,14 @@ def said_of_commits(found, count):
 )
 def test_a_search_that_names_no_commit_gives_the_true_reason(history, ends, verdict, words):
     assert words in said_of_commits(search_with_a_verdict(history, ends, verdict), len(history))
+
+
+def test_a_downgrade_names_the_commit_that_it_loses():
+    older = SimpleNamespace(hash="0", parent=None)
+    newer = SimpleNamespace(hash="1", parent=older, subject="Fuse the loop", pull_request=None)
+    culprit = between_commits("dependency", newer, older, Result("simulated", "slower", "seconds", 3))
+    assert (culprit.commit, culprit.subject) == ("1", "Fuse the loop")
+    assert "without this commit" in culprit.detail
 
 
 @pytest.mark.parametrize(

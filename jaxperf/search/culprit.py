@@ -39,11 +39,14 @@ def between_commits(
     result: Result,
     reason: str = "the first is not the parent of the second, so no commit is named",
 ) -> Culprit:
-    """Names the later commit only if the change was measured against its own parent. Otherwise gives the reason."""
+    """Names a commit only if it was measured against its own parent. In a downgrade, the parent comes `after`."""
     ratio, span = size_of(result), (before.hash, after.hash)
     if after.parent == before:
         detail = f"{ratio} against its parent" + (", on one jaxlib." if cause == "jax" else ".")
         return Culprit(cause, detail, after.hash, after.subject, after.pull_request, span)
+    if before.parent == after:
+        detail = f"{ratio} without this commit, which the older release lacks."
+        return Culprit(cause, detail, before.hash, before.subject, before.pull_request, span)
     return Culprit(cause, f"{ratio} within {before.short}..{after.short}; {reason}.", commit_range=span)
 
 

@@ -4,7 +4,7 @@ Each point takes one more package from the new environment, in an order that kee
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -13,7 +13,7 @@ from jaxperf.errors import JaxperfError
 from jaxperf.records.model import AxisInfo
 from jaxperf.search.axes.axis import Axis
 from jaxperf.search.axes.library_releases import LibraryReleases
-from jaxperf.search.bisection import Finding, shows
+from jaxperf.search.bisection import Finding, lacks, shows
 from jaxperf.search.culprit import Culprit, cause_in
 from jaxperf.search.inquiry import Inquiry
 from jaxperf.targets.environments.installed import Inventory, inventory
@@ -83,6 +83,8 @@ class Environments(Axis):
     new: Inventory
     needs: dict[str, Group]
     groups: list[Group]
+    _unproven: set[str] = field(default_factory=set)
+    """The packages of the latest finding for which a trial without them was undecided."""
 
     @classmethod
     def between(cls, good: Spec, bad: Spec, reader: SpecReader) -> Axis | None:
@@ -114,7 +116,10 @@ class Environments(Axis):
             rest = kept | (suspects - group)
             if rest != base and not any(self.needs[name] & group for name in rest):
                 trial = inquiry.compare(self._mixture(base, base), self._mixture(rest, rest - base))
-                suspects -= group if shows(trial, found.result) else frozenset()
+                if shows(trial, found.result):
+                    suspects -= group
+                elif not lacks(trial, found.result):
+                    self._unproven |= group
         return suspects
 
     def _partners(self, inquiry: Inquiry, found: Finding, guilty: Group, earlier: Group) -> Group:
@@ -126,6 +131,14 @@ class Environments(Axis):
         ):
             return frozenset()
         return self._fewest(inquiry, found, needed, earlier - needed, base)
+
+    def _why_several(self) -> str:
+        if not self._unproven:
+            return "These must move together for the change to show, so none is named alone."
+        return (
+            f"The change shows when all of these move. It is undecided whether it needs "
+            f"{', '.join(sorted(self._unproven))}. A larger --budget or a quieter machine may settle that."
+        )
 
     def _versions(self, names: Collection[str]) -> list[str]:
         return [
@@ -169,6 +182,7 @@ class Environments(Axis):
             and not shows(inquiry.compare(self.specs[first], self.specs[last]), found.result)
         ):
             return self._outside_packages(found)
+        self._unproven.clear()
         earlier = frozenset().union(*self.groups[: first - 1])
         guilty = self._fewest(
             inquiry, found, earlier, frozenset().union(*self.groups[first - 1 : last - 1]), earlier
@@ -180,9 +194,7 @@ class Environments(Axis):
             return releases
         if len(names) > 1:
             cause = None if any(map(is_jax_itself, names)) else cause_in(package)
-            culprit = Culprit(
-                cause, "These must move together for the change to show, so none is named alone."
-            )
+            culprit = Culprit(cause, self._why_several())
         else:
             culprit = Culprit(cause_in(package), "Changing this package alone shows the change.")
         versions = self._versions([package] if package in names else names)
