@@ -10,7 +10,7 @@ from conftest import BIN, make_wheel
 import jaxperf
 from jaxperf.targets.current import borrowed
 from jaxperf.targets.environments.build import site_packages
-from jaxperf.targets.environments.installed import inventory
+from jaxperf.targets.environments.installed import distributions_in, inventory
 from jaxperf.targets.imports import imported_by
 
 SCRIPT = """
@@ -130,6 +130,22 @@ def test_packages_are_found_by_their_files_also_in_a_namespace_or_an_editable_fo
         str(workspace.path / "project"),
         "space-b",
     ]
+
+
+@pytest.mark.parametrize(
+    ("file", "counts"),
+    [("single.py", True), ("python/space/part/a.py", True), ("mine/native.so", True), ("log.json", False)],
+)
+def test_an_editable_project_counts_with_its_code_wherever_that_lies(workspace, file, counts):
+    address = (workspace.path / "project").as_uri()
+    workspace.write("site/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
+    origin = f'{{"url": "{address}", "dir_info": {{"editable": true}}}}'
+    workspace.write("site/mine-1.dist-info/direct_url.json", origin)
+    contents = set()
+    for text in ("1", "22"):
+        workspace.write(f"project/{file}", text)
+        contents.add(distributions_in(workspace.path / "site")["mine"].content)
+    assert len(contents) == 1 + counts
 
 
 def test_a_gate_with_no_pins_runs_in_the_active_environment(workspace, active):

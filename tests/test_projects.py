@@ -20,7 +20,7 @@ from jaxperf.options import Options
 from jaxperf.records import store
 from jaxperf.targets.environments import extras
 from jaxperf.targets.environments.build import Recipe
-from jaxperf.targets.environments.local_packages import _sources
+from jaxperf.targets.environments.project_files import source_files
 from jaxperf.targets.preparing import prepare
 from jaxperf.targets.reader import SpecReader
 from jaxperf.targets.requirement_files import read_requirements
@@ -168,7 +168,7 @@ def test_a_projects_files_include_those_behind_a_link_in_its_package_and_no_link
     project = tmp_path / "project"
     for link, target in (("lib/tables", "tables"), ("data", "images"), ("lib/top", "project")):
         (project / link).symlink_to(tmp_path / target)
-    found = [path.removeprefix(f"{project}/") for path, *_ in _sources(project)]
+    found = [path.removeprefix(f"{project}/") for path, *_ in source_files(project)]
     assert found == ["lib/__init__.py", "lib/tables/sines.csv"]
 
 

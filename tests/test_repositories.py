@@ -241,6 +241,26 @@ def test_a_revisions_wheel_is_built_again_once_a_missing_data_file_is_fetched(
     assert built == [False, True]
 
 
+def test_a_revisions_wheel_is_built_again_once_its_pointers_have_become_files(
+    start, workspace, tmp_path_factory, monkeypatch
+):
+    built = []
+
+    def build(project, destination, *_):
+        built.append((project / "table.bin").read_text())
+        make_wheel(destination, "app", "1", {})
+
+    monkeypatch.setattr(local_packages, "_build_wheel", build)
+    monkeypatch.setenv("JAXPERF_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings := tmp_path_factory.mktemp("git") / "config"))
+    start({".gitattributes": "*.bin filter=lfs", "table.bin": "oid sha256:0"})
+    for smudge in ("cat", "cat", "sed s/.*/sines/", "sed s/.*/sines/"):
+        settings.write_text(f'[filter "lfs"]\nsmudge = {smudge}\n')
+        with ExitStack() as leases:
+            local_packages.at_commit(Repository(workspace.path).commit("HEAD"), leases)
+    assert built == ["oid sha256:0", "sines"]
+
+
 def test_a_revisions_wheel_is_built_again_once_a_submodule_is_checked_out(
     start, workspace, tmp_path_factory, monkeypatch
 ):
@@ -308,6 +328,20 @@ def test_the_working_tree_has_the_pins_that_its_submodule_has_on_disk(workspace,
     assert pins(tree) == ["six==1.16.0"]
     commit(kernels, {"requirements.txt": "six==1.17.0"})
     assert (pins(tree.last_commit), pins(tree)) == (["six==1.15.0"], ["six==1.17.0"])
+
+
+def test_a_base_is_not_measured_without_a_submodule_that_head_has_removed(workspace, kernels):
+    fallback = "try:\n    from kernels.fast import cost\nexcept ImportError:\n    cost = lambda: 6\n"
+    commit(workspace, {"lib.py": fallback, "requirements.txt": ""})
+    workspace.git("branch", "-f", "main")
+    workspace.git("rm", "kernels")
+    commit(workspace, {})
+    workspace.git("tag", "without")
+    assert "has the submodule kernels" in workspace.run("gate", code=2).stderr
+    workspace.git("checkout", "main")
+    workspace.git("submodule", "update", "--init")
+    found = workspace.json("compare", "git:main", "git:without", code=1)
+    assert [(row["base"], row["head"]) for row in found["results"]] == [(1, 6)]
 
 
 def test_a_revision_keeps_the_ignored_files_of_a_submodule_that_has_changed(workspace, kernels):

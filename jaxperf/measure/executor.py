@@ -45,6 +45,7 @@ from jaxperf.targets.environments.shell import settings_of
 from jaxperf.targets.environments.variables import merged
 from jaxperf.targets.environments.views import Views, with_its_repository
 from jaxperf.targets.revisions.pins import refuse_unseen_moves
+from jaxperf.targets.revisions.tree import refuse_lost_submodules
 from jaxperf.targets.spec import Spec
 from jaxperf.units import a_few, format_duration
 
@@ -200,6 +201,7 @@ class Executor:
     def survey(self, specs: Sequence[Spec], for_history: bool = False, rehearse: bool = True) -> Survey:
         """Return the chosen benchmarks that any of the specs has. For a history, each spec is prepared on its own."""
         if len(revisions := [spec.revision for spec in specs if spec.revision]) == 2 and not for_history:
+            refuse_lost_submodules(*(revision.tree for revision in revisions))
             refuse_unseen_moves(revisions, [target.packages for target in self.targets(specs)])
         found = self._survey(specs, for_history, rehearse)
         if found.lone_failures and not for_history and not self.options.extras_by_date:

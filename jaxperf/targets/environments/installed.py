@@ -17,6 +17,7 @@ from jaxperf import processes
 from jaxperf.errors import JaxperfError
 from jaxperf.files import digest
 from jaxperf.probe.identity import SOURCE_FOLDERS
+from jaxperf.targets.environments.project_files import source_files
 
 _DESCRIBE = (
     "import json, sys; print(json.dumps(['%d.%d' % sys.version_info[:2], sys._base_executable, sys.path]))"
@@ -105,18 +106,10 @@ class Distribution:
 
     @cached_property
     def content(self) -> str:
-        """Tells apart two builds of one version. An editable project counts with its source files."""
+        """Tells apart two builds of one version. An editable project counts with its code."""
         own = sorted(pair for pair in self.files.items() if ".dist-info/" not in pair[0])
-        sources = []
-        if project := self._editable_project:
-            packages = (
-                path.parent
-                for pattern in ("*/__init__.py", "src/*/__init__.py")
-                for path in project.glob(pattern)
-            )
-            sources = sorted(
-                (str(path), path.stat().st_mtime_ns) for package in packages for path in package.rglob("*.py")
-            )
+        project = self._editable_project
+        sources = list(source_files(project, (".py", ".so"))) if project else []
         return digest([self.version, own, sources])
 
     def requirements(self, python: str) -> list[Requirement]:

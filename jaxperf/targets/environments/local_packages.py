@@ -7,8 +7,8 @@ import re
 import shutil
 import sys
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,14 +20,14 @@ from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest
 from jaxperf.probe.identity import SOURCE_FOLDERS
 from jaxperf.targets.environments import cache
+from jaxperf.targets.environments.project_files import source_files
 from jaxperf.targets.environments.pythons import choose_python, installed_python
 from jaxperf.targets.environments.views import LAUNCHER, Views
 from jaxperf.targets.revisions.tree import Tree
 from jaxperf.targets.spec import Library
-from jaxperf.targets.versions.commits import Commit, Repository
+from jaxperf.targets.versions.commits import Commit, GitError, Repository
 from jaxperf.targets.versions.resolver import uv
 
-_NOT_SOURCE = ("__pycache__", "build", "dist", "node_modules", "jaxperf-explain")
 _REQUIRES = re.compile(rb"^Requires-Dist: *(.*?)\r?\n", re.MULTILINE)
 
 
@@ -55,25 +55,6 @@ class Wanted:
     @property
     def name(self) -> str:
         return canonicalize_name(self.requirement.name)
-
-
-def _may_hold_sources(folder: Path, project: Path) -> bool:
-    is_tooling = folder.name.startswith(".") or folder.name.endswith((".egg-info", "__pycache__"))
-    is_output = folder.name in _NOT_SOURCE and folder.parent == project
-    if is_tooling or is_output or (folder / "pyvenv.cfg").exists():
-        return False
-    if not folder.is_symlink():
-        return True
-    # Outside a package, a link mostly leads to a data set, which may be huge.
-    is_packaged = any((place / "__init__.py").exists() for place in (folder, folder.parent))
-    return is_packaged and not any(place.resolve() == folder.resolve() for place in folder.parents)
-
-
-def _sources(folder: Path) -> Iterator[tuple[str, int, int]]:
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if _may_hold_sources(Path(parent, name), folder))
-        for path in filter(Path.exists, (Path(parent, name) for name in sorted(files))):
-            yield str(path), path.stat().st_size, path.stat().st_mtime_ns
 
 
 def _build_wheel(project: Path, destination: Path, label: str, python: str | Path) -> None:
@@ -127,7 +108,9 @@ def _folder_wheel(project: Path, leases: ExitStack, python: str | None) -> Path:
     def build(folder: Path, interpreter: str | Path) -> None:
         _build_wheel(project, folder, str(project), interpreter)
 
-    return _wheel_for(python, digest(list(_sources(project))), f"a wheel of {project.name}", build, leases)
+    return _wheel_for(
+        python, digest(list(source_files(project))), f"a wheel of {project.name}", build, leases
+    )
 
 
 def _committed_wheel(tree: Tree, path: str, leases: ExitStack) -> Path:
@@ -135,6 +118,14 @@ def _committed_wheel(tree: Tree, path: str, leases: ExitStack) -> Path:
         tree.export([path], folder)
 
     return cache.acquire(digest([path, tree.files().get(path)]), f"a copy of {path}", copy, leases) / path
+
+
+def _unfetched_files(clone: Repository) -> str:
+    """List the files that a checkout lacks, and those for which it holds only a pointer of Git LFS."""
+    missing = clone.text("ls-files", "--deleted")
+    with suppress(GitError):  # grep fails if it finds nothing.
+        missing += clone.text("grep", "--files-with-matches", "^oid sha256:", "--", ":(attr:filter=lfs)")
+    return missing
 
 
 def _revision_wheel(commit: Commit, leases: ExitStack, python: str | None, within: str | None = None) -> Path:
@@ -151,7 +142,7 @@ def _revision_wheel(commit: Commit, leases: ExitStack, python: str | None, withi
             _build_wheel(project if installable else clone(), folder, label, interpreter)
 
         # A wheel that was built without some data files must not be used once those have been fetched.
-        if not cache.contains(key) and (missing := Repository(clone()).text("ls-files", "--deleted")):
+        if not cache.contains(key) and (missing := _unfetched_files(Repository(clone()))):
             key = digest([key, missing])
         return _wheel_for(python, key, f"a wheel of {label}", build, leases)
 

@@ -11,7 +11,7 @@ from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from jaxperf.errors import BuildError
+from jaxperf.errors import BuildError, JaxperfError
 from jaxperf.files import digest, file_state
 from jaxperf.targets.versions.commits import Commit, GitError, Repository, git
 
@@ -216,6 +216,22 @@ class Tree:
             if not self.commit:
                 self.export(uncommitted, clone)
             yield clone
+
+
+def refuse_lost_submodules(base: Tree, head: Tree) -> None:
+    """Raise an error if only one side has a submodule, and the working tree no longer holds its files.
+
+    That side would run without them, and its benchmarks could fail or fall back on slower code.
+    """
+    here = submodules_in(Tree(base.top).files()).keys()
+    for tree, other in ((base, head), (head, base)):
+        for path in sorted(submodules_in(tree.files()).keys() - submodules_in(other.files()).keys() - here):
+            if tree.commit and not (tree.top / path / ".git").exists():
+                raise JaxperfError(
+                    f"{tree.name} has the submodule {path}, which your working tree no longer has. Commit your "
+                    f"work, run `git checkout {tree.commit.short}` and `git submodule update --init`, and then "
+                    "name both sides, as in `jaxperf compare git:main git:my-branch`."
+                )
 
 
 class ListedTree(Tree):
