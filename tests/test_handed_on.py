@@ -47,6 +47,22 @@ def test_a_burst_is_left_to_the_helper_but_what_comes_on_top_of_it_is_waited_for
     assert 100 < jobs.qsize() <= 300
 
 
+def test_a_helper_that_empties_its_queue_now_and_then_costs_the_loop_nothing(helper):
+    lines = queue.Queue()
+
+    def flush():
+        time.sleep(0.3)
+        while not lines.empty():
+            lines.get()
+
+    helper(flush)
+    handed_on, counted = HandedOn(), 0.0
+    for _ in range(8):
+        fill(lines, 20)
+        counted += handed_on.seconds()
+    assert counted < 0.1
+
+
 def test_a_queue_that_a_loader_fills_costs_the_loop_nothing(helper):
     batches = queue.Queue()
     helper(lambda: batches.put(0))

@@ -17,6 +17,9 @@ from jaxperf.probe.outline import backlog
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.reuse import programs
 
+# A watch is too short to see a helper fall behind with longer jobs.
+_LONGEST_JOB_SECONDS = 1.0
+
 
 class _Queue(Protocol):
     def qsize(self) -> int: ...
@@ -36,34 +39,47 @@ def _length(jobs: _Queue) -> int:
     return 0
 
 
+def _seems_to_have_slept(waits: list[float]) -> bool:
+    """A long wait and then quick jobs show a helper that has time to spare, and flushes its queue now and then."""
+    return bool(waits) and waits[0] > 2 * sum(waits[1:])
+
+
 @dataclass
 class _Watched:
     jobs: _Queue
     length: int
     """When it was last looked at."""
     allowed: int
-    """The longest that it has been right after it was empty. Helpers may well work off such a burst in time."""
+    """The length of a burst of jobs that the helpers may well work off in time."""
 
-    def catch_up(self) -> bool:
-        """Wait until it is back at its allowed length. Returns False if no helper takes from it.
+    def _until_a_job_is_taken(self) -> float | None:
+        """Return the seconds that this took, or None if no helper takes from the queue.
 
         The program stands still meanwhile. So a queue that grows is a loader's, which the program takes from.
         """
+        started, before = programs.clock(), self.length
+        while self.length == before and programs.clock() - started < _LONGEST_JOB_SECONDS:
+            time.sleep(waiting.SECONDS_BETWEEN_LOOKS)
+            is_at_work = backlog.is_growing() or scheduling.has_children()
+            self.length = _length(self.jobs)
+            if not is_at_work:
+                break
+        return programs.clock() - started if self.length < before else None
+
+    def catch_up(self) -> float | None:
+        """Wait until it is back at its allowed length, and return the seconds that count, or None as above."""
         was_empty, self.length = not self.length, _length(self.jobs)
         if was_empty:
             self.allowed = max(self.allowed, self.length)
-        last_change = time.perf_counter()
-        while self.length > self.allowed:
-            time.sleep(waiting.SECONDS_BETWEEN_LOOKS)
-            may_shrink = backlog.is_growing() or scheduling.has_children()
-            before, self.length = self.length, _length(self.jobs)
-            if self.length < before:
-                last_change = time.perf_counter()
-            elif (
-                self.length > before or not may_shrink or time.perf_counter() - last_change > waiting.PATIENCE
-            ):
-                return False
-        return True
+        waits: list[float] = []
+        while self.length > self.allowed or (self.length and _seems_to_have_slept(waits)):
+            if (wait := self._until_a_job_is_taken()) is None:
+                return None
+            waits.append(wait)
+        if _seems_to_have_slept(waits):
+            self.allowed *= 2
+            return 0.0
+        return sum(waits)
 
 
 class HandedOn:
@@ -73,11 +89,6 @@ class HandedOn:
 
     def seconds(self) -> float:
         """Wait for the helpers that have fallen behind, and return the time to add to the latest passes."""
-        seconds = 0.0
-        for watched in list(self._watched):
-            started = programs.clock()
-            if watched.catch_up():
-                seconds += programs.clock() - started
-            else:
-                self._watched.remove(watched)
-        return seconds
+        waits = [(watched, watched.catch_up()) for watched in self._watched]
+        self._watched = [watched for watched, wait in waits if wait is not None]
+        return sum(wait or 0.0 for _, wait in waits)

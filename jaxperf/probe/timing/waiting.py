@@ -16,7 +16,7 @@ _PLAIN = (int, float, complex, str, bytes, type(None), type)
 OWN_THREAD = "jaxperf"
 """The name for a thread of ours, which is no work of the benchmark's."""
 # A thread that outlasts this is taken for a service, which a call starts and does not wait for.
-PATIENCE = 10.0
+_PATIENCE = 10.0
 SECONDS_BETWEEN_LOOKS = 2e-4
 # No scheduler keeps a thread from its core for this long, as a rule.
 _SURELY_WORK = 0.02
@@ -174,9 +174,9 @@ class Leftovers:
     def seconds(self, elapsed: float) -> float:
         """Wait for what is left of calls that took `elapsed` seconds, and return the time to add to them."""
         started = programs.clock()
-        if threaded := self._counts_threads and wait_for_threads(self._services, PATIENCE):
+        if threaded := self._counts_threads and wait_for_threads(self._services, _PATIENCE):
             block_live_arrays()
-            if programs.clock() - started > PATIENCE:
+            if programs.clock() - started > _PATIENCE:
                 self._services += _busy_threads(self._services)
                 self._gave_up = True
         wait = _measured_wait()
@@ -190,7 +190,7 @@ class Leftovers:
     def notes(self) -> list[str]:
         if self._gave_up:
             return [
-                f"a thread that it started was still running after {PATIENCE:g} s; the rest is not counted"
+                f"a thread that it started was still running after {_PATIENCE:g} s; the rest is not counted"
             ]
         unfinished = self._found > self._asked / 2
         return ["it returns before its work is done; the wait for that work is counted"] if unfinished else []
