@@ -123,6 +123,25 @@ def test_passes_of_a_later_kind_are_reached_by_moving_the_counter(compared):
     assert rows["total"]["ratio"] > 2.5
 
 
+def test_rare_work_is_found_where_a_method_tests_a_counter_that_is_an_attribute(compared):
+    source = """
+        class Trainer:
+            steps, last = 0, 200_000
+            def maybe_evaluate(self):
+                if self.steps % 4000 == 0:
+                    time.sleep(1.5 if SLOW else 0)
+            def fit(self):
+                while self.steps < self.last:
+                    time.sleep(0.0002)
+                    self.steps += 1
+                    self.maybe_evaluate()
+                assert type(self.steps) is int
+        Trainer().fit()
+    """
+    rows, _ = compared(source, "-b", "total", "--watch", 0.1, code=1)
+    assert rows["total"]["head"] - rows["total"]["base"] == pytest.approx(50 * 1.5, rel=0.4)
+
+
 @pytest.mark.thorough
 def test_results_are_compared_after_the_last_pass(compared):
     source = """

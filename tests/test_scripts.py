@@ -262,7 +262,7 @@ def outline(passes=0, each=0.0, is_stopped=False, functions=(), length=None):
     loop = {"header": "for _ in x:", "passes": passes, "each": each, "around": [], "began": 0.1}
     loops = {"a.py:3": loop | {"settled": 0, "backlog": 0}} if passes else {}
     seconds = 0.1 + passes * each + sum(one["seconds"] for one in functions)
-    ending = {"outcome": "ended", "cuts": {}, "is_short": False, "passes": length, "not_run": {}}
+    ending = {"outcome": "ended", "cuts": {}, "tests": [], "is_short": False, "passes": length, "not_run": {}}
     found = {"seconds": seconds, "staging": 0, "ending": ending if is_stopped else None, "loops": loops}
     return {"outline": found | {"main": next(iter(loops), None), "functions": list(functions)}}
 

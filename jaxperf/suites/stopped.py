@@ -111,6 +111,7 @@ class StoppedProgram:
         part = later | {
             "kind": "ending",
             "cuts": self._cuts(),
+            "tests": sorted({test for ending in self._endings for test in ending["tests"]}),
             "watched": watched_passes(max(loop["each"] for loop in self._loops)),
             "is_short": all(ending["is_short"] for ending in self._endings),
         }

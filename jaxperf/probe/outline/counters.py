@@ -5,9 +5,9 @@ makes the next pass one of either kind.
 """
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType
 from typing import Any
 
@@ -21,21 +21,43 @@ _MOST_TESTS = 16
 Loop = ast.For | ast.While
 
 
+def _name_of(node: ast.AST) -> str:
+    """Return `step` or `self.step` for such a node, and an empty text for any other."""
+    if isinstance(node, ast.Attribute) and (owner := _name_of(node.value)):
+        return f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def _names(node: ast.AST) -> set[str]:
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
+    return set(map(_name_of, ast.walk(node))) - {""}
 
 
 def _assigned(nodes: list[ast.stmt]) -> list[str]:
-    names = (one for node in nodes for one in ast.walk(node) if isinstance(one, ast.Name))
-    return [name.id for name in names if not isinstance(name.ctx, ast.Load)]
+    named = (one for node in nodes for one in ast.walk(node) if _name_of(one))
+    return [_name_of(one) for one in named if not isinstance(vars(one)["ctx"], ast.Load)]
+
+
+def _targets(loop: Loop) -> set[str]:
+    return _names(loop.target) if isinstance(loop, ast.For) else set()
 
 
 def _is_harmless(node: ast.expr) -> bool:
     return all(isinstance(one, _HARMLESS) for one in ast.walk(node) if isinstance(one, ast.expr))
 
 
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<loop counter>", "eval")
+def _compiled(source: str, counters: Container[str] = ()) -> CodeType:
+    """A counter such as `self.step` becomes one name, so that it can be given a value without touching `self`."""
+
+    class AsNames(ast.NodeTransformer):
+        def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+            return (
+                ast.Name(name, ast.Load())
+                if (name := _name_of(node)) in counters
+                else self.generic_visit(node)
+            )
+
+    tree = AsNames().visit(ast.parse(source, mode="eval"))
+    return compile(ast.fix_missing_locations(tree), "<loop counter>", "eval")
 
 
 def called_name(node: ast.expr) -> str:
@@ -63,18 +85,20 @@ def _increments(loop: Loop) -> dict[str, ast.AugAssign]:
     """Return the statements such as `step += 1` that every pass makes, for names that nothing else sets."""
     assigned = _assigned(loop.body)
     return {
-        one.target.id: one
+        name: one
         for one in loop.body
-        if isinstance(one, ast.AugAssign) and isinstance(one.op, ast.Add) and isinstance(one.target, ast.Name)
+        if isinstance(one, ast.AugAssign) and isinstance(one.op, ast.Add) and (name := _name_of(one.target))
         if isinstance(one.value, ast.Constant) and type(one.value.value) is int and one.value.value > 0
-        if assigned.count(one.target.id) == 1
+        if assigned.count(name) == 1
+        and (_names(one.target) - {name}).isdisjoint([*assigned, *_targets(loop)])
     }
 
 
 def bound_of(loop: ast.While) -> str | None:
     """For `while step < n` with `step += 1`, return the arguments of `Listener.counting_to`, as code."""
     match loop.test:
-        case ast.Compare(ast.Name(name), [ast.Lt() | ast.LtE() as order], [end]) if _is_harmless(end):
+        case ast.Compare(counter, [ast.Lt() | ast.LtE() as order], [end]) if _is_harmless(end):
+            name = _name_of(counter)
             skips = any(isinstance(node, ast.Continue) for node in ast.walk(loop))
             if (
                 (step := _increments(loop).get(name))
@@ -105,24 +129,37 @@ class Counters:
     """For each name that counts passes: by how much."""
     tests: list[tuple[CodeType, frozenset[str]]]
     """Each test that depends only on counters and on settings, with the counters that the pass has raised by then."""
+    passed_on: frozenset[str]
+    """The counters that other functions may test too: those that the loop gives to one, and attributes."""
 
     @classmethod
     def of(cls, loop: Loop) -> "Counters":
         assigned, increments = set(_assigned(loop.body)), _increments(loop)
         strides = {name: stride for name, stride in _counter_of_header(loop).items() if name not in assigned}
         strides |= {name: ast.unparse(one.value) for name, one in increments.items()}
-        varying = (assigned | (_names(loop.target) if isinstance(loop, ast.For) else set())) - strides.keys()
+        varying = (assigned | _targets(loop)) - strides.keys()
         tests: dict[tuple[str, frozenset[str]], None] = {}
         for statement in loop.body:
             raised = frozenset(name for name, one in increments.items() if one.lineno < statement.lineno)
             for test in filter(_is_harmless, _comparisons(statement)):
                 if _names(test) & strides.keys() and not _names(test) & varying:
                     tests[ast.unparse(test), raised] = None
-        used = {name for source, _ in tests for name in _names(ast.parse(source))}
+        calls = (
+            node for statement in loop.body for node in ast.walk(statement) if isinstance(node, ast.Call)
+        )
+        in_calls = {name for call in calls for name in _names(call)}
+        passed_on = {name for name in strides if name in in_calls or "." in name}
+        used = passed_on | {name for source, _ in tests for name in _names(ast.parse(source))}
         return cls(
             {name: _compiled(stride) for name, stride in strides.items() if name in used},
-            [(_compiled(source), raised) for source, raised in list(tests)[:_MOST_TESTS]],
+            [(_compiled(source, strides), raised) for source, raised in list(tests)[:_MOST_TESTS]],
+            frozenset(passed_on),
         )
+
+    def with_tests(self, sources: Iterable[str]) -> "Counters":
+        """Add tests that were found outside the loop. They are in terms of the counters as a pass begins."""
+        added = [(_compiled(source, self.strides), frozenset[str]()) for source in sources]
+        return replace(self, tests=[*self.tests, *added][:_MOST_TESTS])
 
 
 class Schedule:
@@ -135,7 +172,7 @@ class Schedule:
         """Each counter's value now, and its stride."""
         for name, code in counters.strides.items():
             with suppress(Exception):
-                line = variables[name], eval(code, self._variables)
+                line = eval(name, self._variables), eval(code, self._variables)
                 if all(type(number) is int for number in line):
                     self._lines[name] = line
 

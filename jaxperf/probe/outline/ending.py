@@ -14,6 +14,7 @@ from typing import Any
 
 from jaxperf.probe.outline.counters import Schedule
 from jaxperf.probe.outline.marks import LoopRun
+from jaxperf.probe.outline.overhearing import OverheardNumber
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
@@ -53,6 +54,8 @@ class MainLoop:
     """So many of its first passes are timed by the step's row, with whatever rare work they do."""
     is_short: bool
     """Each of its runs is short, and only the loops around it are long."""
+    tests: Collection[str] | None = None
+    """What other functions test of its counters. The rehearsal gives none, and finds them in `Ending.tests`."""
 
 
 class Ending:
@@ -67,6 +70,7 @@ class Ending:
         self._open = set(around)
         self._passes: dict[LoopRun, _Passes] = {}
         self.cuts: dict[str, int] = {}
+        self.tests = set(main.tests or ())
         self.is_whole = True
         """False once a loop of unknown length has been cut, as nothing can then be said of the whole run."""
         self.is_in_a_visit = False
@@ -112,6 +116,13 @@ class Ending:
         self._added = self._added.plus(spent, -1).plus(RunCost(passes=passes))
         return spent.seconds
 
+    def _overhear_a_pass(self, run: LoopRun, schedule: Schedule) -> _Passes:
+        """A second pass gives the program its plain numbers back."""
+        counters = schedule.counters_in(run.begun)
+        if names := counters.keys() & run.counters.passed_on:
+            yield {name: OverheardNumber(counters[name], name, self.tests) for name in names}
+            yield schedule.counters_in(run.begun)
+
     def _of_the_main_loop(self, run: LoopRun, schedule: Callable[[], Schedule]) -> _Passes:
         is_counted, before = run.length is not None and math.isfinite(run.length), self.cost()
         first = run.begun
@@ -123,6 +134,8 @@ class Ending:
         while run.begun < min(_LEAST_PASSES, run.length or math.inf):
             yield None
         self.is_whole &= is_counted
+        if self._main.tests is None and is_counted and run.begun + 2 < (run.length or 0):
+            yield from self._overhear_a_pass(run, schedule())
         left = (run.length or 0) - run.begun if is_counted else 0
         passes = schedule() if left else None
         kinds = passes.kinds(self._main.watched) if passes else []
@@ -165,12 +178,14 @@ class Ending:
 
     def steer(self, run: LoopRun, frame: FrameType) -> None:
         if run not in self._passes:
+            is_main = run.label in self._main.labels
 
             def schedule() -> Schedule:
                 variables = frame.f_globals | dict(frame.f_locals)
-                return Schedule(run.counters, variables, run.begun, int(run.length or 0))
+                counters = run.counters.with_tests(sorted(self.tests) if is_main else ())
+                return Schedule(counters, variables, run.begun, int(run.length or 0))
 
-            choose = self._of_the_main_loop if run.label in self._main.labels else self._of_another_loop
+            choose = self._of_the_main_loop if is_main else self._of_another_loop
             self._passes[run] = choose(run, schedule)
         try:
             run.moved = next(self._passes[run])

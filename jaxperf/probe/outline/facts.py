@@ -25,6 +25,8 @@ class EndingSeen(TypedDict):
     place: str
     """Where it stood when it overran its time, as FILE:LINE."""
     cuts: dict[str, int]
+    tests: list[str]
+    """What other functions test of the main loop's counters, as code."""
     is_short: bool
     """Each run of the main loop is short, and only the loops around it are long."""
     passes: int | None
@@ -72,6 +74,7 @@ class ProgramPart(TypedDict, total=False):
     other_loops: list[str]
     """Those that this row, or another in its process, may have to cut."""
     cuts: dict[str, int]
+    tests: list[str]
     watched: int
     is_short: bool
     """These three are as in `outline/ending.py`."""

@@ -184,7 +184,7 @@ class _Ending(_PartRunner):
         if stepper.has_ended:
             raise Skipped("its loop ends too soon")
         each = median([turn.each - turn.between for turn in self._turns] or [0.0])
-        main = MainLoop(stepper.main, each, part["watched"], part["is_short"])
+        main = MainLoop(stepper.main, each, part["watched"], part["is_short"], part["tests"])
         ending = stepper.pilot = Ending(self._timeline, main, stepper.open_loops, part["cuts"])
         stepper.resume()
         return ending, ending.cost()

@@ -1,0 +1,57 @@
+"""How a loop's later passes are told apart without running them."""
+
+import ast
+import json
+import pickle
+from types import SimpleNamespace
+
+import pytest
+
+from jaxperf.probe.outline.counters import Counters, Schedule, bound_of
+from jaxperf.probe.outline.overhearing import OverheardNumber
+
+
+def loop_of(source):
+    return ast.parse(source).body[0]
+
+
+@pytest.mark.parametrize(
+    ("test", "noted"),
+    [
+        (lambda step: step % 50 == 0, {"(step % 50) == 0"}),
+        (lambda step: not (1 + step) % 50, {"((step + 1) % 50) == 0"}),
+        (lambda step: step > 3 and (step - 3) % 50 != 49, {"((step - 3) % 50) == 49"}),
+        (lambda step: step - 2 >= 100, set()),
+        (lambda step: "abc"[step % 3], set()),
+        (lambda step: (step % 2.5 == 0, step + 0.5, {7: 1}[step], json.dumps(step), f"{step:03}"), set()),
+    ],
+)
+def test_an_overheard_counter_acts_as_its_number_and_notes_only_periodic_tests(test, noted):
+    tests = set()
+    assert test(OverheardNumber(7, "step", tests)) == test(7)
+    assert tests == noted
+
+
+def test_an_overheard_counter_is_saved_as_a_plain_number():
+    assert type(pickle.loads(pickle.dumps(OverheardNumber(7, "step", set())))) is int
+
+
+def test_an_overheard_test_sorts_the_passes_of_a_counter_that_is_an_attribute():
+    loop = loop_of("while run.step < run.last:\n    run.step += 1\n    run.hooks()")
+    counters, run = Counters.of(loop), SimpleNamespace(step=10, last=1000)
+    assert (counters.passed_on, bound_of(loop)) == ({"run.step"}, "run.step, run.last, 1, False")
+    schedule = Schedule(counters.with_tests(["((run.step + 1) % 300) == 0"]), {"run": run}, 10, 1000)
+    assert [(list(numbers), count) for numbers, count in schedule.kinds(100)] == [([299, 599, 899], 3)]
+    assert (schedule.counters_in(299), run.step) == ({"run.step": 299}, 10)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "for item in items:\n    item.uses += 1",
+        "while True:\n    item = pick()\n    item.uses += 1",
+        "while True:\n    run.step += 1\n    run.step = 0",
+    ],
+)
+def test_an_attribute_is_no_counter_if_it_or_its_owner_is_replaced(source):
+    assert not Counters.of(loop_of(source)).strides
