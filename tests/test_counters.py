@@ -55,3 +55,22 @@ def test_an_overheard_test_sorts_the_passes_of_a_counter_that_is_an_attribute():
 )
 def test_an_attribute_is_no_counter_if_it_or_its_owner_is_replaced(source):
     assert not Counters.of(loop_of(source)).strides
+
+
+@pytest.mark.parametrize(
+    ("source", "passes"),
+    [
+        ("while True:\n    step += 1\n    if step >= last: break", 99),
+        ("while True:\n    if step == last: return\n    step += 1", 100),
+        ("for step, batch in enumerate(data):\n    if step > last:\n        save()\n        break", 101),
+        ("for step in itertools.count(0, 2):\n    if step >= last: break", 55),
+        ("for step, batch in zip(range(500), data):\n    if step >= last: break", 100),
+        ("for step in count():\n    if step >= 10**9: break", None),
+        ("for step in count():\n    if step >= last: break\n    if loss(step) < 1: break", None),
+        ("while error > 0.1:\n    step += 1\n    if step >= last: break", None),
+        ("while True:\n    step += 1\n    last = last + 1\n    if step >= last: break", None),
+    ],
+)
+def test_a_loop_is_counted_to_its_break_only_if_nothing_but_its_counter_ends_it(source, passes):
+    schedule = Schedule(Counters.of(loop_of(source)), {"step": 10, "last": 100}, 10, 0)
+    assert schedule.passes_before_an_exit() == passes

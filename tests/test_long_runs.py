@@ -143,6 +143,25 @@ def test_rare_work_is_found_where_a_method_tests_a_counter_that_is_an_attribute(
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("header", "last_line"),
+    [("zip(range(200_000), data)", "pass"), ("enumerate(data)", "if step >= 200_000: break")],
+)
+def test_a_loop_over_endless_data_is_counted_to_its_bound(compared, header, last_line):
+    source = f"""
+        import itertools, jax.numpy as jnp
+        data = itertools.repeat(1)
+        for step, batch in {header}:
+            time.sleep(1.5 if SLOW and step % 4000 == 3999 else 0.0002)
+            jnp.ones(3)
+            {last_line}
+    """
+    rows, not_measured = compared(source, "-b", "total", "--watch", 0.1, code=1)
+    assert rows["total"]["head"] - rows["total"]["base"] == pytest.approx(50 * 1.5, rel=0.4)
+    assert "of its 200,000 passes" in not_measured[0]["why"]
+
+
+@pytest.mark.thorough
 def test_results_are_compared_after_the_last_pass(compared):
     source = """
         import jax.numpy as jnp

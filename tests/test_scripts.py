@@ -263,6 +263,7 @@ def outline(passes=0, each=0.0, is_stopped=False, functions=(), length=None):
     loops = {"a.py:3": loop | {"settled": 0, "backlog": 0}} if passes else {}
     seconds = 0.1 + passes * each + sum(one["seconds"] for one in functions)
     ending = {"outcome": "ended", "cuts": {}, "tests": [], "is_short": False, "passes": length, "not_run": {}}
+    ending["may_end_sooner"] = False
     found = {"seconds": seconds, "staging": 0, "ending": ending if is_stopped else None, "loops": loops}
     return {"outline": found | {"main": next(iter(loops), None), "functions": list(functions)}}
 
@@ -281,6 +282,12 @@ def test_a_function_that_matters_on_either_side_gets_a_row():
     base = outline(functions=[function("f", 0.001), function("g", 0.001)])
     head = outline(functions=[function("f", 0.1), function("g", 0.001)])
     assert [name for name in rows_of(base, head) if "jit" in name] == ["jitf"]
+
+
+def test_a_side_that_passes_the_others_end_is_run_whole_if_only_a_bound_is_known():
+    head = outline(9000, 0.003, is_stopped=True, length=100_000)
+    head["outline"]["ending"]["may_end_sooner"] = True
+    assert rows_of(outline(500, 0.003), head)["total"] == "total"
 
 
 def test_if_one_side_is_too_long_both_are_stopped_after_the_same_passes():

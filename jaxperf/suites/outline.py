@@ -153,7 +153,9 @@ class _Outlines:
         ]
         whole = [passes for ending, passes in sides if not ending]
         return any(
-            ending and ending["passes"] is None and passes > min(whole, default=passes)
+            ending
+            and (ending["passes"] is None or ending["may_end_sooner"])
+            and passes > min(whole, default=passes)
             for ending, passes in sides
         )
 

@@ -5,6 +5,7 @@ makes the next pass one of either kind.
 """
 
 import ast
+import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -64,6 +65,23 @@ def called_name(node: ast.expr) -> str:
     return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) and node.args else ""
 
 
+def is_a_call_of(node: ast.expr, *names: str) -> bool:
+    """The whole name must fit, as a library may have a method of the same name that does something else."""
+    return isinstance(node, ast.Call) and _name_of(node.func) in names
+
+
+def may_leave(node: ast.AST, is_nested: bool = False) -> bool:
+    """Whether the code in a loop can end it early."""
+    if isinstance(node, ast.Return) or (isinstance(node, ast.Break) and not is_nested):
+        return True
+    if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("exit", "quit")):
+        return True
+    is_nested = is_nested or isinstance(node, ast.For | ast.While)
+    return not isinstance(node, ast.FunctionDef) and any(
+        may_leave(child, is_nested) for child in ast.iter_child_nodes(node)
+    )
+
+
 def _counter_of_header(loop: Loop) -> dict[str, str]:
     """Return the name that `range` or `enumerate` counts, with its stride."""
     if not isinstance(loop, ast.For):
@@ -72,10 +90,15 @@ def _counter_of_header(loop: Loop) -> dict[str, str]:
     while "tqdm" in called_name(items):
         items = items.args[0]
     target: Any = loop.target
+    stride: ast.expr
+    if is_a_call_of(items, "zip") and items.args and isinstance(target, ast.Tuple):
+        items, target = items.args[0], target.elts[0]
     if called_name(items) == "enumerate" and isinstance(target, ast.Tuple):
         target, stride = target.elts[0], ast.Constant(1)
     elif called_name(items) in ("range", "trange"):
         stride = items.args[2] if len(items.args) > 2 else ast.Constant(1)
+    elif is_a_call_of(items, "count", "itertools.count"):
+        stride = items.args[1] if len(items.args) > 1 else ast.Constant(1)
     else:
         return {}
     return {target.id: ast.unparse(stride)} if isinstance(target, ast.Name) and _is_harmless(stride) else {}
@@ -123,12 +146,25 @@ def _comparisons(statement: ast.stmt) -> Iterator[ast.expr]:
                 yield test
 
 
+def _exit_test(statement: ast.stmt) -> ast.expr | None:
+    """Return the test of a statement such as `if step >= last: break`."""
+    match statement:
+        case ast.If(test, [*_, ast.Break() | ast.Return()], []) if _is_harmless(test):
+            return test
+    return None
+
+
+Test = tuple[CodeType, frozenset[str]]
+"""It depends only on counters and on settings. With it come the counters that the pass has raised by then."""
+
+
 @dataclass(frozen=True)
 class Counters:
     strides: dict[str, CodeType]
     """For each name that counts passes: by how much."""
-    tests: list[tuple[CodeType, frozenset[str]]]
-    """Each test that depends only on counters and on settings, with the counters that the pass has raised by then."""
+    tests: list[Test]
+    exits: list[Test] | None
+    """The tests on which the loop's own code ends it, or None if it can end for another reason too."""
     passed_on: frozenset[str]
     """The counters that other functions may test too: those that the loop gives to one, and attributes."""
 
@@ -139,11 +175,22 @@ class Counters:
         strides |= {name: ast.unparse(one.value) for name, one in increments.items()}
         varying = (assigned | _targets(loop)) - strides.keys()
         tests: dict[tuple[str, frozenset[str]], None] = {}
+        exits: list[Test | None] = (
+            [] if isinstance(loop, ast.For) or isinstance(loop.test, ast.Constant) else [None]
+        )
+
+        def is_of_counters(test: ast.expr) -> bool:
+            return _is_harmless(test) and bool(_names(test) & strides.keys()) and not _names(test) & varying
+
         for statement in loop.body:
             raised = frozenset(name for name, one in increments.items() if one.lineno < statement.lineno)
-            for test in filter(_is_harmless, _comparisons(statement)):
-                if _names(test) & strides.keys() and not _names(test) & varying:
-                    tests[ast.unparse(test), raised] = None
+            for test in filter(is_of_counters, _comparisons(statement)):
+                tests[ast.unparse(test), raised] = None
+            if may_leave(statement):
+                last = _exit_test(statement)
+                exits.append(
+                    (_compiled(ast.unparse(last), strides), raised) if last and is_of_counters(last) else None
+                )
         calls = (
             node for statement in loop.body for node in ast.walk(statement) if isinstance(node, ast.Call)
         )
@@ -153,6 +200,7 @@ class Counters:
         return cls(
             {name: _compiled(stride) for name, stride in strides.items() if name in used},
             [(_compiled(source, strides), raised) for source, raised in list(tests)[:_MOST_TESTS]],
+            None if None in exits else list(filter(None, exits)),
             frozenset(passed_on),
         )
 
@@ -179,19 +227,31 @@ class Schedule:
     def counters_in(self, number: Any) -> dict[str, Any]:
         return {name: value + (number - self._now) * stride for name, (value, stride) in self._lines.items()}
 
+    def _answers(self, tests: list[Test], passes: int) -> Iterator[Any]:
+        """Yield what each test answers in each of the first passes. One that cannot be worked out is never true."""
+        import numpy as np
+
+        numbers = np.arange(min(passes, self._now + _MOST_PASSES_SORTED))
+        before, after = self.counters_in(numbers), self.counters_in(numbers + 1)
+        for code, raised in tests:
+            counters, answers = before | {name: after[name] for name in raised & after.keys()}, None
+            # The program may guard the test, as in `if every and step % every == 0`.
+            with suppress(Exception), np.errstate(all="ignore"):
+                answers = eval(code, self._variables | counters)
+            yield answers != 0 if type(answers) is np.ndarray else np.zeros(len(numbers), bool)
+
+    def passes_before_an_exit(self) -> int | None:
+        """Return how many whole passes the loop makes before one of its own tests ends it, if any does."""
+        coming = (one[self._now :] for one in self._answers(self._counters.exits or [], sys.maxsize))
+        return min((self._now + int(one.argmax()) for one in coming if one.any()), default=None)
+
     def _marks(self) -> Any:
         """Return a number for each pass, which is the same for passes that answer every test alike."""
         import numpy as np
 
-        numbers = np.arange(min(self._length, self._now + _MOST_PASSES_SORTED))
-        before, after = self.counters_in(numbers), self.counters_in(numbers + 1)
-        marks = np.zeros(len(numbers), np.uint16)
-        for bit, (code, raised) in enumerate(self._counters.tests):
-            counters = before | {name: after[name] for name in raised & after.keys()}
-            # The program may guard the test, as in `if every and step % every == 0`.
-            with suppress(Exception), np.errstate(all="ignore"):
-                if type(answers := eval(code, self._variables | counters)) is np.ndarray:
-                    marks |= (answers != 0).astype(np.uint16) << np.uint16(bit)
+        marks = np.zeros(min(self._length, self._now + _MOST_PASSES_SORTED), np.uint16)
+        for bit, answers in enumerate(self._answers(self._counters.tests, self._length)):
+            marks |= answers.astype(np.uint16) << np.uint16(bit)
         return marks
 
     def kinds(self, watched: int = 0) -> list[tuple[Any, float]]:

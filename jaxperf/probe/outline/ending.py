@@ -73,6 +73,8 @@ class Ending:
         self.tests = set(main.tests or ())
         self.is_whole = True
         """False once a loop of unknown length has been cut, as nothing can then be said of the whole run."""
+        self.may_end_sooner = False
+        """The main loop's passes are counted to a bound, and its data might run out before that."""
         self.is_in_a_visit = False
         """A pass of the main loop is running out of its turn."""
         waiting.wait_for_devices()
@@ -123,9 +125,22 @@ class Ending:
             yield {name: OverheardNumber(counters[name], name, self.tests) for name in names}
             yield schedule.counters_in(run.begun)
 
+    def _count_to_its_bound(self, run: LoopRun, schedule: Schedule) -> None:
+        """A trainer mostly draws on endless data, and stops by `zip(range(n), ...)` or `if step >= n: break`."""
+        # Within a loop over epochs, such a test ends the last epoch, and says nothing of this one.
+        if run.counters.exits is None or (run.counters.exits and set(self._around) - {run}):
+            return
+        bounds = (
+            bound for bound in (run.most, schedule.passes_before_an_exit()) if bound and bound >= run.begun
+        )
+        run.length = min(bounds, default=None)
+        self.may_end_sooner = run.length is not None
+
     def _of_the_main_loop(self, run: LoopRun, schedule: Callable[[], Schedule]) -> _Passes:
-        is_counted, before = run.length is not None and math.isfinite(run.length), self.cost()
-        first = run.begun
+        before, first = self.cost(), run.begun
+        if run.length is None and not self._main.is_short:
+            self._count_to_its_bound(run, schedule())
+        is_counted = run.length is not None and math.isfinite(run.length)
         if self._main.is_short and not is_counted:
             try:
                 yield from itertools.repeat(None)

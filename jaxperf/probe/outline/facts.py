@@ -27,6 +27,8 @@ class EndingSeen(TypedDict):
     cuts: dict[str, int]
     tests: list[str]
     """What other functions test of the main loop's counters, as code."""
+    may_end_sooner: bool
+    """Its passes are counted to a bound, and its data might run out before that."""
     is_short: bool
     """Each run of the main loop is short, and only the loops around it are long."""
     passes: int | None

@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from jaxperf.probe import edits, jax_internals, own_code
-from jaxperf.probe.outline.counters import Counters, Loop, bound_of, called_name
+from jaxperf.probe.outline.counters import Counters, Loop, bound_of, is_a_call_of, may_leave
 
 # Marked code may be pickled and sent to another process, so it names nothing but what it can import.
 _LISTENER = f"__import__({__name__!r}, None, None, ('listener',)).listener"
@@ -30,12 +30,20 @@ class LoopRun:
     counters: Counters
     length: float | None = None
     """How many passes it will make, where that is certain."""
+    most: int | None = None
+    """It has items for no more passes than this, but may end sooner."""
     begun: int = 0
     """The passes that have begun."""
     is_cut: bool = False
     """It is to end here."""
     moved: dict[str, int] | None = None
     """Set once the loop is out of its own order: the counters' values for the pass that is beginning."""
+
+
+def _length_of(items: Any) -> int | None:
+    with suppress(TypeError, OverflowError, NotImplementedError):  # A wrapper may have no length.
+        return len(items)
+    return None
 
 
 class Pilot(Protocol):
@@ -104,9 +112,13 @@ class Listener:
     def counting(self, items: Any) -> Any:
         if (run := self._heard()) and items is True:
             run.length = math.inf
-        elif run and hasattr(type(items), "__len__"):
-            with suppress(TypeError, OverflowError, NotImplementedError):  # A wrapper may have no length.
-                run.length = len(items)
+        elif run:
+            run.length = _length_of(items)
+        return items
+
+    def bounding(self, items: Any) -> Any:
+        if (run := self._heard()) and (length := _length_of(items)) is not None:
+            run.most = length if run.most is None else min(run.most, length)
         return items
 
     def counting_to(self, first: Any, end: Any, stride: int, includes_end: bool) -> None:
@@ -156,29 +168,29 @@ def _call(method: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
     return call
 
 
-def _may_leave(node: ast.AST, is_nested: bool = False) -> bool:
-    """Whether the code in a loop can end it early."""
-    if isinstance(node, ast.Return) or (isinstance(node, ast.Break) and not is_nested):
-        return True
-    if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("exit", "quit")):
-        return True
-    is_nested = is_nested or isinstance(node, ast.For | ast.While)
-    return not isinstance(node, ast.FunctionDef) and any(
-        _may_leave(child, is_nested) for child in ast.iter_child_nodes(node)
-    )
+def _reporting(items: Any, method: str, loop: Loop) -> ast.expr:
+    """Return the same items, but with a call of the listener around those whose length is the loop's."""
+    arguments = items.args if is_a_call_of(items, "enumerate", "zip") else []
+    if not arguments or any(isinstance(one, ast.Starred) for one in arguments):
+        return _call(method, loop, items)
+    if is_a_call_of(items, "zip"):
+        items.args = [_reporting(one, "bounding", loop) for one in items.args]
+    else:
+        items.args[0] = _reporting(items.args[0], method, loop)
+    return cast(ast.expr, items)
 
 
 def _mark_length(loop: Loop) -> list[ast.stmt]:
     """Make the loop report its length. Returns any statement that must come before it for that."""
-    if isinstance(loop, ast.While):
-        if isinstance(loop.test, ast.Constant):
-            return statements("LISTENER.counting(True)", loop)
-        return statements(f"LISTENER.counting_to({bound})", loop) if (bound := bound_of(loop)) else []
-    items: Any = loop.iter
-    if called_name(items) == "enumerate" and not isinstance(items.args[0], ast.Starred):
-        items.args[0] = _call("counting", loop, items.args[0])
-    else:
-        loop.iter = _call("counting", loop, items)
+    may_end_sooner = any(map(may_leave, loop.body))
+    if isinstance(loop, ast.For):
+        loop.iter = _reporting(loop.iter, "bounding" if may_end_sooner else "counting", loop)
+    elif may_end_sooner:
+        return []
+    elif isinstance(loop.test, ast.Constant):
+        return statements("LISTENER.counting(True)", loop)
+    elif bound := bound_of(loop):
+        return statements(f"LISTENER.counting_to({bound})", loop)
     return []
 
 
@@ -195,7 +207,7 @@ class _Marker(ast.NodeTransformer):
             return self.generic_visit(loop)
         listener.headers[label] = ast.unparse(loop).partition("\n")[0]
         counters = listener.counters[label] = Counters.of(loop)
-        before = [] if any(map(_may_leave, loop.body)) else _mark_length(loop)
+        before = _mark_length(loop)
         self.generic_visit(loop)
         moves = "".join(f"\n {name} = LISTENER.moved({name!r}, {name})" for name in counters.strides)
         loop.body[:0] = statements(f"if LISTENER.passing():\n if LISTENER.is_cut(): break{moves}", loop)

@@ -196,7 +196,9 @@ class _Ending(_PartRunner):
         each, between = map(median, zip(*self._turns or [_Passes(0.0, 0.0)], strict=True))
         # Where the main loop's runs are short, the step's turns hold what lies between them, and so does the ending.
         seconds = cost.seconds + cost.extra - between * cost.passes
-        turn = Turn(value=max(0.0, cost.seconds), whole=so_far + seconds + each * cost.passes)
+        # Passes that may never be made must not make the ending look too small to count.
+        to_come = cost.seconds if ending.may_end_sooner else seconds + each * cost.passes
+        turn = Turn(value=max(0.0, cost.seconds), whole=so_far + to_come)
         if ending.is_whole:
             turn["projection"] = self._stepper.seconds_of_the_start + seconds, done - 1 + cost.passes
         return turn

@@ -200,7 +200,14 @@ class _Watcher(marks.Listener):
         main = MainLoop([loop.label], loop.each, watched_passes(loop.each), is_short)
         ending = self.pilot = Ending(self._timeline, main, around, plan=None)
         seen = EndingSeen(
-            outcome="ended", place="", cuts=ending.cuts, tests=[], is_short=is_short, passes=None, not_run={}
+            outcome="ended",
+            place="",
+            cuts=ending.cuts,
+            tests=[],
+            may_end_sooner=False,
+            is_short=is_short,
+            passes=None,
+            not_run={},
         )
 
         def give_up(signal: int, frame: FrameType | None) -> None:
@@ -216,6 +223,7 @@ class _Watcher(marks.Listener):
                 seen["outcome"] = "failed"
         if ending.is_whole and ending.is_past_its_loops:
             seen["passes"] = round(done + ending.cost().passes)
+        seen["may_end_sooner"] = ending.may_end_sooner
         return seen | {"tests": sorted(ending.tests), "not_run": self._coverage.not_run()}
 
 
