@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from jaxperf.probe.outline.counters import Counters, Schedule, bound_of
+from jaxperf.probe.outline.counters import Counters, bound_of
 from jaxperf.probe.outline.overhearing import OverheardNumber
+from jaxperf.probe.outline.schedule import Schedule
 
 
 def loop_of(source):
@@ -39,8 +40,8 @@ def test_an_overheard_counter_is_saved_as_a_plain_number():
 def test_an_overheard_test_sorts_the_passes_of_a_counter_that_is_an_attribute():
     loop = loop_of("while run.step < run.last:\n    run.step += 1\n    run.hooks()")
     counters, run = Counters.of(loop), SimpleNamespace(step=10, last=1000)
-    assert (counters.passed_on, bound_of(loop)) == ({"run.step"}, "run.step, run.last, 1, False")
-    schedule = Schedule(counters.with_tests(["((run.step + 1) % 300) == 0"]), {"run": run}, 10, 1000)
+    assert (set(counters.strides), bound_of(loop)) == ({"run.step"}, "run.step, run.last, 1, False")
+    schedule = Schedule.of(counters.with_tests(["((run.step + 1) % 300) == 0"]), {"run": run}, 10, 1000)
     assert [(list(numbers), count) for numbers, count in schedule.kinds(100)] == [([299, 599, 899], 3)]
     assert (schedule.counters_in(299), run.step) == ({"run.step": 299}, 10)
 
@@ -72,5 +73,29 @@ def test_an_attribute_is_no_counter_if_it_or_its_owner_is_replaced(source):
     ],
 )
 def test_a_loop_is_counted_to_its_break_only_if_nothing_but_its_counter_ends_it(source, passes):
-    schedule = Schedule(Counters.of(loop_of(source)), {"step": 10, "last": 100}, 10, 0)
-    assert schedule.passes_before_an_exit() == passes
+    counters = Counters.of(loop_of(source))
+    schedule = Schedule.of(counters, {"step": 10, "last": 100}, 10, 0)
+    assert schedule.passes_before(counters.exits or []) == passes
+
+
+@pytest.mark.parametrize("test", ["step in saves", "step not in saves", "step in (300, 700)"])
+def test_passes_are_sorted_by_a_list_of_steps(test):
+    counters = Counters.of(loop_of(f"for step in range(1000):\n    if {test}: save()"))
+    ((numbers, count),) = Schedule.of(counters, {"step": 10, "saves": {300, 700}}, 10, 1000).kinds(100)
+    assert (list(numbers), count) == ([300, 700], 2)
+
+
+def test_a_counter_that_goes_on_through_the_epochs_is_sorted_over_all_of_them():
+    source = """for batch in range(400):
+        step += 1
+        seen += 1
+        if step % 1500 == 0 or batch == 399: save()"""
+    counters = Counters.of(loop_of(source))
+    first = Schedule.of(counters, {"batch": 10, "step": 10, "seen": 10}, 10, 400)
+    second = Schedule.of(counters, {"batch": 2, "step": 13, "seen": 2}, 2, 400)
+    carried = first.carried_into(second)
+    assert carried == {"step"}
+    later = first.through_later_runs(carried, 9)
+    assert [list(numbers) for numbers, _ in later.kinds(100)] == [[1499, 2999]]
+    assert later.moves_to(1499) == {"step": 1499}
+    assert [list(numbers) for numbers, _ in second.without(carried).kinds(100)] == [[399]]

@@ -161,6 +161,27 @@ def test_a_loop_over_endless_data_is_counted_to_its_bound(compared, header, last
     assert "of its 200,000 passes" in not_measured[0]["why"]
 
 
+@pytest.mark.parametrize(
+    ("in_a_pass", "in_an_epoch"),
+    [("step, 4000", "1, 2"), pytest.param("1, 2", "epoch + 1, 10", marks=pytest.mark.thorough)],
+)
+def test_rare_work_is_counted_through_all_the_epochs(compared, in_a_pass, in_an_epoch):
+    source = f"""
+        def maybe_evaluate(count, every):
+            if count % every == 0:
+                time.sleep(1.5 if SLOW else 0)
+        step = 0
+        for epoch in range(500):
+            for batch in range(400):
+                time.sleep(0.0002)
+                step += 1
+                maybe_evaluate({in_a_pass})
+            maybe_evaluate({in_an_epoch})
+    """
+    rows, _ = compared(source, "-b", "total", "--watch", 0.1, code=1)
+    assert rows["total"]["head"] - rows["total"]["base"] == pytest.approx(50 * 1.5, rel=0.4)
+
+
 @pytest.mark.thorough
 def test_results_are_compared_after_the_last_pass(compared):
     source = """

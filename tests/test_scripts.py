@@ -143,7 +143,7 @@ def test_explain_works_on_a_scripts_function(workspace):
     found = workspace.json("explain", "0.4.31", "0.4.33", "--suite", "a.py", "-b", "jit|step")
     assert (found["name"], found["phase"], found["lines"][0]["line"]) == ("a.jit(walk)", "execute", 7)
     assert found["evidence"]["counts"]
-    assert "--xla_cpu_multi_thread_eigen=false" in found["tried"]
+    assert found["workarounds"][0]["setting"] == "--xla_cpu_use_thunk_runtime=false"
 
 
 @pytest.mark.thorough

@@ -5,19 +5,28 @@ makes the next pass one of either kind.
 """
 
 import ast
-import sys
-from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 # Reading these changes nothing, so they may be worked out more often than the program does.
-_HARMLESS = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Compare)
-_ORDERS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
-# Beyond so many passes, the kinds are taken to come as often as they do in these.
-_MOST_PASSES_SORTED = 2_000_000
-_MOST_TESTS = 16
+_HARMLESS = (
+    ast.Name,
+    ast.Constant,
+    ast.Attribute,
+    ast.Subscript,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.Compare,
+    ast.Tuple,
+    ast.List,
+    ast.Set,
+)
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn)
+MOST_TESTS = 16
+IS_AMONG = "<in>"
+"""The name of the function that a compiled test calls in place of `in`, which cannot answer for many passes at once."""
 
 Loop = ast.For | ast.While
 
@@ -49,7 +58,7 @@ def _is_harmless(node: ast.expr) -> bool:
 def _compiled(source: str, counters: Container[str] = ()) -> CodeType:
     """A counter such as `self.step` becomes one name, so that it can be given a value without touching `self`."""
 
-    class AsNames(ast.NodeTransformer):
+    class ForManyPasses(ast.NodeTransformer):
         def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
             return (
                 ast.Name(name, ast.Load())
@@ -57,7 +66,14 @@ def _compiled(source: str, counters: Container[str] = ()) -> CodeType:
                 else self.generic_visit(node)
             )
 
-    tree = AsNames().visit(ast.parse(source, mode="eval"))
+        def visit_Compare(self, node: ast.Compare) -> ast.AST:
+            self.generic_visit(node)
+            if not isinstance(node.ops[0], ast.In | ast.NotIn):
+                return node
+            among = ast.Call(ast.Name(IS_AMONG, ast.Load()), [node.left, node.comparators[0]], [])
+            return among if isinstance(node.ops[0], ast.In) else ast.UnaryOp(ast.Invert(), among)
+
+    tree = ForManyPasses().visit(ast.parse(source, mode="eval"))
     return compile(ast.fix_missing_locations(tree), "<loop counter>", "eval")
 
 
@@ -138,7 +154,7 @@ def _comparisons(statement: ast.stmt) -> Iterator[ast.expr]:
             for left, order, right in zip(
                 [node.left, *node.comparators], node.ops, node.comparators, strict=False
             ):
-                if isinstance(order, _ORDERS):
+                if isinstance(order, _COMPARISONS):
                     yield ast.Compare(left, [order], [right])
         elif isinstance(node, ast.If | ast.IfExp):  # As in `if not step % 100`.
             test = node.test.operand if isinstance(node.test, ast.UnaryOp) else node.test
@@ -154,19 +170,29 @@ def _exit_test(statement: ast.stmt) -> ast.expr | None:
     return None
 
 
-Test = tuple[CodeType, frozenset[str]]
-"""It depends only on counters and on settings. With it come the counters that the pass has raised by then."""
+class CounterTest(NamedTuple):
+    """A test that depends only on counters and on settings."""
+
+    code: CodeType
+    counters: frozenset[str]
+    """Those that it reads."""
+    raised: frozenset[str]
+    """Those that the pass has raised by then."""
+
+    @classmethod
+    def of(
+        cls, source: str, counters: Collection[str], raised: frozenset[str] = frozenset()
+    ) -> "CounterTest":
+        return cls(_compiled(source, counters), frozenset(_names(ast.parse(source)) & {*counters}), raised)
 
 
 @dataclass(frozen=True)
 class Counters:
     strides: dict[str, CodeType]
     """For each name that counts passes: by how much."""
-    tests: list[Test]
-    exits: list[Test] | None
+    tests: list[CounterTest]
+    exits: list[CounterTest] | None
     """The tests on which the loop's own code ends it, or None if it can end for another reason too."""
-    passed_on: frozenset[str]
-    """The counters that other functions may test too: those that the loop gives to one, and attributes."""
 
     @classmethod
     def of(cls, loop: Loop) -> "Counters":
@@ -174,101 +200,27 @@ class Counters:
         strides = {name: stride for name, stride in _counter_of_header(loop).items() if name not in assigned}
         strides |= {name: ast.unparse(one.value) for name, one in increments.items()}
         varying = (assigned | _targets(loop)) - strides.keys()
-        tests: dict[tuple[str, frozenset[str]], None] = {}
-        exits: list[Test | None] = (
-            [] if isinstance(loop, ast.For) or isinstance(loop.test, ast.Constant) else [None]
-        )
 
         def is_of_counters(test: ast.expr) -> bool:
             return _is_harmless(test) and bool(_names(test) & strides.keys()) and not _names(test) & varying
 
+        tests: dict[tuple[str, frozenset[str]], None] = {}
+        exits, has_other_exits = [], isinstance(loop, ast.While) and not isinstance(loop.test, ast.Constant)
         for statement in loop.body:
             raised = frozenset(name for name, one in increments.items() if one.lineno < statement.lineno)
             for test in filter(is_of_counters, _comparisons(statement)):
                 tests[ast.unparse(test), raised] = None
-            if may_leave(statement):
-                last = _exit_test(statement)
-                exits.append(
-                    (_compiled(ast.unparse(last), strides), raised) if last and is_of_counters(last) else None
-                )
-        calls = (
-            node for statement in loop.body for node in ast.walk(statement) if isinstance(node, ast.Call)
-        )
-        in_calls = {name for call in calls for name in _names(call)}
-        passed_on = {name for name in strides if name in in_calls or "." in name}
-        used = passed_on | {name for source, _ in tests for name in _names(ast.parse(source))}
+            if (last := _exit_test(statement)) and is_of_counters(last):
+                exits.append(CounterTest.of(ast.unparse(last), strides, raised))
+            else:
+                has_other_exits |= may_leave(statement)
         return cls(
-            {name: _compiled(stride) for name, stride in strides.items() if name in used},
-            [(_compiled(source, strides), raised) for source, raised in list(tests)[:_MOST_TESTS]],
-            None if None in exits else list(filter(None, exits)),
-            frozenset(passed_on),
+            {name: _compiled(stride) for name, stride in strides.items()},
+            [CounterTest.of(source, strides, raised) for source, raised in list(tests)[:MOST_TESTS]],
+            None if has_other_exits else exits,
         )
 
     def with_tests(self, sources: Iterable[str]) -> "Counters":
-        """Add tests that were found outside the loop. They are in terms of the counters as a pass begins."""
-        added = [(_compiled(source, self.strides), frozenset[str]()) for source in sources]
-        return replace(self, tests=[*self.tests, *added][:_MOST_TESTS])
-
-
-class Schedule:
-    """The passes of one run of a loop, numbered from zero."""
-
-    def __init__(self, counters: Counters, variables: Mapping[str, Any], now: int, length: int) -> None:
-        """`variables` are the program's at the start of pass number `now`."""
-        self._counters, self._variables, self._now, self._length = counters, dict(variables), now, length
-        self._lines: dict[str, tuple[int, int]] = {}
-        """Each counter's value now, and its stride."""
-        for name, code in counters.strides.items():
-            with suppress(Exception):
-                line = eval(name, self._variables), eval(code, self._variables)
-                if all(type(number) is int for number in line):
-                    self._lines[name] = line
-
-    def counters_in(self, number: Any) -> dict[str, Any]:
-        return {name: value + (number - self._now) * stride for name, (value, stride) in self._lines.items()}
-
-    def _answers(self, tests: list[Test], passes: int) -> Iterator[Any]:
-        """Yield what each test answers in each of the first passes. One that cannot be worked out is never true."""
-        import numpy as np
-
-        numbers = np.arange(min(passes, self._now + _MOST_PASSES_SORTED))
-        before, after = self.counters_in(numbers), self.counters_in(numbers + 1)
-        for code, raised in tests:
-            counters, answers = before | {name: after[name] for name in raised & after.keys()}, None
-            # The program may guard the test, as in `if every and step % every == 0`.
-            with suppress(Exception), np.errstate(all="ignore"):
-                answers = eval(code, self._variables | counters)
-            yield answers != 0 if type(answers) is np.ndarray else np.zeros(len(numbers), bool)
-
-    def passes_before_an_exit(self) -> int | None:
-        """Return how many whole passes the loop makes before one of its own tests ends it, if any does."""
-        coming = (one[self._now :] for one in self._answers(self._counters.exits or [], sys.maxsize))
-        return min((self._now + int(one.argmax()) for one in coming if one.any()), default=None)
-
-    def _marks(self) -> Any:
-        """Return a number for each pass, which is the same for passes that answer every test alike."""
-        import numpy as np
-
-        marks = np.zeros(min(self._length, self._now + _MOST_PASSES_SORTED), np.uint16)
-        for bit, answers in enumerate(self._answers(self._counters.tests, self._length)):
-            marks |= answers.astype(np.uint16) << np.uint16(bit)
-        return marks
-
-    def kinds(self, watched: int = 0) -> list[tuple[Any, float]]:
-        """Return the numbers of the passes to come, kind by kind, each with how many there are.
-
-        Kinds that occur among the first `watched` passes are left out.
-        """
-        left = self._length - self._now
-        if not self._lines:
-            return [] if watched else [(range(self._now, self._length), left)]
-        import numpy as np
-
-        marks = self._marks()
-        coming, is_seen = marks[self._now :], np.bincount(marks[:watched], minlength=1 << _MOST_TESTS) > 0
-        kinds = (
-            np.flatnonzero(coming == mark)
-            for mark in np.flatnonzero(np.bincount(coming))
-            if not is_seen[mark]
-        )
-        return [(numbers + self._now, len(numbers) * left / len(coming)) for numbers in kinds]
+        """Add those of these overheard tests that read one of its counters."""
+        added = (CounterTest.of(source, self.strides) for source in sources)
+        return replace(self, tests=[*self.tests, *(test for test in added if test.counters)][:MOST_TESTS])

@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
-from jaxperf.probe.outline.counters import Schedule
 from jaxperf.probe.outline.marks import LoopRun
 from jaxperf.probe.outline.overhearing import OverheardNumber
+from jaxperf.probe.outline.schedule import Schedule
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
@@ -54,23 +54,40 @@ class MainLoop:
     """So many of its first passes are timed by the step's row, with whatever rare work they do."""
     is_short: bool
     """Each of its runs is short, and only the loops around it are long."""
-    tests: Collection[str] | None = None
-    """What other functions test of its counters. The rehearsal gives none, and finds them in `Ending.tests`."""
+
+
+class _FirstRun(NamedTuple):
+    """The first run of the main loop that the ending meets."""
+
+    schedule: Schedule
+    later_runs: int
 
 
 class Ending:
     def __init__(
-        self, timeline: Timeline, main: MainLoop, around: Collection[LoopRun], plan: Mapping[str, int] | None
+        self,
+        timeline: Timeline,
+        main: MainLoop,
+        around: Collection[LoopRun],
+        plan: Mapping[str, int] | None,
+        tests: Collection[str] = (),
     ) -> None:
         """`plan` has the loops to cut, each with its passes of a kind, so that all sides run the same code.
 
-        The rehearsal gives no plan, and finds one in `cuts`.
+        `tests` are those that were overheard. The rehearsal gives neither, and finds them in `cuts` and `tests`.
         """
         self._timeline, self._main, self._around, self._plan = timeline, main, around, plan
         self._open = set(around)
         self._passes: dict[LoopRun, _Passes] = {}
         self.cuts: dict[str, int] = {}
-        self.tests = set(main.tests or ())
+        self.tests = set(tests)
+        self._overheard: set[str] = set()
+        """The loops of which a pass has been overheard."""
+        self._first_run: _FirstRun | None = None
+        self._carried: set[str] | None = None
+        """The main loop's counters that go on from one of its runs to the next. The second run shows which."""
+        self._extra_of_later_runs = 0.0
+        """It is kept apart, so that the loops around the main one do not multiply it."""
         self.is_whole = True
         """False once a loop of unknown length has been cut, as nothing can then be said of the whole run."""
         self.may_end_sooner = False
@@ -80,10 +97,13 @@ class Ending:
         waiting.wait_for_devices()
         self._added = RunCost(-programs.clock())
 
-    def cost(self) -> RunCost:
-        """Return what the program would have cost since the ending began."""
+    def _so_far(self) -> RunCost:
         waiting.wait_for_devices()
         return self._added.plus(RunCost(programs.clock()))
+
+    def cost(self) -> RunCost:
+        """Return what the program would have cost since the ending began."""
+        return self._so_far().plus(RunCost(extra=self._extra_of_later_runs))
 
     @property
     def is_past_its_loops(self) -> bool:
@@ -91,24 +111,25 @@ class Ending:
         return not self._open and not self.is_in_a_visit
 
     def _since(self, before: RunCost) -> RunCost:
-        return self.cost().plus(before, -1)
+        return self._so_far().plus(before, -1)
 
     def _sample(
-        self, schedule: Schedule, numbers: Any, count: int | None
+        self, schedule: Schedule, numbers: Any, count: int | None, first_moves: dict[str, int]
     ) -> Generator[dict[str, int], None, tuple[RunCost, int]]:
         """Make some of these passes. Returns the usual cost of one, and how many were made."""
-        before, began, compiled = self.cost(), time.perf_counter(), programs.compiling
-        yield schedule.counters_in(int(numbers[0]))
+        before, began, compiled = self._so_far(), time.perf_counter(), programs.compiling
+        yield first_moves
         first, ended = self._since(before), time.perf_counter()
         running = self._timeline.split(began, ended)["rest"]
         if len(numbers) == 1 or (count == 1 if count else running > 10 * _SECONDS_OF_A_KIND):
             # Only the first pass imports and compiles.
             return first.plus(RunCost(ended - began + programs.compiling - compiled - running), -1), 1
-        before, made = self.cost(), 1
+        before, made = self._so_far(), 1
         for number in numbers[1:count]:
-            yield schedule.counters_in(int(number))
+            yield schedule.moves_to(int(number))
             made += 1
-            if not count and time.perf_counter() - ended > _SECONDS_OF_A_KIND:
+            # The plan is made for the loop's quickest kind of pass.
+            if time.perf_counter() - ended > (_LONG_SECONDS if count else _SECONDS_OF_A_KIND):
                 break
         return RunCost().plus(self._since(before), 1 / (made - 1)), made
 
@@ -118,12 +139,12 @@ class Ending:
         self._added = self._added.plus(spent, -1).plus(RunCost(passes=passes))
         return spent.seconds
 
-    def _overhear_a_pass(self, run: LoopRun, schedule: Schedule) -> _Passes:
-        """A second pass gives the program its plain numbers back."""
-        counters = schedule.counters_in(run.begun)
-        if names := counters.keys() & run.counters.passed_on:
-            yield {name: OverheardNumber(counters[name], name, self.tests) for name in names}
-            yield schedule.counters_in(run.begun)
+    def _is_to_be_overheard(self, run: LoopRun) -> bool:
+        return self._plan is None and run.label not in self._overheard and bool(run.counters.strides)
+
+    def _overhearing(self, run: LoopRun, counters: Mapping[str, int]) -> dict[str, int]:
+        self._overheard.add(run.label)
+        return {name: OverheardNumber(value, name, self.tests) for name, value in counters.items()}
 
     def _count_to_its_bound(self, run: LoopRun, schedule: Schedule) -> None:
         """A trainer mostly draws on endless data, and stops by `zip(range(n), ...)` or `if step >= n: break`."""
@@ -131,13 +152,15 @@ class Ending:
         if run.counters.exits is None or (run.counters.exits and set(self._around) - {run}):
             return
         bounds = (
-            bound for bound in (run.most, schedule.passes_before_an_exit()) if bound and bound >= run.begun
+            bound
+            for bound in (run.most, schedule.passes_before(run.counters.exits))
+            if bound and bound >= run.begun
         )
         run.length = min(bounds, default=None)
         self.may_end_sooner = run.length is not None
 
     def _of_the_main_loop(self, run: LoopRun, schedule: Callable[[], Schedule]) -> _Passes:
-        before, first = self.cost(), run.begun
+        before, first = self._so_far(), run.begun
         if run.length is None and not self._main.is_short:
             self._count_to_its_bound(run, schedule())
         is_counted = run.length is not None and math.isfinite(run.length)
@@ -149,19 +172,57 @@ class Ending:
         while run.begun < min(_LEAST_PASSES, run.length or math.inf):
             yield None
         self.is_whole &= is_counted
-        if self._main.tests is None and is_counted and run.begun + 2 < (run.length or 0):
-            yield from self._overhear_a_pass(run, schedule())
-        left = (run.length or 0) - run.begun if is_counted else 0
-        passes = schedule() if left else None
-        kinds = passes.kinds(self._main.watched) if passes else []
-        self._as_main_passes(before, run.begun - first + left)
+        if is_counted and run.begun + 2 < (run.length or 0) and self._is_to_be_overheard(run):
+            yield self._overhearing(run, schedule().counters_in(run.begun))
+            yield {}  # With this pass, the program gets its plain numbers back.
+        if not is_counted:
+            self._as_main_passes(before, run.begun - first)
+            return
+        own, later = self._schedules(schedule())
+        kinds, later_kinds = (one.kinds(self._main.watched) if one else [] for one in (own, later))
+        self._as_main_passes(before, own.length - first)
+        # Each visit takes an item of this run, even one that stands for a pass of a later run.
+        share = (
+            max(1, (own.length - run.begun) // max(1, len(kinds) + len(later_kinds))) if later_kinds else None
+        )
+        for numbers, count in later_kinds:
+            assert later
+            self._extra_of_later_runs += yield from self._visit(later, numbers[:share], count)
         for numbers, count in kinds:
-            assert passes
-            before, self.is_in_a_visit = self.cost(), True
-            usual, made = yield from self._sample(passes, numbers, None)
-            seconds, self.is_in_a_visit = self._as_main_passes(before, 0), False
-            extra = seconds + (count - made) * usual.seconds - count * self._main.each
+            extra = yield from self._visit(own, numbers[:share], count)
             self._added = self._added.plus(RunCost(extra=extra))
+
+    def _later_runs(self) -> int:
+        """Return how many more runs of the main loop the loops around it will make, at one in each of their passes."""
+        runs = 0
+        for outer in (run for run in self._around if run.label not in self._main.labels):
+            if outer.length is None or not math.isfinite(outer.length):
+                return 0
+            runs = runs * int(outer.length) + int(outer.length) - outer.begun
+        return runs
+
+    def _schedules(self, own: Schedule) -> tuple[Schedule, Schedule | None]:
+        """Return the passes to sort in this run of the main loop: its own, and once, those of all later runs.
+
+        A counter that goes on through the epochs has its rare passes in only some of them, which may all be skipped.
+        """
+        if not self._first_run:
+            self._first_run = _FirstRun(own, self._later_runs())
+            return own, None
+        if self._carried is not None:
+            return own.without(self._carried), None
+        first, runs = self._first_run
+        self._carried = first.carried_into(own) if runs else set()
+        return own.without(self._carried), first.through_later_runs(self._carried, runs)
+
+    def _visit(
+        self, schedule: Schedule, numbers: Any, count: float
+    ) -> Generator[dict[str, int], None, float]:
+        """Make some passes of a kind, and return the seconds by which `count` of them outlast ordinary ones."""
+        before, self.is_in_a_visit = self._so_far(), True
+        usual, made = yield from self._sample(schedule, numbers, None, schedule.moves_to(int(numbers[0])))
+        seconds, self.is_in_a_visit = self._as_main_passes(before, 0), False
+        return seconds + (count - made) * usual.seconds - count * self._main.each
 
     def _until_it_is_known_to_be_long(self, run: LoopRun) -> _Passes:
         yield None  # The first pass may compile.
@@ -183,24 +244,26 @@ class Ending:
             yield from itertools.repeat(None)
         if self._plan is None and run not in self._around:
             yield from self._until_it_is_known_to_be_long(run)
-        before, passes = self.cost(), schedule()
+        before, passes = self._so_far(), schedule()
         kinds = passes.kinds()
         self._as_main_passes(before, 0)  # Sorting the passes is our own work.
         for numbers, count in kinds:
-            usual, made = yield from self._sample(passes, numbers, (self._plan or {}).get(run.label))
+            first = passes.moves_to(int(numbers[0]))
+            if self._is_to_be_overheard(run):
+                first = self._overhearing(run, passes.counters_in(run.begun) | first)
+            usual, made = yield from self._sample(passes, numbers, (self._plan or {}).get(run.label), first)
             self._added = self._added.plus(usual, count - made)
             self.cuts[run.label] = max(made, self.cuts.get(run.label, 0))
 
     def steer(self, run: LoopRun, frame: FrameType) -> None:
         if run not in self._passes:
-            is_main = run.label in self._main.labels
 
             def schedule() -> Schedule:
                 variables = frame.f_globals | dict(frame.f_locals)
-                counters = run.counters.with_tests(sorted(self.tests) if is_main else ())
-                return Schedule(counters, variables, run.begun, int(run.length or 0))
+                counters = run.counters.with_tests(sorted(self.tests))
+                return Schedule.of(counters, variables, run.begun, int(run.length or 0))
 
-            choose = self._of_the_main_loop if is_main else self._of_another_loop
+            choose = self._of_the_main_loop if run.label in self._main.labels else self._of_another_loop
             self._passes[run] = choose(run, schedule)
         try:
             run.moved = next(self._passes[run])

@@ -26,7 +26,7 @@ class EndingSeen(TypedDict):
     """Where it stood when it overran its time, as FILE:LINE."""
     cuts: dict[str, int]
     tests: list[str]
-    """What other functions test of the main loop's counters, as code."""
+    """The tests of its loops' counters that were overheard, as code."""
     may_end_sooner: bool
     """Its passes are counted to a bound, and its data might run out before that."""
     is_short: bool

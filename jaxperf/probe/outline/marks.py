@@ -14,6 +14,7 @@ from typing import Any, Protocol, cast
 
 from jaxperf.probe import edits, jax_internals, own_code
 from jaxperf.probe.outline.counters import Counters, Loop, bound_of, is_a_call_of, may_leave
+from jaxperf.probe.outline.overhearing import OverheardNumber
 
 # Marked code may be pickled and sent to another process, so it names nothing but what it can import.
 _LISTENER = f"__import__({__name__!r}, None, None, ('listener',)).listener"
@@ -146,7 +147,8 @@ class Listener:
 
     def moved(self, name: str, value: Any) -> Any:
         run = self._heard()
-        return run.moved.get(name, value) if run and run.moved else value
+        plain = int(value) if isinstance(value, OverheardNumber) else value
+        return run.moved.get(name, plain) if run and run.moved else plain
 
 
 listener = Listener()

@@ -1,6 +1,6 @@
-"""Finds the periodic tests that other functions make of a loop's counter, as in `maybe_evaluate(step)`.
+"""Finds the periodic tests of a loop's counter that its own code does not show, as in `maybe_evaluate(step)`.
 
-The loop's own code does not show such a test. So for one pass of the rehearsal, the counter is a number that notes
+For one pass of the rehearsal, the counter is a number that notes
 what is done with it.
 """
 

@@ -184,8 +184,8 @@ class _Ending(_PartRunner):
         if stepper.has_ended:
             raise Skipped("its loop ends too soon")
         each = median([turn.each - turn.between for turn in self._turns] or [0.0])
-        main = MainLoop(stepper.main, each, part["watched"], part["is_short"], part["tests"])
-        ending = stepper.pilot = Ending(self._timeline, main, stepper.open_loops, part["cuts"])
+        main = MainLoop(stepper.main, each, part["watched"], part["is_short"])
+        ending = stepper.pilot = Ending(self._timeline, main, stepper.open_loops, part["cuts"], part["tests"])
         stepper.resume()
         return ending, ending.cost()
 

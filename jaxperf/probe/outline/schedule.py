@@ -1,0 +1,110 @@
+"""Sorts the passes that a loop has yet to make into kinds, by what the tests of its counters will answer."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jaxperf.probe.outline.counters import IS_AMONG, MOST_TESTS, Counters, CounterTest
+
+# Beyond so many passes, the kinds are taken to come as often as they do in these.
+_MOST_PASSES_SORTED = 2_000_000
+
+
+def _is_among(numbers: Any, members: Any) -> Any:
+    """Only Python's plain collections are read, as reading any other might use it up."""
+    import numpy as np
+
+    is_plain = type(members) in (set, frozenset, list, tuple, range, dict, np.ndarray)
+    return np.isin(numbers, list(members)) if is_plain else None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The passes of one run of a loop, numbered from zero."""
+
+    tests: Sequence[CounterTest]
+    variables: Mapping[str, Any]
+    lines: Mapping[str, tuple[int, int]]
+    """Each counter's value in the first pass, and its stride."""
+    now: int
+    length: int
+
+    @classmethod
+    def of(cls, counters: Counters, variables: Mapping[str, Any], now: int, length: int) -> "Schedule":
+        """`variables` are the program's at the start of pass number `now`."""
+        variables, lines = {**variables, IS_AMONG: _is_among}, {}
+        for name, code in counters.strides.items():
+            with suppress(Exception):
+                value, stride = eval(name, variables), eval(code, variables)
+                if type(value) is type(stride) is int:
+                    lines[name] = value - now * stride, stride
+        return cls(counters.tests, variables, lines, now, length)
+
+    def counters_in(self, number: Any) -> dict[str, Any]:
+        return {name: first + number * stride for name, (first, stride) in self.lines.items()}
+
+    def moves_to(self, number: int) -> dict[str, int]:
+        """Return the values that make the next pass one of that kind. A counter that no test reads is left alone."""
+        tested = {name for test in self.tests for name in test.counters}
+        return {name: value for name, value in self.counters_in(number).items() if name in tested}
+
+    def _answers(self, tests: Sequence[CounterTest], passes: int) -> Iterator[Any]:
+        """Yield what each test answers in each of the first passes. One that cannot be worked out is never true."""
+        import numpy as np
+
+        numbers = np.arange(min(passes, self.now + _MOST_PASSES_SORTED))
+        before, after = self.counters_in(numbers), self.counters_in(numbers + 1)
+        for test in tests:
+            counters, answers = before | {name: after[name] for name in test.raised & after.keys()}, None
+            # The program may guard the test, as in `if every and step % every == 0`.
+            with suppress(Exception), np.errstate(all="ignore"):
+                answers = eval(test.code, {**self.variables, **counters})
+            yield answers != 0 if type(answers) is np.ndarray else np.zeros(len(numbers), bool)
+
+    def passes_before(self, exits: Sequence[CounterTest]) -> int | None:
+        """Return how many whole passes the loop makes before one of these tests ends it, if any does."""
+        coming = (one[self.now :] for one in self._answers(exits, sys.maxsize))
+        return min((self.now + int(one.argmax()) for one in coming if one.any()), default=None)
+
+    def _marks(self) -> Any:
+        """Return a number for each pass, which is the same for passes that answer every test alike."""
+        import numpy as np
+
+        marks = np.zeros(min(self.length, self.now + _MOST_PASSES_SORTED), np.uint16)
+        for bit, answers in enumerate(self._answers(self.tests, self.length)):
+            marks |= answers.astype(np.uint16) << np.uint16(bit)
+        return marks
+
+    def kinds(self, watched: int = 0) -> list[tuple[Any, float]]:
+        """Return the numbers of the passes to come, kind by kind, each with how many there are.
+
+        Kinds that occur among the first `watched` passes are left out.
+        """
+        left = self.length - self.now
+        if not self.tests or not self.lines or left <= 0:
+            return [] if watched or left <= 0 else [(range(self.now, self.length), left)]
+        import numpy as np
+
+        marks = self._marks()
+        coming, is_seen = marks[self.now :], np.bincount(marks[:watched], minlength=1 << MOST_TESTS) > 0
+        kinds = (
+            np.flatnonzero(coming == mark)
+            for mark in np.flatnonzero(np.bincount(coming))
+            if not is_seen[mark]
+        )
+        return [(numbers + self.now, len(numbers) * left / len(coming)) for numbers in kinds]
+
+    def carried_into(self, later: "Schedule") -> set[str]:
+        """Return the counters that a later run of the loop did not start again, such as a step across epochs."""
+        first, reached, then = self.counters_in(0), self.counters_in(self.now), later.counters_in(0)
+        return {name for name in first.keys() & then.keys() if first[name] < then[name] >= reached[name]}
+
+    def through_later_runs(self, carried: set[str], runs: int) -> "Schedule":
+        """Return the passes of so many more runs, as if this one went on, for the tests of the carried counters."""
+        tests = [test for test in self.tests if test.counters <= carried]
+        return replace(self, tests=tests, now=self.length, length=self.length * (1 + runs))
+
+    def without(self, carried: set[str]) -> "Schedule":
+        return replace(self, tests=[test for test in self.tests if not test.counters <= carried])
