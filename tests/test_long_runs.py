@@ -145,7 +145,11 @@ def test_rare_work_is_found_where_a_method_tests_a_counter_that_is_an_attribute(
 @pytest.mark.thorough
 @pytest.mark.parametrize(
     ("header", "last_line"),
-    [("zip(range(200_000), data)", "pass"), ("enumerate(data)", "if step >= 200_000: break")],
+    [
+        ("zip(range(200_000), data)", "pass"),
+        ("enumerate(itertools.islice(data, 200_000))", "pass"),
+        ("enumerate(data)", "if step >= 200_000: break"),
+    ],
 )
 def test_a_loop_over_endless_data_is_counted_to_its_bound(compared, header, last_line):
     source = f"""

@@ -122,6 +122,11 @@ class Listener:
             run.most = length if run.most is None else min(run.most, length)
         return items
 
+    def bounding_at(self, stop: Any) -> Any:
+        if type(stop) is int:
+            self.bounding(range(stop))
+        return stop
+
     def counting_to(self, first: Any, end: Any, stride: int, includes_end: bool) -> None:
         if type(first) is type(end) is int:
             self.counting(range(first, end + includes_end, stride))
@@ -172,10 +177,13 @@ def _call(method: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
 
 def _reporting(items: Any, method: str, loop: Loop) -> ast.expr:
     """Return the same items, but with a call of the listener around those whose length is the loop's."""
-    arguments = items.args if is_a_call_of(items, "enumerate", "zip") else []
+    is_a_slice = is_a_call_of(items, "islice", "itertools.islice") and len(items.args) == 2
+    arguments = items.args if is_a_slice or is_a_call_of(items, "enumerate", "zip") else []
     if not arguments or any(isinstance(one, ast.Starred) for one in arguments):
         return _call(method, loop, items)
-    if is_a_call_of(items, "zip"):
+    if is_a_slice:
+        items.args = [_reporting(arguments[0], "bounding", loop), _call("bounding_at", loop, arguments[1])]
+    elif is_a_call_of(items, "zip"):
         items.args = [_reporting(one, "bounding", loop) for one in items.args]
     else:
         items.args[0] = _reporting(items.args[0], method, loop)
