@@ -42,7 +42,9 @@ def test_an_overheard_test_sorts_the_passes_of_a_counter_that_is_an_attribute():
     counters, run = Counters.of(loop), SimpleNamespace(step=10, last=1000)
     assert (set(counters.strides), bound_of(loop)) == ({"run.step"}, "run.step, run.last, 1, False")
     schedule = Schedule.of(counters.with_tests(["((run.step + 1) % 300) == 0"]), {"run": run}, 10, 1000)
-    assert [(list(numbers), count) for numbers, count in schedule.kinds(100)] == [([299, 599, 899], 3)]
+    assert [(list(numbers), count) for numbers, count, _ in schedule.kinds(range(100))] == [
+        ([299, 599, 899], 3)
+    ]
     assert (schedule.counters_in(299), run.step) == ({"run.step": 299}, 10)
 
 
@@ -81,7 +83,9 @@ def test_a_loop_is_counted_to_its_break_only_if_nothing_but_its_counter_ends_it(
 @pytest.mark.parametrize("test", ["step in saves", "step not in saves", "step in (300, 700)"])
 def test_passes_are_sorted_by_a_list_of_steps(test):
     counters = Counters.of(loop_of(f"for step in range(1000):\n    if {test}: save()"))
-    ((numbers, count),) = Schedule.of(counters, {"step": 10, "saves": {300, 700}}, 10, 1000).kinds(100)
+    ((numbers, count, _),) = Schedule.of(counters, {"step": 10, "saves": {300, 700}}, 10, 1000).kinds(
+        range(100)
+    )
     assert (list(numbers), count) == ([300, 700], 2)
 
 
@@ -95,7 +99,38 @@ def test_a_counter_that_goes_on_through_the_epochs_is_sorted_over_all_of_them():
     second = Schedule.of(counters, {"batch": 2, "step": 13, "seen": 2}, 2, 400)
     carried = first.carried_into(second)
     assert carried == {"step"}
-    later = first.through_later_runs(carried, 9)
-    assert [list(numbers) for numbers, _ in later.kinds(100)] == [[1499, 2999]]
+    later = first.through_later_runs(carried, 9, earlier=0)
+    assert [list(kind.numbers) for kind in later.kinds(range(100))] == [[1499, 2999]]
     assert later.moves_to(1499) == {"step": 1499}
-    assert [list(numbers) for numbers, _ in second.without(carried).kinds(100)] == [[399]]
+    assert [list(kind.numbers) for kind in second.without(carried).kinds(range(100))] == [[399]]
+
+
+@pytest.mark.parametrize(
+    ("test", "first_visits"),
+    [
+        ("step % 100 == 99", []),
+        ("step % 2000 == 0", [2000]),
+        ("step >= 980", [980]),
+        ("step >= 50", []),
+        ("step == 500", []),
+    ],
+)
+def test_the_watch_stands_only_for_passes_that_it_meets_as_often_as_the_loop_will(test, first_visits):
+    counters = Counters.of(loop_of(f"for step in range(60_000):\n    if {test}: evaluate()"))
+    kinds = Schedule.of(counters, {"step": 200}, 200, 60_000).kinds(watched=range(10, 1010))
+    assert [kind.numbers[0] for kind in kinds] == first_visits
+
+
+def test_a_kind_weighs_what_the_timed_passes_hold_of_it():
+    counters = Counters.of(loop_of("for step in range(61_000):\n    if step >= 750: evaluate()"))
+    (kind,) = Schedule.of(counters, {"step": 1000}, 1000, 61_000).kinds(range(1000), timed=range(1000))
+    assert (kind.total, kind.weight) == (60_000, 0.25)
+
+
+def test_the_watch_of_a_counter_that_goes_on_lies_in_the_earlier_epochs():
+    counters = Counters.of(
+        loop_of("for batch in range(400):\n    step += 1\n    if step % 1500 == 0: save()")
+    )
+    fourth = Schedule.of(counters, {"batch": 10, "step": 1210}, 10, 400)
+    later = fourth.through_later_runs({"step"}, 9, earlier=1200)
+    assert [later.moves_to(kind.numbers[0]) for kind in later.kinds(range(1000))] == [{"step": 2999}]

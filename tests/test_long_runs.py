@@ -187,6 +187,23 @@ def test_rare_work_is_counted_through_all_the_epochs(compared, in_a_pass, in_an_
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("test", "seconds", "lost"), [("step % 2000 == 0", 1.2, 30 * 1.2), ("step >= 600", 0.002, 59_400 * 0.002)]
+)
+def test_work_that_the_watch_meets_too_seldom_is_counted_once(compared, test, seconds, lost):
+    source = f"""
+        import jax.numpy as jnp
+        for step in range(60_000):
+            jnp.ones(3)
+            time.sleep(0.001)
+            if {test}:
+                time.sleep({seconds} if SLOW else 0)
+    """
+    rows, _ = compared(source, "-b", "total", "--threshold", 1.2, code=1)
+    assert rows["total"]["head"] - rows["total"]["base"] == pytest.approx(lost, rel=0.25)
+
+
+@pytest.mark.thorough
 def test_results_are_compared_after_the_last_pass(compared):
     source = """
         import jax.numpy as jnp

@@ -123,6 +123,8 @@ class Rounds:
         self._caches: dict[str, dict[int, Reading]] = {}
         self._checks: Counter[str] = Counter()
         """How often every side has set each benchmark up, so that later rounds need not check its result."""
+        self._most_passes: Counter[str] = Counter()
+        """For each group: how far its main loop has been timed. Its ending must find any work that is rarer."""
 
     def _write_caches(self, case: Case) -> dict[int, Reading]:
         """As under asv, `setup_cache` runs once for each side, in a process of its own. Returns what went wrong."""
@@ -142,7 +144,7 @@ class Rounds:
     ) -> CaseInRound:
         case = task.case
         taken = CaseInRound(workers, case, len(self._sides), self._write_caches(case) | dict(failed))
-        taken.load(self._checks[case.name], task.effort, riders)
+        taken.load(self._checks[case.name], self._most_passes[case.group], task.effort, riders)
         self._checks[case.name] += not taken.troubles
         return taken
 
@@ -161,6 +163,7 @@ class Rounds:
         if taken.was_crowded or taken.was_held_up:
             raise _Disturbed
         taken.finish()
+        self._most_passes |= Counter({task.case.group: taken.passes})
         readings = tuple(map(taken.reading, everyone))
         # After a failure the process may be in any state.
         printed = tuple(

@@ -8,7 +8,7 @@ from jaxperf.judge.agreement import counts_as_finite
 from jaxperf.measure.efforts import Effort, Progress, Untimed, Watch, passes_of_a_turn
 from jaxperf.measure.shortcuts import Sharing, cores_to_trade
 from jaxperf.measure.workers import Workers
-from jaxperf.probe.protocol import Address, Facts, Findings, Printed, Reply, Request, Summary
+from jaxperf.probe.protocol import Address, Facts, Findings, Printed, Projection, Reply, Request, Summary
 from jaxperf.records.model import Reading
 from jaxperf.redact import public
 from jaxperf.stats.watch import watch_of
@@ -90,9 +90,9 @@ class CaseInRound:
         self.seconds += max((reply["seconds"] for reply in replies.values()), default=0.0)
         return replies
 
-    def load(self, checks: int, effort: Effort, riders: Sequence[Case] = ()) -> None:
+    def load(self, checks: int, most_passes: int, effort: Effort, riders: Sequence[Case] = ()) -> None:
         address: Address = {**self._case.address, "checks": checks, "is_untimed": isinstance(effort, Untimed)}
-        self.riders = riders
+        address["most_passes"], self.riders = most_passes, riders
         if riders:
             address["riders"] = [rider.address["row"] for rider in riders]
         if isinstance(effort, Untimed) and effort.passes:
@@ -222,7 +222,7 @@ class CaseInRound:
         made = {self._facts.get(index, {}).get("passes", 0) for index in range(len(self._progress))}
         return made.pop() if len(made) == 1 else 0
 
-    def projection(self, index: int) -> tuple[float, float] | None:
+    def projection(self, index: int) -> Projection | None:
         return next((turn.get("projection") for turn in self._progress[index].turns), None)
 
     def reading(self, index: int) -> Reading:

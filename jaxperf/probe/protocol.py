@@ -122,6 +122,8 @@ class Address(TypedDict, total=False):
     """This process only shows which of the printed numbers are results."""
     replays: int
     """In an untimed process: make exactly so many passes of the main loop, to see whether their results repeat."""
+    most_passes: int
+    """The furthest that any pair has timed this program's main loop."""
     changed_files: list[str]
     """In a rehearsal: the files that differ between the sides, by their paths from the root."""
     imports_jax_first: bool
@@ -213,6 +215,15 @@ class Row(TypedDict, total=False):
     """The phases that its value is made of, if they are not those of a call."""
 
 
+class Projection(TypedDict):
+    """The whole run of a stopped program takes these seconds, and so many ordinary passes besides."""
+
+    seconds: float
+    passes: float
+    in_turns: float
+    """The part of `seconds` that a projection from the mean of the step's turns would count twice."""
+
+
 class Turn(TypedDict, total=False):
     """One side's turn at a benchmark."""
 
@@ -224,8 +235,8 @@ class Turn(TypedDict, total=False):
     """It is the only turn, and yet no first call: a long call was timed where the program made it."""
     was_held_up: bool
     """For a whole run: timing its riders made it wait for so long that its own time may be wrong."""
-    projection: tuple[float, float]
-    """For the ending of a stopped program: a whole run takes these seconds, and so many passes besides."""
+    projection: Projection
+    """For the ending of a stopped program."""
     batches: list[tuple[int, float]]
     """The calls and the seconds of each batch. This and the rest are sent only during a watch."""
     cpu: float

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from jaxperf.probe.outline.marks import LoopRun
 from jaxperf.probe.outline.overhearing import OverheardNumber
-from jaxperf.probe.outline.schedule import Schedule
+from jaxperf.probe.outline.schedule import Kind, Schedule
 from jaxperf.probe.timing import waiting
 from jaxperf.probe.timing.reuse import programs
 from jaxperf.probe.timing.timeline import Timeline
@@ -38,6 +38,8 @@ class RunCost:
     """Of the main loop."""
     extra: float = 0.0
     """The seconds by which passes of a kind that was not watched take longer than ordinary ones."""
+    extra_in_turns: float = 0.0
+    """The part of `extra` that the mean of this process's timed passes holds already."""
 
     def plus(self, other: "RunCost", times: float = 1) -> "RunCost":
         return RunCost(
@@ -50,8 +52,10 @@ class MainLoop:
     labels: Collection[str]
     each: float
     """The seconds of an ordinary pass."""
-    watched: int
-    """So many of its first passes are timed by the step's row, with whatever rare work they do."""
+    watched: range
+    """The step's watch times these passes, with whatever rare work they do."""
+    timed: range
+    """This process has timed these passes, and is at the end of them."""
     is_short: bool
     """Each of its runs is short, and only the loops around it are long."""
 
@@ -61,6 +65,7 @@ class _FirstRun(NamedTuple):
 
     schedule: Schedule
     later_runs: int
+    earlier_passes: int
 
 
 class Ending:
@@ -86,7 +91,7 @@ class Ending:
         self._first_run: _FirstRun | None = None
         self._carried: set[str] | None = None
         """The main loop's counters that go on from one of its runs to the next. The second run shows which."""
-        self._extra_of_later_runs = 0.0
+        self._extra_of_later_runs = RunCost()
         """It is kept apart, so that the loops around the main one do not multiply it."""
         self.is_whole = True
         """False once a loop of unknown length has been cut, as nothing can then be said of the whole run."""
@@ -103,7 +108,7 @@ class Ending:
 
     def cost(self) -> RunCost:
         """Return what the program would have cost since the ending began."""
-        return self._so_far().plus(RunCost(extra=self._extra_of_later_runs))
+        return self._so_far().plus(self._extra_of_later_runs)
 
     @property
     def is_past_its_loops(self) -> bool:
@@ -178,19 +183,22 @@ class Ending:
         if not is_counted:
             self._as_main_passes(before, run.begun - first)
             return
-        own, later = self._schedules(schedule())
-        kinds, later_kinds = (one.kinds(self._main.watched) if one else [] for one in (own, later))
+        own, later = self._schedules(schedule(), first)
+        kinds, later_kinds = (
+            one.kinds(self._main.watched, self._main.timed) if one else [] for one in (own, later)
+        )
         self._as_main_passes(before, own.length - first)
         # Each visit takes an item of this run, even one that stands for a pass of a later run.
         share = (
             max(1, (own.length - run.begun) // max(1, len(kinds) + len(later_kinds))) if later_kinds else None
         )
-        for numbers, count in later_kinds:
+        for kind in later_kinds:
             assert later
-            self._extra_of_later_runs += yield from self._visit(later, numbers[:share], count)
-        for numbers, count in kinds:
-            extra = yield from self._visit(own, numbers[:share], count)
-            self._added = self._added.plus(RunCost(extra=extra))
+            extra = yield from self._visit(later, kind, share)
+            self._extra_of_later_runs = self._extra_of_later_runs.plus(extra)
+        for kind in kinds:
+            extra = yield from self._visit(own, kind, share)
+            self._added = self._added.plus(extra)
 
     def _later_runs(self) -> int:
         """Return how many more runs of the main loop the loops around it will make, at one in each of their passes."""
@@ -201,28 +209,29 @@ class Ending:
             runs = runs * int(outer.length) + int(outer.length) - outer.begun
         return runs
 
-    def _schedules(self, own: Schedule) -> tuple[Schedule, Schedule | None]:
+    def _schedules(self, own: Schedule, met_at: int) -> tuple[Schedule, Schedule | None]:
         """Return the passes to sort in this run of the main loop: its own, and once, those of all later runs.
 
         A counter that goes on through the epochs has its rare passes in only some of them, which may all be skipped.
         """
         if not self._first_run:
-            self._first_run = _FirstRun(own, self._later_runs())
+            self._first_run = _FirstRun(own, self._later_runs(), self._main.timed.stop - met_at)
             return own, None
         if self._carried is not None:
             return own.without(self._carried), None
-        first, runs = self._first_run
+        first, runs, earlier = self._first_run
         self._carried = first.carried_into(own) if runs else set()
-        return own.without(self._carried), first.through_later_runs(self._carried, runs)
+        return own.without(self._carried), first.through_later_runs(self._carried, runs, earlier)
 
     def _visit(
-        self, schedule: Schedule, numbers: Any, count: float
-    ) -> Generator[dict[str, int], None, float]:
-        """Make some passes of a kind, and return the seconds by which `count` of them outlast ordinary ones."""
-        before, self.is_in_a_visit = self._so_far(), True
+        self, schedule: Schedule, kind: Kind, most: int | None
+    ) -> Generator[dict[str, int], None, RunCost]:
+        """Make some passes of a kind, and return what all of that kind cost beyond ordinary ones."""
+        before, numbers, self.is_in_a_visit = self._so_far(), kind.numbers[:most], True
         usual, made = yield from self._sample(schedule, numbers, None, schedule.moves_to(int(numbers[0])))
         seconds, self.is_in_a_visit = self._as_main_passes(before, 0), False
-        return seconds + (count - made) * usual.seconds - count * self._main.each
+        extra = seconds + (kind.total - made) * usual.seconds - kind.total * self._main.each
+        return RunCost(extra=extra, extra_in_turns=extra * kind.weight)
 
     def _until_it_is_known_to_be_long(self, run: LoopRun) -> _Passes:
         yield None  # The first pass may compile.
@@ -247,7 +256,7 @@ class Ending:
         before, passes = self._so_far(), schedule()
         kinds = passes.kinds()
         self._as_main_passes(before, 0)  # Sorting the passes is our own work.
-        for numbers, count in kinds:
+        for numbers, count, _ in kinds:
             first = passes.moves_to(int(numbers[0]))
             if self._is_to_be_overheard(run):
                 first = self._overhearing(run, passes.counters_in(run.begun) | first)

@@ -15,6 +15,10 @@ MILESTONES = (10, 50, 250, 1000)
 _SAME_PEAK = 1.01
 
 
+def milestone_within(passes: float) -> int:
+    return max((count for count in MILESTONES if count <= passes), default=LEAST_PASSES)
+
+
 @dataclass(eq=False)
 class WatchedLoop:
     label: str

@@ -13,8 +13,9 @@ from jaxperf.probe.outline import backlog, marks
 from jaxperf.probe.outline.ending import Ending, MainLoop, RunCost
 from jaxperf.probe.outline.facts import ProgramPart
 from jaxperf.probe.outline.handed_on import HandedOn
+from jaxperf.probe.outline.loops import milestone_within
 from jaxperf.probe.outline.stepping import Stepper
-from jaxperf.probe.protocol import Address, Facts, Turn
+from jaxperf.probe.protocol import Address, Facts, Projection, Turn
 from jaxperf.probe.timing import garbage, results, waiting
 from jaxperf.probe.timing.printing import WatchedOutput
 from jaxperf.probe.timing.reuse import programs
@@ -39,6 +40,7 @@ class Parts:
         self.stepper = stepper = Stepper(stage.address["root"], main, part.get("other_loops", ()), program)
         self.output = sys.stdout = WatchedOutput(stage.address["root"], lambda: stepper.done + 1)
         self.turns: list[_Passes] = []
+        self.most_passes = 0
         if main:
             marks.listen(stepper)
         if part.get("calls_functions"):
@@ -46,6 +48,7 @@ class Parts:
 
     def runner(self, address: Address) -> Runner:
         part: ProgramPart = address["row"]
+        self.most_passes = address.get("most_passes", 0)
         return (
             _Replay(self, part | {"after": address["replays"]})
             if address.get("replays")
@@ -176,15 +179,23 @@ class _Ending(_PartRunner):
 
     once = True
 
+    def __init__(self, parts: Parts, part: ProgramPart) -> None:
+        super().__init__(parts, part)
+        # A watch may have had less time than the rehearsal expected.
+        self._watched = min(part["watched"], milestone_within(parts.most_passes))
+
     def load(self) -> None:
         self._stepper.reach(self._part["after"])
 
-    def _end(self) -> tuple[Ending, RunCost]:
+    def _end(self, watched: int) -> tuple[Ending, RunCost]:
         stepper, part = self._stepper, self._part
         if stepper.has_ended:
             raise Skipped("its loop ends too soon")
         each = median([turn.each - turn.between for turn in self._turns] or [0.0])
-        main = MainLoop(stepper.main, each, part["watched"], part["is_short"])
+        first = part["after"]
+        main = MainLoop(
+            stepper.main, each, range(first, first + watched), range(first, stepper.done), part["is_short"]
+        )
         ending = stepper.pilot = Ending(self._timeline, main, stepper.open_loops, part["cuts"], part["tests"])
         stepper.resume()
         return ending, ending.cost()
@@ -192,7 +203,7 @@ class _Ending(_PartRunner):
     def sample(self, calls: int | None) -> Turn:
         done, so_far = self._stepper.done, self._stepper.seconds
         with programs.timed_by_our_clock():
-            ending, cost = self._end()
+            ending, cost = self._end(self._watched)
         each, between = map(median, zip(*self._turns or [_Passes(0.0, 0.0)], strict=True))
         # Where the main loop's runs are short, the step's turns hold what lies between them, and so does the ending.
         seconds = cost.seconds + cost.extra - between * cost.passes
@@ -200,7 +211,10 @@ class _Ending(_PartRunner):
         to_come = cost.seconds if ending.may_end_sooner else seconds + each * cost.passes
         turn = Turn(value=max(0.0, cost.seconds), whole=so_far + to_come)
         if ending.is_whole:
-            turn["projection"] = self._stepper.seconds_of_the_start + seconds, done - 1 + cost.passes
+            seconds += self._stepper.seconds_of_the_start
+            turn["projection"] = Projection(
+                seconds=seconds, passes=done - 1 + cost.passes, in_turns=cost.extra_in_turns
+            )
         return turn
 
     def finish(self) -> Facts:
@@ -215,7 +229,7 @@ class _Ending(_PartRunner):
             self.load()
             return ()
 
-        return Subject(lambda: self._end() and None, stop_in_the_loop)
+        return Subject(lambda: self._end(self._part["watched"]) and None, stop_in_the_loop)
 
 
 class _JittedFunction(_PartRunner):

@@ -1,15 +1,27 @@
 """Sorts the passes that a loop has yet to make into kinds, by what the tests of its counters will answer."""
 
-import sys
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxperf.probe.outline.counters import IS_AMONG, MOST_TESTS, Counters, CounterTest
 
 # Beyond so many passes, the kinds are taken to come as often as they do in these.
 _MOST_PASSES_SORTED = 2_000_000
+# The step's watch stands for a kind of pass if it meets that kind nearly as often as the rest of the loop will.
+_LEAST_WEIGHT_IN_A_WATCH = 0.8
+
+
+class Kind(NamedTuple):
+    """Passes that answer every test alike."""
+
+    numbers: Any
+    total: float
+    """How many there are, with those beyond the sorted passes."""
+    weight: float = 0.0
+    """Their share of the passes that were timed, over their share of the passes to come."""
 
 
 def _is_among(numbers: Any, members: Any) -> Any:
@@ -30,6 +42,8 @@ class Schedule:
     """Each counter's value in the first pass, and its stride."""
     now: int
     length: int
+    earlier: int | None = None
+    """For counters that go on from run to run: the passes that the loop made before this run."""
 
     @classmethod
     def of(cls, counters: Counters, variables: Mapping[str, Any], now: int, length: int) -> "Schedule":
@@ -50,11 +64,15 @@ class Schedule:
         tested = {name for test in self.tests for name in test.counters}
         return {name: value for name, value in self.counters_in(number).items() if name in tested}
 
-    def _answers(self, tests: Sequence[CounterTest], passes: int) -> Iterator[Any]:
-        """Yield what each test answers in each of the first passes. One that cannot be worked out is never true."""
+    def _numbers_before(self, end: float) -> Any:
         import numpy as np
 
-        numbers = np.arange(min(passes, self.now + _MOST_PASSES_SORTED))
+        return np.arange(self.now, min(end, self.now + _MOST_PASSES_SORTED))
+
+    def _answers(self, tests: Sequence[CounterTest], numbers: Any) -> Iterator[Any]:
+        """Yield what each test answers in each of these passes. One that cannot be worked out is never true."""
+        import numpy as np
+
         before, after = self.counters_in(numbers), self.counters_in(numbers + 1)
         for test in tests:
             counters, answers = before | {name: after[name] for name in test.raised & after.keys()}, None
@@ -65,46 +83,52 @@ class Schedule:
 
     def passes_before(self, exits: Sequence[CounterTest]) -> int | None:
         """Return how many whole passes the loop makes before one of these tests ends it, if any does."""
-        coming = (one[self.now :] for one in self._answers(exits, sys.maxsize))
+        coming = self._answers(exits, self._numbers_before(math.inf))
         return min((self.now + int(one.argmax()) for one in coming if one.any()), default=None)
 
-    def _marks(self) -> Any:
-        """Return a number for each pass, which is the same for passes that answer every test alike."""
+    def _marks(self, numbers: Any) -> Any:
+        """Return a mark for each of these passes, which is the same for passes that answer every test alike."""
         import numpy as np
 
-        marks = np.zeros(min(self.length, self.now + _MOST_PASSES_SORTED), np.uint16)
-        for bit, answers in enumerate(self._answers(self.tests, self.length)):
+        marks = np.zeros(len(numbers), np.uint16)
+        for bit, answers in enumerate(self._answers(self.tests, numbers)):
             marks |= answers.astype(np.uint16) << np.uint16(bit)
         return marks
 
-    def kinds(self, watched: int = 0) -> list[tuple[Any, float]]:
-        """Return the numbers of the passes to come, kind by kind, each with how many there are.
-
-        Kinds that occur among the first `watched` passes are left out.
-        """
-        left = self.length - self.now
-        if not self.tests or not self.lines or left <= 0:
-            return [] if watched or left <= 0 else [(range(self.now, self.length), left)]
+    def _shares(self, passes: range) -> Any:
+        """Return each mark's share of these passes, which are numbered through all the runs of the loop."""
         import numpy as np
 
-        marks = self._marks()
-        coming, is_seen = marks[self.now :], np.bincount(marks[:watched], minlength=1 << MOST_TESTS) > 0
-        kinds = (
-            np.flatnonzero(coming == mark)
-            for mark in np.flatnonzero(np.bincount(coming))
-            if not is_seen[mark]
-        )
-        return [(numbers + self.now, len(numbers) * left / len(coming)) for numbers in kinds]
+        numbers = np.arange(passes.start, passes.stop)
+        numbers = numbers % self.length if self.earlier is None else numbers - self.earlier
+        return np.bincount(self._marks(numbers), minlength=1 << MOST_TESTS) / max(1, len(passes))
+
+    def kinds(self, watched: range = range(0), timed: range = range(0)) -> list[Kind]:
+        """Return the kinds of the passes to come, except those for which the `watched` passes stand."""
+        left = self.length - self.now
+        if not self.tests or not self.lines or left <= 0:
+            return [] if watched or left <= 0 else [Kind(range(self.now, self.length), left)]
+        import numpy as np
+
+        coming = self._marks(self._numbers_before(self.length))
+        shares, in_watch, in_turns = np.bincount(coming) / len(coming), *map(self._shares, (watched, timed))
+        return [
+            Kind(
+                np.flatnonzero(coming == mark) + self.now, float(share * left), float(in_turns[mark] / share)
+            )
+            for mark, share in enumerate(shares)
+            if in_watch[mark] < _LEAST_WEIGHT_IN_A_WATCH * share
+        ]
 
     def carried_into(self, later: "Schedule") -> set[str]:
         """Return the counters that a later run of the loop did not start again, such as a step across epochs."""
         first, reached, then = self.counters_in(0), self.counters_in(self.now), later.counters_in(0)
         return {name for name in first.keys() & then.keys() if first[name] < then[name] >= reached[name]}
 
-    def through_later_runs(self, carried: set[str], runs: int) -> "Schedule":
+    def through_later_runs(self, carried: set[str], runs: int, earlier: int) -> "Schedule":
         """Return the passes of so many more runs, as if this one went on, for the tests of the carried counters."""
         tests = [test for test in self.tests if test.counters <= carried]
-        return replace(self, tests=tests, now=self.length, length=self.length * (1 + runs))
+        return replace(self, tests=tests, now=self.length, length=self.length * (1 + runs), earlier=earlier)
 
     def without(self, carried: set[str]) -> "Schedule":
         return replace(self, tests=[test for test in self.tests if not test.counters <= carried])

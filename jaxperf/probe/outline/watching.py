@@ -18,7 +18,7 @@ from jaxperf.probe.outline.coverage import Coverage
 from jaxperf.probe.outline.ending import Ending, MainLoop
 from jaxperf.probe.outline.facts import EndingSeen, LoopSeen, Outline
 from jaxperf.probe.outline.functions import CallSeen, Functions
-from jaxperf.probe.outline.loops import LEAST_PASSES, MILESTONES, WatchedLoop, main_loop
+from jaxperf.probe.outline.loops import LEAST_PASSES, MILESTONES, WatchedLoop, main_loop, milestone_within
 from jaxperf.probe.outline.pausing import Pausable
 from jaxperf.probe.protocol import Address, Reply
 from jaxperf.probe.timing import waiting
@@ -38,8 +38,8 @@ _SHORT_RUN_SECONDS = 1.0
 
 
 def watched_passes(each: float) -> int:
-    """Return a number of passes that the step's watch is sure to make."""
-    return max((count for count in MILESTONES if count * each <= MOST_SECONDS_TO_SEE), default=LEAST_PASSES)
+    """Return a number of passes that the step's watch makes, unless its time is cut."""
+    return milestone_within(MOST_SECONDS_TO_SEE / each if each else math.inf)
 
 
 @dataclass
@@ -197,7 +197,8 @@ class _Watcher(marks.Listener):
         """A failure here may come from the cuts, so it is left to the timed pairs to report."""
         is_short, done = loop.entries > 1 and loop.seconds < _SHORT_RUN_SECONDS * loop.entries, loop.passes
         around = [run for run in self.open_loops if run.label in {outer.label for outer in loop.around()}]
-        main = MainLoop([loop.label], loop.each, watched_passes(loop.each), is_short)
+        watched = range(1, 1 + watched_passes(loop.each))
+        main = MainLoop([loop.label], loop.each, watched, range(done, done), is_short)
         ending = self.pilot = Ending(self._timeline, main, around, plan=None)
         seen = EndingSeen(
             outcome="ended",
