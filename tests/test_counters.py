@@ -134,3 +134,27 @@ def test_the_watch_of_a_counter_that_goes_on_lies_in_the_earlier_epochs():
     fourth = Schedule.of(counters, {"batch": 10, "step": 1210}, 10, 400)
     later = fourth.through_later_runs({"step"}, 9, earlier=1200)
     assert [later.moves_to(kind.numbers[0]) for kind in later.kinds(range(1000))] == [{"step": 2999}]
+
+
+@pytest.mark.parametrize(
+    ("body", "visits"),
+    [
+        ("if state.step % every == 0: save()", [299, 599, 899]),
+        ("if not int(state.step) % every: save()", [299, 599, 899]),
+        ("step = epoch * 1000 + batch\n    if (step + 1) % every == 0: save()", [299, 599, 899]),
+        ("every = pick()\n    if state.step % every == 0: save()", []),
+        ("for layer in layers:\n        if state.step % every == 0: save()", []),
+    ],
+)
+def test_a_number_that_is_no_counter_is_followed(body, visits):
+    counters = Counters.of(loop_of(f"for batch in range(1000):\n    {body}"))
+    schedule = Schedule.of(counters, {"batch": 12, "every": 300}, 12, 1000)
+    kinds = schedule.following({name: {10: 11, 11: 12} for name in counters.followed}).kinds(range(100))
+    assert [number for kind in kinds for number in kind.numbers] == visits
+
+
+@pytest.mark.parametrize("values", [{}, {10: 11}, {10: 11, 11: 11}, {10: 11, 12: 13}])
+def test_a_number_that_was_not_seen_to_rise_sorts_no_passes(values):
+    counters = Counters.of(loop_of("for batch in data:\n    if state.step % 300 == 0: save()"))
+    (name,) = counters.followed
+    assert not Schedule.of(counters, {}, 12, 1000).following({name: values}).kinds(range(100))

@@ -204,6 +204,24 @@ def test_work_that_the_watch_meets_too_seldom_is_counted_once(compared, test, se
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("number", ["state['step']", "(epoch * 400 + batch + 1)"])
+def test_rare_work_is_found_by_a_step_that_is_no_counter(compared, number):
+    source = f"""
+        import jax, jax.numpy as jnp
+        train = jax.jit(lambda state: {{"step": state["step"] + 1}}, donate_argnums=0)
+        state = {{"step": jnp.int32(0)}}
+        for epoch in range(500):
+            for batch in range(400):
+                time.sleep(0.0002)
+                state = train(state)
+                if {number} % 8000 == 0:
+                    time.sleep(3 if SLOW else 0)
+    """
+    rows, _ = compared(source, "-b", "total", "--watch", 0.1, "--threshold", 1.2, code=1)
+    assert rows["total"]["head"] - rows["total"]["base"] == pytest.approx(25 * 3, rel=0.4)
+
+
+@pytest.mark.thorough
 def test_results_are_compared_after_the_last_pass(compared):
     source = """
         import jax.numpy as jnp

@@ -1,7 +1,8 @@
 """Reads how a loop counts, so that its later passes can be told apart, and reached, without running the earlier ones.
 
 In `for step in range(100_000)`, a test such as `step % 2000 == 0` sorts the passes into two kinds. Setting `step` then
-makes the next pass one of either kind.
+makes the next pass one of either kind. A number such as `state.step`, which cannot be set, is followed instead: two
+passes show how it rises, and its test is then given another value.
 """
 
 import ast
@@ -162,6 +163,31 @@ def _comparisons(statement: ast.stmt) -> Iterator[ast.expr]:
                 yield test
 
 
+def _own_comparisons(loop: Loop) -> Iterator[ast.expr]:
+    """Yield those that are not within another loop or a function."""
+    apart = ast.For | ast.While | ast.FunctionDef | ast.Lambda | ast.ListComp | ast.GeneratorExp
+    inner = (node for statement in loop.body for node in ast.walk(statement) if isinstance(node, apart))
+    within = {part for node in inner for part in ast.walk(node)}
+    for test in (test for statement in loop.body for test in _comparisons(statement)):
+        if _left_side(test) not in within:
+            yield test
+
+
+def _left_side(test: ast.expr) -> ast.expr:
+    return test.left if isinstance(test, ast.Compare) else test
+
+
+def _following(test: ast.expr, name: str) -> ast.expr | None:
+    """For a test such as `state.step % n == 0`, return the same test of this name."""
+    match _left_side(test):
+        case ast.BinOp(number, ast.Mod(), period) if _names(number):
+            remainder = ast.BinOp(ast.Name(name), ast.Mod(), period)
+            if isinstance(test, ast.Compare):
+                return ast.Compare(remainder, test.ops, test.comparators)
+            return remainder
+    return None
+
+
 def _exit_test(statement: ast.stmt) -> ast.expr | None:
     """Return the test of a statement such as `if step >= last: break`."""
     match statement:
@@ -193,6 +219,8 @@ class Counters:
     tests: list[CounterTest]
     exits: list[CounterTest] | None
     """The tests on which the loop's own code ends it, or None if it can end for another reason too."""
+    followed: dict[str, Any]
+    """The remainders of numbers that are no counters, each under the name by which the tests know its number."""
 
     @classmethod
     def of(cls, loop: Loop) -> "Counters":
@@ -214,10 +242,18 @@ class Counters:
                 exits.append(CounterTest.of(ast.unparse(last), strides, raised))
             else:
                 has_other_exits |= may_leave(statement)
+        followed: dict[str, Any] = {}
+        for test in _own_comparisons(loop):
+            its_test = _following(test, name := f"_followed_{len(followed)}")
+            is_settled = its_test and _is_harmless(its_test) and not _names(its_test) & {*varying, *strides}
+            if its_test and is_settled and not is_of_counters(test):
+                tests[ast.unparse(its_test), frozenset()], followed[name] = None, _left_side(test)
+        counters = [*strides, *followed]
         return cls(
             {name: _compiled(stride) for name, stride in strides.items()},
-            [CounterTest.of(source, strides, raised) for source, raised in list(tests)[:MOST_TESTS]],
+            [CounterTest.of(source, counters, raised) for source, raised in list(tests)[:MOST_TESTS]],
             None if has_other_exits else exits,
+            followed,
         )
 
     def with_tests(self, sources: Iterable[str]) -> "Counters":

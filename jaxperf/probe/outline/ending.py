@@ -174,7 +174,9 @@ class Ending:
                 yield from itertools.repeat(None)
             finally:
                 self._as_main_passes(before, run.begun - first)
-        while run.begun < min(_LEAST_PASSES, run.length or math.inf):
+        # It takes two passes to see how a followed number rises.
+        least = _LEAST_PASSES + (first if run.counters.followed else 0)
+        while run.begun < min(least, run.length or math.inf):
             yield None
         self.is_whole &= is_counted
         if is_counted and run.begun + 2 < (run.length or 0) and self._is_to_be_overheard(run):
@@ -183,7 +185,7 @@ class Ending:
         if not is_counted:
             self._as_main_passes(before, run.begun - first)
             return
-        own, later = self._schedules(schedule(), first)
+        own, later = self._schedules(schedule(), first) if run.begun >= least else (schedule(), None)
         kinds, later_kinds = (
             one.kinds(self._main.watched, self._main.timed) if one else [] for one in (own, later)
         )
@@ -270,7 +272,9 @@ class Ending:
             def schedule() -> Schedule:
                 variables = frame.f_globals | dict(frame.f_locals)
                 counters = run.counters.with_tests(sorted(self.tests))
-                return Schedule.of(counters, variables, run.begun, int(run.length or 0))
+                return Schedule.of(counters, variables, run.begun, int(run.length or 0)).following(
+                    run.followed
+                )
 
             choose = self._of_the_main_loop if run.label in self._main.labels else self._of_another_loop
             self._passes[run] = choose(run, schedule)

@@ -2,12 +2,13 @@
 
 import ast
 import math
+import operator
 import os
 import sys
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
 from typing import Any, Protocol, cast
@@ -39,6 +40,8 @@ class LoopRun:
     """It is to end here."""
     moved: dict[str, int] | None = None
     """Set once the loop is out of its own order: the counters' values for the pass that is beginning."""
+    followed: dict[str, dict[int, int]] = field(default_factory=dict)
+    """The values of each followed number, by pass. Only a pilot needs them."""
 
 
 def _length_of(items: Any) -> int | None:
@@ -150,6 +153,14 @@ class Listener:
     def is_moved(self) -> bool:
         return bool((run := self._heard()) and run.moved is not None)
 
+    def following(self, name: str, value: Any) -> Any:
+        if not self.pilot or not (run := self._heard()):
+            return value
+        if run.moved is None:
+            with suppress(TypeError):  # It is no whole number.
+                run.followed.setdefault(name, {})[run.begun - 1] = operator.index(value)
+        return self.moved(name, value)
+
     def moved(self, name: str, value: Any) -> Any:
         run = self._heard()
         plain = int(value) if isinstance(value, OverheardNumber) else value
@@ -218,6 +229,8 @@ class _Marker(ast.NodeTransformer):
         listener.headers[label] = ast.unparse(loop).partition("\n")[0]
         counters = listener.counters[label] = Counters.of(loop)
         before = _mark_length(loop)
+        for name, remainder in counters.followed.items():
+            remainder.left = _call("following", remainder, ast.Constant(name), remainder.left)
         self.generic_visit(loop)
         moves = "".join(f"\n {name} = LISTENER.moved({name!r}, {name})" for name in counters.strides)
         loop.body[:0] = statements(f"if LISTENER.passing():\n if LISTENER.is_cut(): break{moves}", loop)

@@ -56,6 +56,16 @@ class Schedule:
                     lines[name] = value - now * stride, stride
         return cls(counters.tests, variables, lines, now, length)
 
+    def following(self, values: Mapping[str, Mapping[int, int]]) -> "Schedule":
+        """Add the numbers that rose from one pass to the next. `values` has each one's value by pass."""
+        lines = dict(self.lines)
+        for name, seen in values.items():
+            if (number := min(seen, default=0)) + 1 in seen and (
+                stride := seen[number + 1] - seen[number]
+            ) > 0:
+                lines[name] = seen[number] - number * stride, stride
+        return replace(self, lines=lines)
+
     def counters_in(self, number: Any) -> dict[str, Any]:
         return {name: first + number * stride for name, (first, stride) in self.lines.items()}
 
