@@ -142,15 +142,24 @@ def test_the_watch_of_a_counter_that_goes_on_lies_in_the_earlier_epochs():
         ("if state.step % every == 0: save()", [299, 599, 899]),
         ("if not int(state.step) % every: save()", [299, 599, 899]),
         ("step = epoch * 1000 + batch\n    if (step + 1) % every == 0: save()", [299, 599, 899]),
+        ("if (epoch * 1000 + batch + 1) % every == 0: save()", [299, 599, 899]),
         ("every = pick()\n    if state.step % every == 0: save()", []),
         ("for layer in layers:\n        if state.step % every == 0: save()", []),
     ],
 )
 def test_a_number_that_is_no_counter_is_followed(body, visits):
     counters = Counters.of(loop_of(f"for batch in range(1000):\n    {body}"))
-    schedule = Schedule.of(counters, {"batch": 12, "every": 300}, 12, 1000)
+    schedule = Schedule.of(counters, {"batch": 12, "every": 300, "epoch": 1}, 12, 1000)
     kinds = schedule.following({name: {10: 11, 11: 12} for name in counters.followed}).kinds(range(100))
     assert [number for kind in kinds for number in kind.numbers] == visits
+
+
+def test_a_test_that_the_first_passes_do_not_reach_is_worked_out_from_the_counter():
+    counters = Counters.of(
+        loop_of("for step in range(1000):\n    if step > 500 and (step - warm) % 300 == 0: save()")
+    )
+    schedule = Schedule.of(counters, {"step": 12, "warm": 500}, 12, 1000).following({})
+    assert [800] in [list(kind.numbers) for kind in schedule.kinds(range(100))]
 
 
 @pytest.mark.parametrize("values", [{}, {10: 11}, {10: 11, 11: 11}, {10: 11, 12: 13}])

@@ -177,10 +177,17 @@ def _left_side(test: ast.expr) -> ast.expr:
     return test.left if isinstance(test, ast.Compare) else test
 
 
-def _following(test: ast.expr, name: str) -> ast.expr | None:
-    """For a test such as `state.step % n == 0`, return the same test of this name."""
+def _is_made_of(number: ast.expr, counters: Collection[str]) -> bool:
+    match number:
+        case ast.BinOp(left, _, right):
+            return _is_made_of(left, counters) and _is_made_of(right, counters)
+    return isinstance(number, ast.Constant) or _name_of(number) in counters
+
+
+def _following(test: ast.expr, name: str, counters: Collection[str]) -> ast.expr | None:
+    """For a test such as `state.step % n == 0`, whose number is not made of counters alone, return it for a name."""
     match _left_side(test):
-        case ast.BinOp(number, ast.Mod(), period) if _names(number):
+        case ast.BinOp(number, ast.Mod(), period) if not _is_made_of(number, counters):
             remainder = ast.BinOp(ast.Name(name), ast.Mod(), period)
             if isinstance(test, ast.Compare):
                 return ast.Compare(remainder, test.ops, test.comparators)
@@ -204,6 +211,8 @@ class CounterTest(NamedTuple):
     """Those that it reads."""
     raised: frozenset[str]
     """Those that the pass has raised by then."""
+    followed_as: str = ""
+    """If that number is seen to rise, its test replaces this one, which takes the `epoch` in it for a setting."""
 
     @classmethod
     def of(
@@ -232,28 +241,28 @@ class Counters:
         def is_of_counters(test: ast.expr) -> bool:
             return _is_harmless(test) and bool(_names(test) & strides.keys()) and not _names(test) & varying
 
-        tests: dict[tuple[str, frozenset[str]], None] = {}
+        tests: dict[tuple[str, frozenset[str]], CounterTest] = {}
+        followed: dict[ast.expr, str] = {}
+        for test in _own_comparisons(loop):
+            its_test = _following(test, name := f"_followed_{len(followed)}", strides)
+            if its_test and _is_harmless(its_test) and not _names(its_test) & {*varying, *strides}:
+                followed[_left_side(test)], source = name, ast.unparse(its_test)
+                tests[source, frozenset()] = CounterTest.of(source, [name])
         exits, has_other_exits = [], isinstance(loop, ast.While) and not isinstance(loop.test, ast.Constant)
         for statement in loop.body:
             raised = frozenset(name for name, one in increments.items() if one.lineno < statement.lineno)
             for test in filter(is_of_counters, _comparisons(statement)):
-                tests[ast.unparse(test), raised] = None
+                plain = CounterTest.of(source := ast.unparse(test), strides, raised)
+                tests[source, raised] = plain._replace(followed_as=followed.get(_left_side(test), ""))
             if (last := _exit_test(statement)) and is_of_counters(last):
                 exits.append(CounterTest.of(ast.unparse(last), strides, raised))
             else:
                 has_other_exits |= may_leave(statement)
-        followed: dict[str, Any] = {}
-        for test in _own_comparisons(loop):
-            its_test = _following(test, name := f"_followed_{len(followed)}")
-            is_settled = its_test and _is_harmless(its_test) and not _names(its_test) & {*varying, *strides}
-            if its_test and is_settled and not is_of_counters(test):
-                tests[ast.unparse(its_test), frozenset()], followed[name] = None, _left_side(test)
-        counters = [*strides, *followed]
         return cls(
             {name: _compiled(stride) for name, stride in strides.items()},
-            [CounterTest.of(source, counters, raised) for source, raised in list(tests)[:MOST_TESTS]],
+            list(tests.values())[:MOST_TESTS],
             None if has_other_exits else exits,
-            followed,
+            {name: remainder for remainder, name in followed.items()},
         )
 
     def with_tests(self, sources: Iterable[str]) -> "Counters":

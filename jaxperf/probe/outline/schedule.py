@@ -64,7 +64,9 @@ class Schedule:
                 stride := seen[number + 1] - seen[number]
             ) > 0:
                 lines[name] = seen[number] - number * stride, stride
-        return replace(self, lines=lines)
+        return replace(
+            self, lines=lines, tests=[test for test in self.tests if test.followed_as not in lines]
+        )
 
     def counters_in(self, number: Any) -> dict[str, Any]:
         return {name: first + number * stride for name, (first, stride) in self.lines.items()}
