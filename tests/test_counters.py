@@ -167,3 +167,32 @@ def test_a_number_that_was_not_seen_to_rise_sorts_no_passes(values):
     counters = Counters.of(loop_of("for batch in data:\n    if state.step % 300 == 0: save()"))
     (name,) = counters.followed
     assert not Schedule.of(counters, {}, 12, 1000).following({name: values}).kinds(range(100))
+
+
+@pytest.mark.parametrize(
+    ("test", "setting_back", "sides", "period"),
+    [
+        ("step >= due", "due += 300", [(0, 0), (1, 300), (2, 300)], 300),
+        ("since == 300", "since = 0", [(1, 300), (2, 300)], 300),
+        ("is_main and tokens - last > 19_200", "last = tokens", [(64, 19_200), (128, 19_200)], 300),
+        ("loss < best", "best = loss", [(0.9, 0.1), (0.5, 0.1)], None),
+        ("failures > 5", "failures = 0", [(0, 5), (0, 5)], None),
+        ("step >= due", "due *= 2", [], None),
+        ("step >= due", "due = due * 2", [], None),
+    ],
+)
+def test_a_test_that_its_block_sets_back_gets_a_period(test, setting_back, sides, period):
+    counters = Counters.of(loop_of(f"for step in range(9999):\n    if {test}:\n        {setting_back}"))
+    for countdown in counters.countdowns.values():
+        for left, right in sides:
+            countdown.note(left, right, is_due=left == right, age=0.0)
+    assert list(counters.periods(0.001).values()) == [period] * bool(sides)
+
+
+@pytest.mark.parametrize("compiling", [0.0, 4.0])
+def test_the_period_of_a_clock_does_not_depend_on_the_first_pass(compiling):
+    counters = Counters.of(loop_of("for step in steps:\n    if now() - last > 10:\n        last = now()"))
+    (countdown,) = counters.countdowns.values()
+    for age in (compiling + 0.5, compiling + 1.0):
+        countdown.note(age, 10, is_due=False, age=age)
+    assert countdown.find_period(seconds_of_a_pass=0.5) == 20

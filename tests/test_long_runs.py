@@ -222,6 +222,28 @@ def test_rare_work_is_found_by_a_step_that_is_no_counter(compared, number):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("test", "setting_back"),
+    [("step >= due", "due += 4000"), ("time.time() - last > 4.5", "last = time.time()")],
+)
+def test_rare_work_is_found_by_a_countdown(compared, test, setting_back):
+    source = f"""
+        import jax.numpy as jnp
+        step, due, last = 0, 4000, time.time()
+        for epoch in range(200):
+            for batch in range(400):
+                jnp.ones(3)
+                time.sleep(0.001)
+                step += 1
+                if {test}:
+                    time.sleep(2 if SLOW else 0)
+                    {setting_back}
+    """
+    rows, _ = compared(source, "-b", "total", "--watch", 0.1, "--threshold", 1.2, code=1)
+    assert rows["total"]["head"] - rows["total"]["base"] == pytest.approx(20 * 2, rel=0.4)
+
+
+@pytest.mark.thorough
 def test_results_are_compared_after_the_last_pass(compared):
     source = """
         import jax.numpy as jnp

@@ -11,6 +11,9 @@ from dataclasses import dataclass, replace
 from types import CodeType
 from typing import Any, NamedTuple
 
+from jaxperf.probe.outline.countdowns import Countdown, countdown_tests
+from jaxperf.probe.outline.names import name_of, names_in
+
 # Reading these changes nothing, so they may be worked out more often than the program does.
 _HARMLESS = (
     ast.Name,
@@ -32,24 +35,13 @@ IS_AMONG = "<in>"
 Loop = ast.For | ast.While
 
 
-def _name_of(node: ast.AST) -> str:
-    """Return `step` or `self.step` for such a node, and an empty text for any other."""
-    if isinstance(node, ast.Attribute) and (owner := _name_of(node.value)):
-        return f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
-
-
-def _names(node: ast.AST) -> set[str]:
-    return set(map(_name_of, ast.walk(node))) - {""}
-
-
 def _assigned(nodes: list[ast.stmt]) -> list[str]:
-    named = (one for node in nodes for one in ast.walk(node) if _name_of(one))
-    return [_name_of(one) for one in named if not isinstance(vars(one)["ctx"], ast.Load)]
+    named = (one for node in nodes for one in ast.walk(node) if name_of(one))
+    return [name_of(one) for one in named if not isinstance(vars(one)["ctx"], ast.Load)]
 
 
 def _targets(loop: Loop) -> set[str]:
-    return _names(loop.target) if isinstance(loop, ast.For) else set()
+    return names_in(loop.target) if isinstance(loop, ast.For) else set()
 
 
 def _is_harmless(node: ast.expr) -> bool:
@@ -63,7 +55,7 @@ def _compiled(source: str, counters: Container[str] = ()) -> CodeType:
         def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
             return (
                 ast.Name(name, ast.Load())
-                if (name := _name_of(node)) in counters
+                if (name := name_of(node)) in counters
                 else self.generic_visit(node)
             )
 
@@ -84,7 +76,7 @@ def called_name(node: ast.expr) -> str:
 
 def is_a_call_of(node: ast.expr, *names: str) -> bool:
     """The whole name must fit, as a library may have a method of the same name that does something else."""
-    return isinstance(node, ast.Call) and _name_of(node.func) in names
+    return isinstance(node, ast.Call) and name_of(node.func) in names
 
 
 def may_leave(node: ast.AST, is_nested: bool = False) -> bool:
@@ -127,10 +119,10 @@ def _increments(loop: Loop) -> dict[str, ast.AugAssign]:
     return {
         name: one
         for one in loop.body
-        if isinstance(one, ast.AugAssign) and isinstance(one.op, ast.Add) and (name := _name_of(one.target))
+        if isinstance(one, ast.AugAssign) and isinstance(one.op, ast.Add) and (name := name_of(one.target))
         if isinstance(one.value, ast.Constant) and type(one.value.value) is int and one.value.value > 0
         if assigned.count(name) == 1
-        and (_names(one.target) - {name}).isdisjoint([*assigned, *_targets(loop)])
+        and (names_in(one.target) - {name}).isdisjoint([*assigned, *_targets(loop)])
     }
 
 
@@ -138,12 +130,12 @@ def bound_of(loop: ast.While) -> str | None:
     """For `while step < n` with `step += 1`, return the arguments of `Listener.counting_to`, as code."""
     match loop.test:
         case ast.Compare(counter, [ast.Lt() | ast.LtE() as order], [end]) if _is_harmless(end):
-            name = _name_of(counter)
+            name = name_of(counter)
             skips = any(isinstance(node, ast.Continue) for node in ast.walk(loop))
             if (
                 (step := _increments(loop).get(name))
                 and not skips
-                and not _names(end) & {*_assigned(loop.body)}
+                and not names_in(end) & {*_assigned(loop.body)}
             ):
                 return f"{name}, {ast.unparse(end)}, {ast.unparse(step.value)}, {isinstance(order, ast.LtE)}"
     return None
@@ -181,7 +173,7 @@ def _is_made_of(number: ast.expr, counters: Collection[str]) -> bool:
     match number:
         case ast.BinOp(left, _, right):
             return _is_made_of(left, counters) and _is_made_of(right, counters)
-    return isinstance(number, ast.Constant) or _name_of(number) in counters
+    return isinstance(number, ast.Constant) or name_of(number) in counters
 
 
 def _following(test: ast.expr, name: str, counters: Collection[str]) -> ast.expr | None:
@@ -218,7 +210,7 @@ class CounterTest(NamedTuple):
     def of(
         cls, source: str, counters: Collection[str], raised: frozenset[str] = frozenset()
     ) -> "CounterTest":
-        return cls(_compiled(source, counters), frozenset(_names(ast.parse(source)) & {*counters}), raised)
+        return cls(_compiled(source, counters), frozenset(names_in(ast.parse(source)) & {*counters}), raised)
 
 
 @dataclass(frozen=True)
@@ -230,6 +222,8 @@ class Counters:
     """The tests on which the loop's own code ends it, or None if it can end for another reason too."""
     followed: dict[str, Any]
     """The remainders of numbers that are no counters, each under the name by which the tests know its number."""
+    countdowns: dict[str, Countdown]
+    """Each is followed too, as a number that counts how often its test is made."""
 
     @classmethod
     def of(cls, loop: Loop) -> "Counters":
@@ -239,15 +233,23 @@ class Counters:
         varying = (assigned | _targets(loop)) - strides.keys()
 
         def is_of_counters(test: ast.expr) -> bool:
-            return _is_harmless(test) and bool(_names(test) & strides.keys()) and not _names(test) & varying
+            return (
+                _is_harmless(test) and bool(names_in(test) & strides.keys()) and not names_in(test) & varying
+            )
 
         tests: dict[tuple[str, frozenset[str]], CounterTest] = {}
         followed: dict[ast.expr, str] = {}
         for test in _own_comparisons(loop):
             its_test = _following(test, name := f"_followed_{len(followed)}", strides)
-            if its_test and _is_harmless(its_test) and not _names(its_test) & {*varying, *strides}:
+            if its_test and _is_harmless(its_test) and not names_in(its_test) & {*varying, *strides}:
                 followed[_left_side(test)], source = name, ast.unparse(its_test)
                 tests[source, frozenset()] = CounterTest.of(source, [name])
+        countdowns = {
+            f"_countdown_{test.lineno}_{test.col_offset}": Countdown(test)
+            for test in countdown_tests(loop.body)
+        }
+        for name in countdowns:
+            tests[name, frozenset()] = CounterTest.of(f"{name} % {name}_period == 0", [name])
         exits, has_other_exits = [], isinstance(loop, ast.While) and not isinstance(loop.test, ast.Constant)
         for statement in loop.body:
             raised = frozenset(name for name, one in increments.items() if one.lineno < statement.lineno)
@@ -263,7 +265,12 @@ class Counters:
             list(tests.values())[:MOST_TESTS],
             None if has_other_exits else exits,
             {name: remainder for remainder, name in followed.items()},
+            countdowns,
         )
+
+    def periods(self, seconds_of_a_pass: float) -> dict[str, int | None]:
+        """Return the variables that the tests of the countdowns read."""
+        return {f"{name}_period": one.find_period(seconds_of_a_pass) for name, one in self.countdowns.items()}
 
     def with_tests(self, sources: Iterable[str]) -> "Counters":
         """Add those of these overheard tests that read one of its counters."""

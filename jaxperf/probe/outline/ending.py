@@ -149,7 +149,11 @@ class Ending:
 
     def _overhearing(self, run: LoopRun, counters: Mapping[str, int]) -> dict[str, int]:
         self._overheard.add(run.label)
-        return {name: OverheardNumber(value, name, self.tests) for name, value in counters.items()}
+        return {
+            name: OverheardNumber(value, name, self.tests)
+            for name, value in counters.items()
+            if name in run.counters.strides
+        }
 
     def _count_to_its_bound(self, run: LoopRun, schedule: Schedule) -> None:
         """A trainer mostly draws on endless data, and stops by `zip(range(n), ...)` or `if step >= n: break`."""
@@ -175,7 +179,7 @@ class Ending:
             finally:
                 self._as_main_passes(before, run.begun - first)
         # It takes two passes to see how a followed number rises.
-        least = _LEAST_PASSES + (first if run.counters.followed else 0)
+        least = _LEAST_PASSES + (first if run.counters.followed or run.counters.countdowns else 0)
         while run.begun < min(least, run.length or math.inf):
             yield None
         self.is_whole &= is_counted
@@ -271,6 +275,8 @@ class Ending:
 
             def schedule() -> Schedule:
                 variables = frame.f_globals | dict(frame.f_locals)
+                if run.label in self._main.labels:
+                    variables |= run.counters.periods(self._main.each)
                 counters = run.counters.with_tests(sorted(self.tests))
                 return Schedule.of(counters, variables, run.begun, int(run.length or 0)).following(
                     run.followed

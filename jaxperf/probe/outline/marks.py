@@ -6,6 +6,7 @@ import operator
 import os
 import sys
 import threading
+import time
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ class LoopRun:
     """It is to end here."""
     moved: dict[str, int] | None = None
     """Set once the loop is out of its own order: the counters' values for the pass that is beginning."""
+    started: float = field(default_factory=time.perf_counter)
     followed: dict[str, dict[int, int]] = field(default_factory=dict)
     """The values of each followed number, by pass. Only a pilot needs them."""
 
@@ -161,6 +163,16 @@ class Listener:
                 run.followed.setdefault(name, {})[run.begun - 1] = operator.index(value)
         return self.moved(name, value)
 
+    def counting_down(self, name: str, comparison: str, left: Any, right: Any) -> bool:
+        is_due = bool(getattr(operator, comparison)(left, right))
+        if not (run := self._heard()):
+            return is_due
+        (countdown := run.counters.countdowns[name]).note(
+            left, right, is_due, time.perf_counter() - run.started
+        )
+        number = self.following(name, countdown.passes)
+        return number % countdown.period == 0 if countdown.period and name in (run.moved or ()) else is_due
+
     def moved(self, name: str, value: Any) -> Any:
         run = self._heard()
         plain = int(value) if isinstance(value, OverheardNumber) else value
@@ -215,6 +227,16 @@ def _mark_length(loop: Loop) -> list[ast.stmt]:
     return []
 
 
+def _mark_tests(counters: Counters) -> None:
+    """Let the listener hear, and answer, the tests that no counter decides."""
+    for name, remainder in counters.followed.items():
+        remainder.left = _call("following", remainder, ast.Constant(name), remainder.left)
+    for name, countdown in counters.countdowns.items():
+        test, names = countdown.test, map(ast.Constant, (name, countdown.comparison))
+        test.left = _call("counting_down", test, *names, test.left, *test.comparators)
+        test.ops, test.comparators = [ast.Is()], [ast.Constant(True)]
+
+
 class _Marker(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._file = file
@@ -229,8 +251,7 @@ class _Marker(ast.NodeTransformer):
         listener.headers[label] = ast.unparse(loop).partition("\n")[0]
         counters = listener.counters[label] = Counters.of(loop)
         before = _mark_length(loop)
-        for name, remainder in counters.followed.items():
-            remainder.left = _call("following", remainder, ast.Constant(name), remainder.left)
+        _mark_tests(counters)
         self.generic_visit(loop)
         moves = "".join(f"\n {name} = LISTENER.moved({name!r}, {name})" for name in counters.strides)
         loop.body[:0] = statements(f"if LISTENER.passing():\n if LISTENER.is_cut(): break{moves}", loop)
